@@ -1,0 +1,108 @@
+# Builds, tests and installs weft. `make help` lists the targets and settings.
+
+BACKEND ?= cpu
+PREFIX ?= /usr/local
+CXXFLAGS ?= -O3
+CUDA_HOME ?= /usr/local/cuda
+NVCC ?= $(or $(shell command -v nvcc),$(CUDA_HOME)/bin/nvcc)
+CUDA_ARCH ?= 75 80 90 120
+MACHINE ?= $(shell uname -m)
+BUILD ?= build/$(BACKEND)$(if $(SANITIZE),-sanitize)
+
+ifeq ($(filter $(BACKEND),cpu cuda),)
+  $(error BACKEND is '$(BACKEND)'; it must be cpu or cuda)
+endif
+ifeq ($(MAKELEVEL)$(filter -j%,$(MAKEFLAGS)),0)
+  MAKEFLAGS += -j$(shell nproc)
+endif
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+# ---- What is built
+
+sources := $(filter-out src/cpu/%,$(wildcard src/*/*.cpp))
+ifeq ($(BACKEND),cpu)
+  sources += $(wildcard src/cpu/*.cpp)
+  instruction_sets := portable $(if $(filter x86_64,$(MACHINE)),avx2 avx512)
+else
+  sources += $(wildcard cuda/*.cpp cuda/*.cu)
+endif
+test_sources := $(filter-out tests/cpu/% tests/cuda/%,$(wildcard tests/*/*.cpp)) $(wildcard tests/$(BACKEND)/*.cpp)
+tool_sources := $(wildcard tools/*.cpp)
+
+object_of = $(patsubst %,$(BUILD)/obj/%.o,$(1))
+kernel_objects := $(instruction_sets:%=$(BUILD)/obj/kernels/%.o)
+library_objects := $(call object_of,$(sources)) $(kernel_objects)
+objects := $(library_objects) $(call object_of,$(test_sources) $(tool_sources))
+library := $(BUILD)/libweft.a
+tools := $(tool_sources:tools/%.cpp=$(BUILD)/bin/%)
+tests := $(BUILD)/weft-tests
+
+# ---- How
+
+# g++ 12 raises the two string warnings falsely, inside std::string and fmt.
+warnings := -Wall -Wextra -Wshadow -Wno-restrict -Wno-stringop-overflow -Wno-unknown-warning-option \
+  $(if $(WERROR),-Werror)
+sanitizers := $(if $(SANITIZE),-O1 -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
+compile := $(CXX) -std=c++20 -Isrc -pthread $(warnings) $(CPPFLAGS) $(CXXFLAGS) $(sanitizers)
+link := $(CXX) -pthread $(sanitizers) -Wl,--as-needed $(LDFLAGS)
+libraries := -lopenblas -lfmt -lz $(LDLIBS)
+
+flags_avx2 := -mavx2 -mfma
+flags_avx512 := -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma
+
+ifeq ($(BACKEND),cuda)
+  # Machine code for each architecture, and PTX of the last for cards that are newer still.
+  architectures := $(foreach a,$(CUDA_ARCH),-gencode=arch=compute_$(a),code=sm_$(a)) \
+    $(foreach a,$(lastword $(CUDA_ARCH)),-gencode=arch=compute_$(a),code=compute_$(a))
+  compile_cuda := $(NVCC) -std=c++20 -Isrc -O3 -lineinfo -ftz=true --expt-relaxed-constexpr $(architectures) \
+    $(addprefix -Xcompiler=,$(warnings)) $(if $(WERROR),-Werror=all-warnings) $(CPPFLAGS) $(NVCCFLAGS)
+  libraries += -L$(dir $(realpath $(NVCC)))../lib64 -lcudart_static -ldl -lrt
+endif
+
+# Prints a short line for a step, or the whole command with V=1.
+step = $(if $(V),,@echo '$(1) $(2)';) mkdir -p $(@D);
+
+.PHONY: all
+all: $(tools)
+
+$(BUILD)/obj/%.cpp.o: %.cpp $(BUILD)/settings
+	$(call step,compile,$<) $(compile) $(if $(filter tests/%,$<),-Itests -O1) -MMD -MP -c $< -o $@
+
+$(BUILD)/obj/%.cu.o: %.cu $(BUILD)/settings
+	$(call step,compile,$<) $(compile_cuda) -MMD -MP -c $< -o $@
+
+$(kernel_objects): $(BUILD)/obj/kernels/%.o: src/cpu/kernels/table.cpp $(BUILD)/settings
+	$(call step,compile,$< for $*) $(compile) $(flags_$*) -ffp-contract=fast -DWEFT_KERNELS=$*_kernels -MMD -MP -c $< -o $@
+
+$(library): $(library_objects)
+	$(call step,archive,$@) $(RM) $@; $(AR) qcs $@ $^
+
+$(BUILD)/bin/%: $(BUILD)/obj/tools/%.cpp.o $(library)
+	$(call step,link,$@) $(link) $^ $(libraries) -o $@
+
+$(tests): $(call object_of,$(test_sources)) $(library)
+	$(call step,link,$@) $(link) $^ -lgmock -lgtest_main -lgtest $(libraries) -o $@
+
+# Changes when a compiler or a flag does, which rebuilds everything. Since every object needs it, it is also
+# where `make deps demo` and `make clean all` are put in order.
+settings := $(compile) $(compile_cuda) $(link) $(libraries)
+$(BUILD)/settings: FORCE | $(filter deps clean,$(MAKECMDGOALS))
+	@mkdir -p $(@D); echo '$(settings)' | cmp -s - $@ || echo '$(settings)' > $@
+
+-include $(objects:.o=.d)
+
+# ---- Everything else
+
+.PHONY: FORCE test install clean
+
+test: $(tests) $(tools)
+	$(tests) --gtest_brief=1 $(if $(ONLY),--gtest_filter='$(ONLY)')
+
+install: $(tools)
+	install -D -m 755 -t '$(DESTDIR)$(PREFIX)/bin' $(tools)
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man1' $(wildcard man/*.1)
+
+clean:
+	$(RM) -r build

@@ -1,0 +1,8 @@
+// Names this back end.
+#include "compute/backend.h"
+
+namespace weft {
+
+std::string_view backend_name() { return "cuda"; }
+
+}  // namespace weft

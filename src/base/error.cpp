@@ -1,0 +1,34 @@
+// Words for error messages.
+#include "base/error.h"
+
+#include <cctype>
+#include <system_error>
+
+#include "base/utf8.h"
+
+namespace weft {
+
+std::string system_message(int number) {
+  std::string message = std::generic_category().message(number);
+  message[0] = static_cast<char>(std::tolower(message[0]));
+  return message;
+}
+
+std::string quote(std::string_view text) {
+  constexpr size_t longest = 60;
+  std::string shown = "'";
+  while (!text.empty() && shown.size() < longest) {
+    const Character next = first_character(text);
+    const bool is_control = next.code < 0x20 || (next.code >= 0x7F && next.code < 0xA0);
+    const std::string_view bytes = text.substr(0, next.size);
+    if (next.valid && !is_control) {
+      shown += bytes;
+    } else {
+      for (const char byte : bytes) shown += fmt::format("\\x{:02X}", static_cast<unsigned char>(byte));
+    }
+    text.remove_prefix(next.size);
+  }
+  return shown + (text.empty() ? "'" : "...'");
+}
+
+}  // namespace weft

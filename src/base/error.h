@@ -1,0 +1,34 @@
+// The exceptions that reach the user. A message gives the place, the cause and, after a semicolon, the cure.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace weft {
+
+// The work failed: exit status 1.
+class Error : public std::runtime_error {
+ public:
+  template <class... Args>
+  explicit Error(fmt::format_string<Args...> message, Args&&... args)
+      : std::runtime_error(fmt::format(message, std::forward<Args>(args)...)) {}
+};
+
+// The command line is wrong: exit status 2.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
+// The system's words for an error number, such as "no such file or directory".
+std::string system_message(int number = errno);
+
+// Text from a file, made safe for a message: in quotes, shortened, with control and stray bytes escaped.
+std::string quote(std::string_view text);
+
+}  // namespace weft

@@ -1,0 +1,20 @@
+// Opens a file or stdin for reading: undoes gzip, and refuses by name the formats that weft cannot read.
+#pragma once
+
+#include <string>
+
+#include "base/byte_reader.h"
+
+namespace weft {
+
+// "-" is stdin.
+ByteReader open_input(const std::string& path);
+
+// Throws what opening would, without disturbing a pipe, so that a wrong name is found before the long work.
+// Returns the size of the file, or 0 if it has none.
+Index check_input(const std::string& path);
+
+// What messages call the input.
+std::string input_name(const std::string& path);
+
+}  // namespace weft

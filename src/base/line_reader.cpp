@@ -1,0 +1,32 @@
+// The lines of a text file.
+#include "base/line_reader.h"
+
+#include "base/input_file.h"
+#include "base/numbers.h"
+
+namespace weft {
+
+LineReader::LineReader(const std::string& path) : text_(open_input(path)) {}
+LineReader::LineReader(ByteReader bytes) : text_(std::move(bytes)) {}
+
+bool LineReader::next(std::string_view& line) {
+  size_t end = buffer_.find('\n', begin_);
+  while (end == std::string::npos) {
+    buffer_.erase(0, std::exchange(begin_, 0));
+    const size_t searched = buffer_.size();
+    if (searched > longest_line) {
+      ++line_number_;
+      throw error("the line is longer than {}; check that this is the right file, or break it into lines",
+                  show_bytes(longest_line));
+    }
+    if (!text_.append_to(buffer_)) return false;
+    end = buffer_.find('\n', searched);
+  }
+  line = std::string_view(buffer_).substr(begin_, end - begin_);
+  if (line.ends_with('\r')) line.remove_suffix(1);
+  begin_ = end + 1;
+  ++line_number_;
+  return true;
+}
+
+}  // namespace weft

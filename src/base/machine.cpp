@@ -1,0 +1,92 @@
+// How much of the machine this process may use.
+#include "base/machine.h"
+
+#include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/numbers.h"
+
+namespace weft {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The folders of this process's control groups and of their parents, whose limits all apply.
+std::vector<fs::path> control_groups() {
+  std::vector<fs::path> folders;
+  std::ifstream list("/proc/self/cgroup");
+  for (std::string id, controller, group;
+       std::getline(list, id, ':') && std::getline(list, controller, ':') && std::getline(list, group);) {
+    folders.push_back(fs::path("/sys/fs/cgroup") / controller);
+    for (const fs::path& part : fs::path(group).relative_path()) folders.push_back(folders.back() / part);
+  }
+  return folders;
+}
+
+// A field of a small system file, or 0 if it is missing or not a number.
+Index number_in(const fs::path& path, int field = 0) {
+  std::ifstream file(path);
+  std::string text;
+  for (int i = 0; i <= field; ++i) file >> text;
+  return parse_number<Index>(text).value_or(0);
+}
+
+void lower(Index& value, Index limit) {
+  if (limit > 0) value = std::min(value, limit);
+}
+
+Index count_cores() {
+  Index cores = sysconf(_SC_NPROCESSORS_ONLN);
+  if (cpu_set_t allowed; sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
+  const auto obey_quota = [&](Index quota, Index period) {
+    if (period > 0) lower(cores, divide_up(quota, period));
+  };
+  for (const fs::path& group : control_groups()) {
+    obey_quota(number_in(group / "cpu.max"), number_in(group / "cpu.max", 1));
+    obey_quota(number_in(group / "cpu.cfs_quota_us"), number_in(group / "cpu.cfs_period_us"));
+  }
+  return cores;
+}
+
+Index measure_memory() {
+  Index bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    if (rlimit limit{}; getrlimit(resource, &limit) == 0) lower(bytes, static_cast<Index>(limit.rlim_cur));
+  }
+  for (const fs::path& group : control_groups()) {
+    lower(bytes, number_in(group / "memory.max"));
+    lower(bytes, number_in(group / "memory.limit_in_bytes"));
+  }
+  return bytes;
+}
+
+}  // namespace
+
+int usable_cores() {
+  static const int cores = static_cast<int>(count_cores());
+  return cores;
+}
+
+Index usable_memory() {
+  static const Index bytes = measure_memory();
+  return bytes;
+}
+
+void require_memory(double bytes, std::string_view purpose, std::string_view cure) {
+  const Index resident = number_in("/proc/self/statm", 1) * sysconf(_SC_PAGESIZE);
+  const auto left = static_cast<double>(std::max<Index>(0, usable_memory() - resident));
+  if (bytes > left) {
+    throw Error("not enough memory for {}: {} needed, {} left; {}", purpose, show_bytes(bytes),
+                show_bytes(left), cure);
+  }
+}
+
+}  // namespace weft

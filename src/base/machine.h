@@ -1,0 +1,17 @@
+// How much of the machine this process may use, given its affinity, limits and control groups.
+#pragma once
+
+#include <string_view>
+
+#include "base/types.h"
+
+namespace weft {
+
+int usable_cores();
+Index usable_memory();
+
+// Throws unless `bytes` more fit beside what the process holds. Linux grants most requests and kills the
+// process later, so large tables ask here first. The size is a double because it may be absurd.
+void require_memory(double bytes, std::string_view purpose, std::string_view cure);
+
+}  // namespace weft

@@ -1,0 +1,57 @@
+// Numbers to and from text, whatever the locale.
+#include "base/numbers.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+namespace weft {
+
+std::optional<Index> parse_bytes(std::string_view text) {
+  const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
+  const std::optional<double> number = parse_number<double>(text.substr(0, digits));
+  std::string unit(text.substr(digits));
+  for (char& letter : unit) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+
+  double scale = 1;
+  for (const std::string prefix : {"", "K", "M", "G", "T"}) {
+    if (number && (unit == prefix || unit == prefix + "B" || unit == prefix + "IB")) {
+      const double bytes = *number * scale;
+      if (bytes >= 1 && bytes < 0x1p62) return static_cast<Index>(bytes);
+    }
+    scale *= 1024;
+  }
+  return std::nullopt;
+}
+
+std::string show_bytes(double bytes) {
+  if (bytes < 1024) return fmt::format("{:.0f} bytes", bytes);
+  constexpr std::array units = {"KB", "MB", "GB", "TB", "PB"};
+  size_t unit = 0;
+  for (bytes /= 1024; bytes >= 1024 && unit + 1 < units.size(); bytes /= 1024) ++unit;
+  return fmt::format("{:.1f} {}", bytes, units[unit]);
+}
+
+std::string show_count(Index count) {
+  std::string text = std::to_string(count);
+  const Index sign = count < 0 ? 1 : 0;
+  for (Index at = std::ssize(text) - 3; at > sign; at -= 3) text.insert(at, ",");
+  return text;
+}
+
+std::string show_amount(double amount) {
+  constexpr std::array units = {"", " k", " M", " G", " T"};
+  size_t unit = 0;
+  for (; amount >= 999.5 && unit + 1 < units.size(); amount /= 1000) ++unit;
+  return fmt::format("{:.3g}{}", amount, units[unit]);
+}
+
+std::string show_duration(double seconds) {
+  const Index whole = std::llround(seconds);
+  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+}  // namespace weft

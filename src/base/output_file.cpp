@@ -1,0 +1,140 @@
+// Where a result goes.
+#include "base/output_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <mutex>
+#include <system_error>
+#include <vector>
+
+#include "base/error.h"
+#include "base/gzip.h"
+#include "base/numbers.h"
+#include "base/replacement.h"
+
+namespace weft {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::mutex open_outputs_mutex;
+std::vector<FileIdentity> open_outputs;
+
+Error cannot_write(const std::string& name, int number) {
+  const auto explain = [&](std::string_view cure) {
+    return Error("{}: cannot write: {}; {}", name, system_message(number), cure);
+  };
+  switch (number) {
+    case EBUSY: return Error("{}: another run or option is writing this file; choose another name", name);
+    case ENOENT: return explain("make its folder first");
+    case EISDIR: return explain("name a file in it");
+    case ENOSPC:
+    case EDQUOT: return explain("free some space or write elsewhere");
+    default: return explain("write elsewhere");
+  }
+}
+
+// The name that a chain of symbolic links ends in, which need not exist. Nothing if the chain leads through
+// /proc, as /dev/stdout does: that stands for a file that is open already, and must not be replaced.
+std::optional<fs::path> follow_links(fs::path path) {
+  for (; fs::is_symlink(path); path = path.parent_path() / fs::read_symlink(path)) {
+    if (fs::canonical(fs::absolute(path).parent_path()).string().starts_with("/proc/")) return std::nullopt;
+  }
+  return path;
+}
+
+}  // namespace
+
+OutputFile::OutputFile(const std::string& path) : name_(path == "-" ? "stdout" : path) {
+  if (path.empty()) throw UsageError("the name of an output is empty; give a file, or - for stdout");
+  if (path.ends_with(".gz")) packer_ = std::make_unique<GzipPacker>();
+  try {
+    open_destination(path);
+  } catch (const std::system_error& failure) {
+    throw cannot_write(name_, failure.code().value());
+  }
+  const std::lock_guard lock(open_outputs_mutex);
+  if (overwrites_) open_outputs.push_back(*overwrites_);
+}
+
+OutputFile::~OutputFile() {
+  const std::lock_guard lock(open_outputs_mutex);
+  if (overwrites_) open_outputs.erase(std::find(open_outputs.begin(), open_outputs.end(), *overwrites_));
+}
+
+void OutputFile::open_destination(const std::string& path) {
+  struct stat old {};
+  const bool is_stdout = path == "-";
+  const bool exists = (is_stdout ? fstat(STDOUT_FILENO, &old) : stat(path.c_str(), &old)) == 0;
+  if (!exists && errno != ENOENT) throw cannot_write(name_, errno);
+  if (exists && S_ISREG(old.st_mode)) overwrites_ = FileIdentity{old.st_dev, old.st_ino};
+
+  const bool is_file = !is_stdout && (!exists || S_ISREG(old.st_mode));
+  if (const std::optional<fs::path> target = is_file ? follow_links(path) : std::nullopt) {
+    if (exists && access(path.c_str(), W_OK) != 0) throw cannot_write(name_, errno);
+    replacement_ = std::make_unique<Replacement>(*target);
+  } else {
+    stream_ =
+        Descriptor(is_stdout ? dup(STDOUT_FILENO) : open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+    if (!stream_.is_open()) throw cannot_write(name_, errno);
+  }
+}
+
+int OutputFile::descriptor() const { return replacement_ ? replacement_->descriptor() : stream_.number(); }
+
+void OutputFile::reserve(Index bytes) {
+  if (!replacement_ || packer_ || fallocate(descriptor(), FALLOC_FL_KEEP_SIZE, 0, bytes) == 0) return;
+  if (errno == ENOSPC || errno == EDQUOT) {
+    throw Error("{}: the disk has no room for {}; free some space or write elsewhere", name_,
+                show_bytes(static_cast<double>(bytes)));
+  }
+}
+
+void OutputFile::write(std::string_view bytes) {
+  if (buffer_.size() + bytes.size() < buffer_size) {
+    buffer_ += bytes;
+  } else {
+    flush();
+    send(bytes, false);
+  }
+}
+
+void OutputFile::flush() {
+  send(buffer_, false);
+  buffer_.clear();
+}
+
+void OutputFile::send(std::string_view bytes, bool last) {
+  std::string packed;
+  if (packer_) bytes = packed = packer_->pack(bytes, last);
+  while (!bytes.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::write(descriptor(), bytes.data(), bytes.size()));
+    if (count < 0) throw cannot_write(name_, errno);
+    bytes.remove_prefix(count);
+  }
+}
+
+void OutputFile::publish() {
+  flush();
+  try {
+    if (replacement_ && !std::exchange(is_published_, true)) replacement_->commit();
+  } catch (const std::system_error& failure) {
+    throw cannot_write(name_, failure.code().value());
+  }
+}
+
+void OutputFile::commit() {
+  send(std::exchange(buffer_, {}), true);
+  packer_.reset();
+  publish();
+}
+
+bool is_open_output(FileIdentity file) {
+  const std::lock_guard lock(open_outputs_mutex);
+  return std::find(open_outputs.begin(), open_outputs.end(), file) != open_outputs.end();
+}
+
+}  // namespace weft

@@ -1,0 +1,77 @@
+// Where a result goes: stdout, a device or pipe, or a file that appears only when it is whole.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/descriptor.h"
+#include "base/types.h"
+
+namespace weft {
+
+class GzipPacker;
+class Replacement;
+
+struct FileIdentity {
+  std::uint64_t device, inode;
+  bool operator==(const FileIdentity&) const = default;
+};
+
+// Open it before the work starts, and before the inputs: that tries the destination, and makes opening the
+// same file as an input an error. Without commit(), a file that had the name stays as it was.
+class OutputFile {
+ public:
+  // "-" is stdout. A name that ends in ".gz" is compressed.
+  explicit OutputFile(const std::string& path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  const std::string& name() const { return name_; }
+
+  // Sets disk space aside, so that a full disk is found before the work. `bytes` must not be too many.
+  void reserve(Index bytes);
+
+  void write(std::string_view bytes);
+
+  template <class... Args>
+  void print(fmt::format_string<Args...> text, Args&&... args) {
+    fmt::format_to(std::back_inserter(buffer_), text, std::forward<Args>(args)...);
+    if (buffer_.size() >= buffer_size) flush();
+  }
+
+  // Passes on what is buffered, for a reader at the other end of a pipe.
+  void flush();
+
+  // Makes the file appear now and grow in place, as a log should.
+  void publish();
+
+  // Ends the output and makes the file appear.
+  void commit();
+
+ private:
+  static constexpr size_t buffer_size = size_t{1} << 16;
+
+  void open_destination(const std::string& path);
+  void send(std::string_view bytes, bool last);
+  int descriptor() const;
+
+  std::string name_, buffer_;
+  std::unique_ptr<Replacement> replacement_;  // for a file
+  Descriptor stream_;                         // for anything else
+  std::unique_ptr<GzipPacker> packer_;
+  std::optional<FileIdentity> overwrites_;
+  bool is_published_ = false;
+};
+
+// Whether an open OutputFile writes to this file or is going to replace it.
+bool is_open_output(FileIdentity file);
+
+}  // namespace weft

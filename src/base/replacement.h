@@ -1,0 +1,34 @@
+// A new file that takes the place of a name in one step, or leaves no trace.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "base/descriptor.h"
+
+namespace weft {
+
+// Its methods throw std::system_error; OutputFile turns that into a message.
+class Replacement {
+ public:
+  // Fails with EBUSY while another Replacement, in any process of this machine, has the same target.
+  explicit Replacement(const std::filesystem::path& target);
+  Replacement(const Replacement&) = delete;
+  Replacement& operator=(const Replacement&) = delete;
+  ~Replacement();
+
+  int descriptor() const { return file_.number(); }
+
+  // Puts the file on the disk, then under the target's name.
+  void commit();
+
+ private:
+  void claim_name();
+
+  std::filesystem::path target_;
+  std::string temporary_;
+  Descriptor folder_, file_;
+  bool is_named_ = false;  // whether `temporary_` exists
+};
+
+}  // namespace weft

@@ -1,0 +1,44 @@
+// The middle of the one reader: any text file, piece by piece, in one clean form.
+// That form has no byte-order mark and no NUL, and each line of it ends in LF or CRLF, the last one too.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/byte_reader.h"
+
+namespace weft {
+
+class TextReader {
+ public:
+  explicit TextReader(ByteReader bytes);
+
+  // Appends what is at hand, which may stop anywhere in a line. Returns false at the end of the file.
+  bool append_to(std::string& text);
+
+  const std::string& name() const { return bytes_.name(); }
+  Index file_offset() const { return bytes_.file_offset(); }
+
+  // The line that the next piece begins on.
+  Index line_number() const { return line_number_; }
+
+ private:
+  enum class LineEnds { unknown, lf, cr };
+
+  void refuse_binary();
+  void learn_line_ends();
+  std::string_view peek_whole_characters();
+  void append_with_cr_as_lf(std::string_view piece, std::string& text);
+  void blank_out_nuls(std::span<char> piece);
+  void check_encoding(std::string_view piece);
+  Index line_at(std::string_view piece, size_t offset) const;
+
+  ByteReader bytes_;
+  LineEnds line_ends_ = LineEnds::unknown;
+  Index line_number_ = 1;
+  bool line_is_open_ = false, after_cr_ = false;
+  bool warned_of_nul_ = false, warned_of_encoding_ = false;
+};
+
+}  // namespace weft

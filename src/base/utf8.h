@@ -1,0 +1,26 @@
+// Reads and checks UTF-8.
+#pragma once
+
+#include <string_view>
+
+namespace weft {
+
+struct Character {
+  char32_t code;  // the byte itself if it is not valid
+  size_t size;    // in bytes; 1 if it is not valid
+  bool valid;
+};
+
+// The character that a text begins with. The text must not be empty.
+Character first_character(std::string_view text);
+
+// The offset of the first byte that is not UTF-8, or npos.
+size_t find_invalid_utf8(std::string_view text);
+
+// How many bytes at the end of a text begin a character without completing it.
+size_t unfinished_character(std::string_view text);
+
+// Names, for a message, the encoding that a text with invalid bytes is likely to have.
+std::string_view guess_encoding(std::string_view text);
+
+}  // namespace weft

@@ -1,0 +1,47 @@
+// A tool or one of its subcommands.
+#include "cli/command.h"
+
+#include <algorithm>
+#include <cctype>
+
+namespace weft {
+namespace {
+
+bool parse_truth(std::string text) {
+  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  if (text == "true" || text == "yes" || text == "on" || text == "1") return true;
+  if (text == "false" || text == "no" || text == "off" || text == "0") return false;
+  throw UsageError("expected true or false");
+}
+
+}  // namespace
+
+Command::Command(std::string name, std::string summary, std::string example, Syntax syntax)
+    : name_(std::move(name)), summary_(std::move(summary)), example_(std::move(example)), syntax_(syntax) {
+  if (syntax == Syntax::word2vec) return;
+  option("-o,--output", output_, "Write the result to this file").default_text("stdout");
+  option("--config", config_, "Take further options from a file of 'name = value' lines");
+  flag("--quiet", quiet_, "Print only warnings and errors on stderr");
+}
+
+Option& Command::custom_option(std::string names, Option::Parser parser, std::string help) {
+  Option& added = options_.emplace_back(std::move(names), std::move(help));
+  added.parser_ = std::move(parser);
+  return added;
+}
+
+Option& Command::flag(std::string names, bool& variable, std::string help) {
+  const auto store = [&variable](const std::string& text) { variable = parse_truth(text); };
+  Option& added = custom_option(std::move(names), store, std::move(help));
+  added.is_flag_ = true;
+  return added;
+}
+
+Command& Command::command(std::string name, std::string summary, std::string example,
+                          std::function<void()> action) {
+  Command& added = commands_.emplace_back(std::move(name), std::move(summary), std::move(example));
+  added.action_ = std::move(action);
+  return added;
+}
+
+}  // namespace weft

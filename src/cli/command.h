@@ -1,0 +1,52 @@
+// A tool or one of its subcommands: what it is for, its options, and the options that all of them have.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <string>
+
+#include "cli/option.h"
+
+namespace weft {
+
+class Command {
+ public:
+  // A weft command has "--name value" options. Its word2vec twin has "-name value" flags and no others.
+  enum class Syntax { weft, word2vec };
+
+  Command(std::string name, std::string summary, std::string example, Syntax syntax = Syntax::weft);
+  Command(const Command&) = delete;
+  Command& operator=(const Command&) = delete;
+
+  // The variable is a string or a number, or an optional or vector of them. What it holds is the default.
+  // A vector makes the option repeatable, one value each time.
+  template <class T>
+  Option& option(std::string names, T& variable, std::string help) {
+    Option& added = options_.emplace_back(std::move(names), std::move(help));
+    added.bind(variable);
+    return added;
+  }
+
+  Option& custom_option(std::string names, Option::Parser parser, std::string help);
+  Option& flag(std::string names, bool& variable, std::string help);
+
+  // Adds a subcommand, whose action runs once its options are set.
+  Command& command(std::string name, std::string summary, std::string example, std::function<void()> action);
+
+  // The value of -o: "-" unless it was given.
+  const std::string& output() const { return output_; }
+
+ private:
+  friend class CommandLine;
+  friend class Tool;
+
+  std::string name_, summary_, example_;
+  Syntax syntax_;
+  std::function<void()> action_;
+  std::list<Option> options_;
+  std::list<Command> commands_;
+  std::string output_ = "-", config_;
+  bool quiet_ = false;
+};
+
+}  // namespace weft

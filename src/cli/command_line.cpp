@@ -1,0 +1,87 @@
+// What the two syntaxes share, word2vec's syntax, and configuration files.
+#include "cli/command_line.h"
+
+#include <set>
+
+#include "base/line_reader.h"
+#include "text/tokens.h"
+
+namespace weft {
+namespace {
+
+std::string_view unquote(std::string_view text) {
+  const bool is_quoted =
+      text.size() >= 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'');
+  return is_quoted ? text.substr(1, text.size() - 2) : text;
+}
+
+}  // namespace
+
+CommandLine::Request CommandLine::parse(Command& tool, const std::vector<std::string>& words,
+                                        const std::string& version) {
+  Request request = tool.syntax_ == Command::Syntax::weft ? parse_weft(tool, words, version)
+                                                          : parse_word2vec(tool, words, version);
+  if (request.command == nullptr) return request;
+  if (!request.command->config_.empty()) read_config(*request.command);
+  for (const Option& option : request.command->options_) {
+    if (option.is_required_ && !option.given_)
+      throw UsageError("{} is missing; for example: {}", option.name(), request.command->example_);
+  }
+  return request;
+}
+
+Option* CommandLine::find(Command& command, std::string_view name) {
+  for (Option& option : command.options_) {
+    if (option.name() == name) return &option;
+  }
+  return nullptr;
+}
+
+CommandLine::Request CommandLine::parse_word2vec(Command& tool, const std::vector<std::string>& words,
+                                                 const std::string& version) {
+  if (words.empty()) return {.answer = word2vec_help(tool)};
+  for (size_t i = 0; i < words.size(); i += 2) {
+    const std::string& name = words[i];
+    if (name == "--help" || name == "-help" || name == "-h") return {.answer = word2vec_help(tool)};
+    if (name == "--version") return {.answer = version + "\n"};
+    Option* const option = find(tool, name);
+    if (option == nullptr) throw UsageError("unknown flag {}; see {} --help", quote(name), tool.name_);
+    if (i + 1 == words.size()) throw UsageError("{} needs a value; see {} --help", name, tool.name_);
+    if (!option->given_) option->set(words[i + 1]);  // as in word2vec, the first of a repeated flag wins
+  }
+  return {.command = &tool, .answer = {}};
+}
+
+std::string CommandLine::word2vec_help(const Command& tool) {
+  std::string text = fmt::format("{}\nUsage: {} -FLAG VALUE ...\n\nFlags:\n", tool.summary_, tool.name_);
+  for (const Option& option : tool.options_)
+    text += fmt::format("  {:<22}{}\n", option.name() + " " + option.value_name_, option.help());
+  return text + fmt::format("\nExample:\n  {}\n", tool.example_);
+}
+
+// The command line wins over the file.
+void CommandLine::read_config(Command& command) {
+  std::set<const Option*> set_here;
+  LineReader in(command.config_);
+  for (std::string_view line; in.next(line);) {
+    line = trim(line);
+    if (line.empty() || line.starts_with('#')) continue;
+    const std::string place = fmt::format("{}:{}: ", in.name(), in.line_number());
+    const size_t equals = line.find('=');
+    if (equals == std::string_view::npos)
+      throw UsageError("{}{} has no '='; write 'name = value'", place, quote(line));
+
+    const std::string name(trim(line.substr(0, equals)));
+    Option* const option = name == "config" ? nullptr : find(command, "--" + name);
+    if (option == nullptr)
+      throw UsageError("{}unknown option {}; use a long name from --help, without dashes", place,
+                       quote(name));
+    if (set_here.contains(option) && !option->is_repeatable_)
+      throw UsageError("{}{} is set twice; delete one", place, quote(name));
+    if (option->given_ && !set_here.contains(option)) continue;
+    set_here.insert(option);
+    option->set(std::string(unquote(trim(line.substr(equals + 1)))), place);
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,61 @@
+// The frame of every tool.
+#include "cli/tool.h"
+
+#include <fcntl.h>
+
+#include <csignal>
+#include <new>
+
+#include "base/machine.h"
+#include "base/messages.h"
+#include "base/output_file.h"
+#include "cli/command_line.h"
+#include "cli/version.h"
+
+namespace weft {
+namespace {
+
+void prepare_process() {
+  std::signal(SIGPIPE, SIG_DFL);  // a closed pipe ends the tool quietly, even if the parent ignores it
+  std::signal(SIGXFSZ, SIG_IGN);  // a limit on file size becomes a failed write, with a message
+  // A file must not take the number of a closed stdin, stdout or stderr. Using the stand-in still fails.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
+
+}  // namespace
+
+int Tool::run(int argc, char** argv, const std::function<void()>& action) {
+  prepare_process();
+  set_program_name(name_);
+  action_ = action;
+  try {
+    const auto [command, answer] = CommandLine::parse(*this, {argv + 1, argv + argc}, version_line(name_));
+    if (command != nullptr) {
+      set_quiet(command->quiet_);
+      output_ = command->output_;
+      command->action_();
+    } else {
+      OutputFile out("-");
+      out.write(answer);
+      out.commit();
+    }
+  } catch (const UsageError& wrong) {
+    say(wrong.what());
+    return 2;
+  } catch (const std::bad_alloc&) {
+    fail(fmt::format("out of memory: this process may use {}; give it more, or a smaller job",
+                     show_bytes(static_cast<double>(usable_memory()))));
+  } catch (const std::exception& failure) {
+    fail(failure.what());
+  }
+  return status_;
+}
+
+void Tool::fail(std::string_view message) {
+  say(message);
+  status_ = 1;
+}
+
+}  // namespace weft

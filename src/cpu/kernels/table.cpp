@@ -1,0 +1,1 @@
+// The CPU kernels, compiled once for each instruction set.

@@ -1,0 +1,22 @@
+// A table of word vectors in the host's memory.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/types.h"
+#include "text/word_table.h"
+
+namespace weft {
+
+struct WordVectors {
+  WordTable words;            // row i belongs to words[i]
+  Index size = 0;             // values in a row
+  std::vector<float> values;  // row by row, with no gaps
+
+  Id rows() const { return words.size(); }
+  std::span<float> row(Id id) { return std::span(values).subspan(id * size, size); }
+  std::span<const float> row(Id id) const { return std::span(values).subspan(id * size, size); }
+};
+
+}  // namespace weft
