@@ -17,6 +17,11 @@ struct WordVectors {
   Id rows() const { return words.size(); }
   std::span<float> row(Id id) { return std::span(values).subspan(id * size, size); }
   std::span<const float> row(Id id) const { return std::span(values).subspan(id * size, size); }
+
+  // `count` rows from `first` on.
+  std::span<const float> block(Id first, Id count) const {
+    return std::span(values).subspan(first * size, count * size);
+  }
 };
 
 }  // namespace weft

@@ -1,0 +1,103 @@
+// Writes vector files: all threads spell blocks of rows, which then go out in order.
+#include "formats/write_vectors.h"
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+#include "base/error.h"
+#include "base/progress.h"
+#include "base/threads.h"
+
+namespace weft {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "binary rows are copied as they lie in memory");
+
+constexpr int longest_value = 47;  // -FLT_MAX with six decimals
+constexpr Index values_per_block = 1 << 15, most_blocks = 256;
+
+char* spell_exactly(float value, char* to) { return std::to_chars(to, to + longest_value, value).ptr; }
+
+// A float has 24 bits and a million has 14 that matter, so their product is exact in a double, and rounding
+// it once gives printf's digits at a fraction of the cost.
+char* spell_six_decimals(float value, char* to) {
+  constexpr int million = 1'000'000;
+  char* const end = to + longest_value;
+  if (!(std::abs(value) < 1e9F)) return std::to_chars(to, end, value, std::chars_format::fixed, 6).ptr;
+
+  const auto millionths = static_cast<std::uint64_t>(std::rint(std::abs(double{value}) * million));
+  *to = '-';  // overwritten unless it is needed: signs are random, so a branch would be mispredicted
+  char* const point = std::to_chars(to + std::signbit(value), end, millionths / million).ptr;
+  std::to_chars(point, end, static_cast<std::uint32_t>(million + millionths % million));  // keeps the zeros
+  *point = '.';
+  return point + 7;
+}
+
+void append_spelled(std::string& bytes, std::span<const float> values, Digits digits) {
+  const size_t start = bytes.size();
+  bytes.resize(start + values.size() * (1 + longest_value));
+  char* to = bytes.data() + start;
+  for (const float value : values) {
+    *to++ = ' ';
+    to = digits == Digits::exact ? spell_exactly(value, to) : spell_six_decimals(value, to);
+  }
+  bytes.resize(to - bytes.data());
+}
+
+void check_key(std::string_view key, VectorFormat format, const OutputFile& out) {
+  const bool is_binary = format == VectorFormat::binary;
+  if (key.find(is_binary ? ' ' : '\n') == std::string_view::npos) return;
+  throw Error("{}: the key {} has {}, which the {} format cannot hold; write {} instead", out.name(),
+              quote(key), is_binary ? "a space" : "a line end", vector_format_name(format),
+              is_binary ? "text" : "binary");
+}
+
+}  // namespace
+
+void append_row(std::string& bytes, const WordVectors& vectors, Id row, VectorFormat format, Digits digits) {
+  const std::span<const float> values = vectors.row(row);
+  bytes += vectors.words[row];
+  if (format == VectorFormat::binary) {
+    bytes += ' ';
+    bytes.append(reinterpret_cast<const char*>(values.data()), values.size_bytes());
+  } else {
+    append_spelled(bytes, values, digits);
+    if (format == VectorFormat::text && digits == Digits::six_decimals) bytes += ' ';  // as word2vec does
+  }
+  bytes += '\n';
+}
+
+void write_vectors(const WordVectors& vectors, OutputFile& out, VectorFormat format, Digits digits,
+                   Id first_row) {
+  const Index end = vectors.rows();
+  for (Id row = first_row; row < end; ++row) check_key(vectors.words[row], format, out);
+  if (format != VectorFormat::glove) out.print("{} {}\n", end - first_row, vectors.size);
+
+  const Index block_rows = divide_up(values_per_block, std::max<Index>(1, vectors.size));
+  std::vector<std::string> blocks(std::min(Index{4} * thread_count(), most_blocks));
+  Progress progress("writing", end - first_row, "rows");
+  for (Index done = first_row; done < end; done += std::ssize(blocks) * block_rows) {
+    progress.update(done - first_row);
+    parallel_for(std::ssize(blocks), [&](Index block, int) {
+      std::string bytes = std::move(blocks[block]);  // in place, neighbours would share a cache line
+      bytes.clear();
+      const Index first = done + block * block_rows;
+      for (Index row = first; row < std::min(end, first + block_rows); ++row)
+        append_row(bytes, vectors, static_cast<Id>(row), format, digits);
+      blocks[block] = std::move(bytes);
+    });
+    for (const std::string& bytes : blocks) out.write(bytes);
+  }
+}
+
+Index least_file_size(Index rows, Index size, VectorFormat format) {
+  const Index per_value =
+      format == VectorFormat::binary ? sizeof(float) : std::string_view(" 0.000000").size();
+  return rows * (size * per_value + 2);  // a key and a line end take a byte each
+}
+
+}  // namespace weft

@@ -1,0 +1,25 @@
+// Writes vector files.
+#pragma once
+
+#include <string>
+
+#include "base/output_file.h"
+#include "formats/vector_format.h"
+#include "formats/word_vectors.h"
+
+namespace weft {
+
+// How text spells a value: as word2vec's "%f ", or with the fewest digits that read back exactly.
+enum class Digits { six_decimals, exact };
+
+// Writes the rows from `first_row` on, and does not commit.
+void write_vectors(const WordVectors& vectors, OutputFile& out, VectorFormat format, Digits digits,
+                   Id first_row = 0);
+
+// Appends one row as such a file has it.
+void append_row(std::string& bytes, const WordVectors& vectors, Id row, VectorFormat format, Digits digits);
+
+// No file with six decimals is smaller than this, so OutputFile::reserve may take it.
+Index least_file_size(Index rows, Index size, VectorFormat format);
+
+}  // namespace weft
