@@ -1,0 +1,21 @@
+// A true fp32 matrix product on the host, in either build.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "base/types.h"
+
+namespace weft {
+
+// c = a b', with a [m, depth], b [n, depth] and c [m, n], all row by row with no gaps.
+// It runs on the calling thread alone: the caller splits a large product over the pool.
+void host_product(std::span<const float> a, std::span<const float> b, Index depth, std::span<float> c);
+
+// The kernel that OpenBLAS chose for this CPU, such as "Haswell". "Prescott" is its slow fallback.
+std::string blas_kernel();
+
+// Such as "OpenBLAS 0.3.21".
+std::string blas_version();
+
+}  // namespace weft
