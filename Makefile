@@ -58,7 +58,8 @@ ifeq ($(BACKEND),cuda)
     $(foreach a,$(lastword $(CUDA_ARCH)),-gencode=arch=compute_$(a),code=compute_$(a))
   compile_cuda := $(NVCC) -std=c++20 -Isrc -O3 -lineinfo -ftz=true --expt-relaxed-constexpr $(architectures) \
     $(addprefix -Xcompiler=,$(warnings)) $(if $(WERROR),-Werror=all-warnings) $(CPPFLAGS) $(NVCCFLAGS)
-  libraries += -L$(dir $(realpath $(NVCC)))../lib64 -lcudart_static -ldl -lrt
+  cuda_root := $(dir $(realpath $(shell command -v $(NVCC))))..
+  libraries += -L$(cuda_root)/lib64 -lcudart_static -ldl -lrt
 endif
 
 # Prints a short line for a step, or the whole command with V=1.
@@ -67,8 +68,12 @@ step = $(if $(V),,@echo '$(1) $(2)';) mkdir -p $(@D);
 .PHONY: all
 all: $(tools)
 
+$(BUILD)/obj/tests/%: private folder_flags := -Itests -O0
+$(BUILD)/obj/tests/cuda/%: private folder_flags := -Itests -Icuda -O0
+$(BUILD)/obj/cuda/%: private folder_flags := -isystem $(cuda_root)/include
+
 $(BUILD)/obj/%.cpp.o: %.cpp $(BUILD)/settings
-	$(call step,compile,$<) $(compile) $(if $(filter tests/%,$<),-Itests -O1) -MMD -MP -c $< -o $@
+	$(call step,compile,$<) $(compile) $(folder_flags) -MMD -MP -c $< -o $@
 
 $(BUILD)/obj/%.cu.o: %.cu $(BUILD)/settings
 	$(call step,compile,$<) $(compile_cuda) -MMD -MP -c $< -o $@

@@ -15,4 +15,39 @@ void add_threads_option(Command& command) {
   command.custom_option("--threads", set, "CPU threads").value_name("N").default_text("all usable cores");
 }
 
+void add_seed_option(Command& command, std::uint64_t& seed) {
+  command.option("--seed", seed, "Fixes every random draw");
+}
+
+void add_device_option(Command& command, DeviceChoice& choice) {
+  const auto set = [&choice](const std::string& text) {
+    using Kind = DeviceChoice::Kind;
+    const int card = parse_number<int>(text).value_or(-1);
+    if (card < 0 && text != "auto" && text != "cpu")
+      throw UsageError("expected auto, cpu or a card's number");
+    choice = {card >= 0 ? Kind::card : text == "cpu" ? Kind::cpu : Kind::automatic, card};
+  };
+  command.custom_option("--device", set, "Where to compute; auto is the CPU, or the least used card")
+      .value_name("auto|cpu|N")
+      .default_text("auto");
+}
+
+void add_corpus_options(Command& command, CorpusSource& source) {
+  command.option("text", source.paths, "Files with a sentence on each line, plain or gzip")
+      .default_text("stdin");
+  command.option("--vocab", source.vocabulary_path, "Know only the words of this file from weft-vocab");
+  command.option("--min-count", source.limits.min_count, "Drop words that occur less often").at_least(0);
+  command.option("--max-vocab", source.limits.max_words, "Keep only this many of the commonest words")
+      .at_least(1)
+      .default_text("all");
+  const auto set_memory = [&source](const std::string& text) {
+    const std::optional<Index> bytes = parse_bytes(text);
+    if (!bytes || *bytes < (1 << 20)) throw UsageError("expected a size of 1M or more, such as 512M or 4G");
+    source.memory = *bytes;
+  };
+  command.custom_option("--memory", set_memory, "Memory for counting words, such as 4G")
+      .value_name("SIZE")
+      .default_text("half of what the process may use");
+}
+
 }  // namespace weft

@@ -1,11 +1,21 @@
 // Options that several tools share, so that one idea has one name and one meaning everywhere.
 #pragma once
 
+#include <cstdint>
+
 #include "cli/command.h"
+#include "compute/device.h"
+#include "text/corpus.h"
 
 namespace weft {
 
 // --threads, which sizes the pool.
 void add_threads_option(Command& command);
+
+void add_seed_option(Command& command, std::uint64_t& seed);
+void add_device_option(Command& command, DeviceChoice& choice);
+
+// The text files, --vocab, --min-count, --max-vocab and --memory.
+void add_corpus_options(Command& command, CorpusSource& source);
 
 }  // namespace weft

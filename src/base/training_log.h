@@ -1,0 +1,32 @@
+// The file of --log: one JSON object a line, which can be followed while the run lasts.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/output_file.h"
+
+namespace weft {
+
+struct LogEntry {
+  int epoch;
+  Index step;
+  double seconds;  // since training began
+  double rate;
+  double loss;
+  double per_second;  // since the last entry, training alone
+};
+
+class TrainingLog {
+ public:
+  // An empty path means no log. An old file of that name lasts until the first entry.
+  explicit TrainingLog(const std::string& path = "");
+
+  void add(const LogEntry& entry);
+  void close();
+
+ private:
+  std::optional<OutputFile> out_;
+};
+
+}  // namespace weft

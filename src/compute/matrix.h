@@ -1,0 +1,44 @@
+// A view of a row-major matrix on the device, and the operations that only move or set its values.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "compute/buffer.h"
+
+namespace weft {
+
+template <class T>
+class MatrixView {
+ public:
+  MatrixView() = default;
+  WEFT_FORMULA MatrixView(DeviceSpan<T> values, Index rows, Index columns, Index stride)
+      : data_(values.raw()), rows_(rows), columns_(columns), stride_(stride) {}
+  WEFT_FORMULA operator MatrixView<const T>() const { return {{data_, 0}, rows_, columns_, stride_}; }
+
+  WEFT_FORMULA Index rows() const { return rows_; }
+  WEFT_FORMULA Index columns() const { return columns_; }
+  WEFT_FORMULA Index stride() const { return stride_; }
+
+  WEFT_FORMULA MatrixView rows(Index first, Index count) const {
+    return {{raw(first), 0}, count, columns_, stride_};
+  }
+
+  // For the back ends alone.
+  WEFT_FORMULA T* raw(Index row = 0) const { return data_ + row * stride_; }
+
+ private:
+  T* data_ = nullptr;
+  Index rows_ = 0, columns_ = 0, stride_ = 0;
+};
+
+using Matrix = MatrixView<float>;
+using ConstMatrix = MatrixView<const float>;
+
+// Element (r, c) becomes uniform(random_bits(key, r * columns + c), range).
+void fill_uniform(Matrix values, float range, std::uint64_t key);
+
+// Row by row, with no gaps.
+std::vector<float> download(ConstMatrix values);
+
+}  // namespace weft

@@ -1,0 +1,80 @@
+// The one operation that trains word vectors, on chunks of a text that lies on the device.
+// skipgram_rules.h has the rules that both back ends follow.
+#pragma once
+
+#include <cstdint>
+
+#include "compute/alias_table.h"
+#include "compute/matrix.h"
+#include "text/word_table.h"
+
+namespace weft {
+
+// A row of the output table, and the answer that it should give to the inputs.
+class Target {
+ public:
+  Target() = default;
+  WEFT_FORMULA Target(std::int32_t row, bool label) : code_(2 * row + (label ? 1 : 0)) {}
+
+  WEFT_FORMULA bool exists() const { return code_ >= 0; }
+  WEFT_FORMULA std::int32_t row() const { return code_ >> 1; }
+  WEFT_FORMULA bool label() const { return (code_ & 1) != 0; }
+
+ private:
+  std::int32_t code_ = -1;
+};
+
+// Rows are padded with zeros to a multiple of this many values: whole cache lines, and whole vectors.
+constexpr Index skipgram_row_multiple = 16;
+
+// A window that takes in the whole sentence.
+constexpr int whole_sentence = 0;
+
+struct SkipgramTask {
+  bool cbow = false;
+  int window = 5;
+  int negative = 0;
+  Matrix input;   // a row for each word
+  Matrix output;  // a row for each word if `negative` is not 0, then one for each tree node, if any
+
+  DeviceSpan<const Id> text;             // id 0 ends a sentence
+  DeviceSpan<const std::uint32_t> keep;  // for each word, the threshold of its chance to be kept
+  DeviceSpan<const AliasSlot> noise;     // the distribution of noise words
+  DeviceSpan<const Index> path_starts;   // word w has paths[path_starts[w] .. path_starts[w + 1])
+  DeviceSpan<const Target> paths;        // both are empty without a tree
+
+  // For each row, the mean number of centre words from one of its uses to the next. A back end that works
+  // on a thousand centres at once must know which rows they will fight over.
+  DeviceSpan<const float> input_spacing, output_spacing;
+};
+
+// A stretch of the text and its learning rate. No sentence crosses its ends.
+struct Chunk {
+  Index begin;
+  std::int32_t size;
+  float rate;
+};
+
+struct SkipgramTally {
+  double loss = 0;
+  Index predictions = 0;  // of a centre word, each from one vector
+  Index decisions = 0;    // of one target, each costing ln 2 before any training
+
+  SkipgramTally& operator+=(const SkipgramTally& more) {
+    loss += more.loss;
+    predictions += more.predictions;
+    decisions += more.decisions;
+    return *this;
+  }
+};
+
+// The amounts of work that suit this back end.
+struct SkipgramGrain {
+  Index ids_per_chunk, chunks_per_call;
+};
+SkipgramGrain skipgram_grain();
+
+// Takes the chunks roughly in order, many at once, without locks. The key fixes every random draw.
+SkipgramTally train_skipgram(const SkipgramTask& task, DeviceSpan<const Chunk> chunks, std::uint64_t key);
+
+}  // namespace weft

@@ -1,0 +1,108 @@
+// The rules of word-vector training, written once for both back ends: which words are kept, which are a
+// centre's context, which rows are its targets, and what one decision teaches.
+//
+// A step holds a few input rows against a list of targets. In skip-gram the inputs are a group of context
+// words, which share their noise words; in CBOW the one input is the mean of all the context.
+#pragma once
+
+#include "compute/skipgram.h"
+
+namespace weft {
+
+constexpr int longest_sentence = 1000;  // kept words; the rest of the line starts another
+
+// A larger context is cut into groups, each with its own noise, so that no target takes too long a stride.
+constexpr int largest_group = 10;
+
+// The targets that are scored and updated together. Six suit five noise words, and the registers.
+constexpr int tile_targets = 6;
+
+// A word of the text, with the random bits that fix its window and its noise.
+struct alignas(8) Centre {
+  Id word;
+  std::uint32_t luck;
+};
+
+// Draws for the word at a position of the text, and tells whether subsampling keeps it.
+WEFT_FORMULA bool draw_centre(const SkipgramTask& task, std::uint64_t key, Index position, Centre& centre) {
+  const std::uint64_t bits = random_bits(key, position);
+  centre = {task.text.raw()[position], high_half(bits)};
+  return low_half(bits) <= task.keep.raw()[centre.word];
+}
+
+// Places in a sentence: `count` of them from `first` on, stepping over the centre.
+struct Context {
+  int first, count, centre;
+
+  WEFT_FORMULA int operator[](int i) const { return first + i + (first + i >= centre ? 1 : 0); }
+
+  WEFT_FORMULA int groups(bool cbow) const {
+    return cbow && count > 0 ? 1 : (count + largest_group - 1) / largest_group;
+  }
+
+  WEFT_FORMULA Context group(bool cbow, int number) const {
+    const int skipped = number * largest_group, left = count - skipped;
+    return {first + skipped, cbow || left < largest_group ? left : largest_group, centre};
+  }
+};
+
+WEFT_FORMULA Context context_of(const SkipgramTask& task, Centre centre, int place, int sentence_length) {
+  const int reach =
+      task.window == whole_sentence ? longest_sentence : 1 + static_cast<int>(pick(centre.luck, task.window));
+  const int before = reach < place ? reach : place;
+  const int after = reach < sentence_length - 1 - place ? reach : sentence_length - 1 - place;
+  return {place - before, before + after, place};
+}
+
+// The targets of one step: the centre's path through the tree, the centre itself, then the noise words.
+class Targets {
+ public:
+  WEFT_FORMULA Targets(const SkipgramTask& task, std::uint64_t key, Centre centre, int group)
+      : task_(task),
+        key_(~key),
+        first_draw_((std::uint64_t{centre.luck} << 32) + std::uint64_t{1} * group * task.negative),
+        word_(centre.word) {
+    if (task.paths.size() == 0) return;
+    const Index* const start = task.path_starts.raw() + word_;
+    path_ = task.paths.raw() + start[0];
+    path_length_ = static_cast<int>(start[1] - start[0]);
+  }
+
+  WEFT_FORMULA int size() const { return path_length_ + (task_.negative > 0 ? 1 + task_.negative : 0); }
+
+  // A noise word that is the centre word leaves a gap: a target that does not exist.
+  WEFT_FORMULA Target operator[](int i) const {
+    if (i < path_length_) return path_[i];
+    if (i == path_length_) return {word_, true};
+    const Id noise = draw(task_.noise, random_bits(key_, first_draw_ + (i - path_length_)));
+    return noise == word_ ? Target() : Target(noise, false);
+  }
+
+ private:
+  const SkipgramTask& task_;
+  std::uint64_t key_, first_draw_;
+  Id word_;
+  const Target* path_ = nullptr;
+  int path_length_ = 0;
+};
+
+template <class Lane>
+struct Decision {
+  Lane error;  // label - sigmoid(score)
+  Lane loss;   // -ln of the chance given to the label
+};
+
+// `sign` is 1 for the label 1, -1 for the label 0, and 0 where there is no decision to make.
+template <class Lane>
+WEFT_FORMULA Decision<Lane> decide(Lane score, Lane sign) {
+  const Lane margin = sign * score;
+  const Lane e = exp(-abs(margin));
+  const auto is_right = margin > 0.0F;
+  // ln(1 + e) within 1e-5, by Abramowitz and Stegun 4.1.43. The loss is only reported, so that will do.
+  const Lane log =
+      e * (0.99949556F + e * (-0.49190896F + e * (0.28947478F + e * (-0.13606275F + e * 0.03215845F))));
+  return {sign * divide(select(is_right, e, 1.0F), 1.0F + e),
+          abs(sign) * select(is_right, log, log - margin)};
+}
+
+}  // namespace weft

@@ -1,0 +1,69 @@
+// The CPU as the device: its memory is the host's.
+#include "compute/device.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/machine.h"
+#include "base/numbers.h"
+#include "base/threads.h"
+#include "cpu/kernels.h"
+
+namespace weft {
+namespace {
+
+constexpr Index cache_line = 64, huge_page = Index{2} << 20;
+
+void refuse_card(DeviceChoice choice) {
+  if (choice.kind == DeviceChoice::Kind::card) {
+    throw Error("this is the CPU build, which cannot use card {}; use the build of 'make BACKEND=cuda'",
+                choice.card);
+  }
+}
+
+}  // namespace
+
+std::string open_device(DeviceChoice choice) {
+  refuse_card(choice);
+  return fmt::format("{} CPU thread{} with {} kernels", thread_count(), thread_count() == 1 ? "" : "s",
+                     instruction_set().name);
+}
+
+std::vector<std::pair<std::string, std::string>> describe_devices(DeviceChoice choice) {
+  refuse_card(choice);
+  return {{"instruction set", std::string(instruction_set().name)}, {"device", "cpu"}};
+}
+
+bool device_is_host() { return true; }
+
+// Training visits rows at random, so with small pages nearly every visit would miss the TLB.
+void* device_allocate(Index bytes, std::string_view purpose) {
+  constexpr std::string_view cure = "choose a smaller size or vocabulary, or allow more memory";
+  const bool is_large = bytes >= huge_page;
+  if (is_large) require_memory(static_cast<double>(bytes), purpose, cure);
+  void* address = nullptr;
+  if (posix_memalign(&address, is_large ? huge_page : cache_line, bytes) != 0) {
+    throw Error("not enough memory for {}: the system refused {}; {}", purpose,
+                show_bytes(static_cast<double>(bytes)), cure);
+  }
+  if (is_large) madvise(address, bytes, MADV_HUGEPAGE);
+  return address;
+}
+
+void device_free(void* address) { std::free(address); }
+
+void device_zero(void* address, Index bytes) {
+  parallel_for(divide_up(bytes, huge_page), [&](Index page, int) {
+    std::memset(static_cast<char*>(address) + page * huge_page, 0,
+                std::min(huge_page, bytes - page * huge_page));
+  });
+}
+
+void copy_to_device(const void* from, void* to, Index bytes) { std::memcpy(to, from, bytes); }
+void copy_to_host(const void* from, void* to, Index bytes) { std::memcpy(to, from, bytes); }
+
+}  // namespace weft

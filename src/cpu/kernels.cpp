@@ -1,0 +1,42 @@
+// Chooses the kernels for this CPU.
+#include "cpu/kernels.h"
+
+#include <cstdlib>
+#include <vector>
+
+#include "base/error.h"
+
+namespace weft {
+namespace {
+
+std::vector<InstructionSet> detect() {
+  std::vector<InstructionSet> sets = {{"portable", &portable_kernels}};
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    sets.push_back({"avx2", &avx2_kernels});
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw"))
+    sets.push_back({"avx512", &avx512_kernels});
+#endif
+  return sets;
+}
+
+}  // namespace
+
+std::span<const InstructionSet> instruction_sets() {
+  static const std::vector<InstructionSet> sets = detect();
+  return sets;
+}
+
+const InstructionSet& instruction_set() {
+  const char* const wanted = std::getenv("WEFT_ISA");
+  if (wanted == nullptr || *wanted == '\0') return instruction_sets().back();
+  std::string names;
+  for (const InstructionSet& set : instruction_sets()) {
+    if (set.name == wanted) return set;
+    names += fmt::format("{}{}", names.empty() ? "" : ", ", set.name);
+  }
+  throw Error("WEFT_ISA is {}, which this CPU cannot run; unset it or choose from: {}", quote(wanted), names);
+}
+
+}  // namespace weft

@@ -1,0 +1,29 @@
+// Moves and sets the values of matrices on the CPU.
+#include "compute/matrix.h"
+
+#include <algorithm>
+
+#include "base/threads.h"
+#include "compute/random.h"
+
+namespace weft {
+
+void fill_uniform(Matrix values, float range, std::uint64_t key) {
+  constexpr Index rows_at_once = 256;
+  parallel_for(divide_up(values.rows(), rows_at_once), [&](Index part, int) {
+    for (Index row = part * rows_at_once; row < std::min(values.rows(), (part + 1) * rows_at_once); ++row) {
+      for (Index column = 0; column < values.columns(); ++column)
+        values.raw(row)[column] = uniform(random_bits(key, row * values.columns() + column), range);
+    }
+  });
+}
+
+std::vector<float> download(ConstMatrix values) {
+  std::vector<float> copy;
+  copy.reserve(values.rows() * values.columns());
+  for (Index row = 0; row < values.rows(); ++row)
+    copy.insert(copy.end(), values.raw(row), values.raw(row) + values.columns());
+  return copy;
+}
+
+}  // namespace weft

@@ -1,0 +1,14 @@
+// Cuts a corpus into the chunks that are shuffled and shared out.
+#pragma once
+
+#include <vector>
+
+#include "compute/skipgram.h"
+
+namespace weft {
+
+// A chunk runs to the first line end after `wanted` ids. Only a line too long for that is cut in two.
+constexpr Index longest_whole_line = 4096;
+std::vector<Chunk> cut_into_chunks(const std::vector<std::vector<Id>>& blocks, Index wanted);
+
+}  // namespace weft

@@ -1,0 +1,31 @@
+// What a user can choose about the training of word vectors. The defaults are weft-skipgram's.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/types.h"
+
+namespace weft {
+
+struct SkipgramSettings {
+  static constexpr Index largest_size = Index{1} << 30;
+  static constexpr int most_negatives = 100000;
+
+  Index size = 100;
+  int window = 5;  // or whole_sentence
+  bool cbow = false;
+  bool tree = false;  // hierarchical softmax
+  int negative = 5;
+  double sample = 1e-3;
+  double noise_power = 0.75;
+  int epochs = 5;
+  std::optional<double> rate;
+  std::uint64_t seed = 1;
+  std::string rate_name = "--rate";  // what a message should call the rate
+
+  double first_rate() const { return rate.value_or(cbow ? 0.05 : 0.025); }
+};
+
+}  // namespace weft

@@ -1,0 +1,37 @@
+// Reads a corpus once, on all threads: into counts, or into blocks of ids.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/machine.h"
+#include "text/vocabulary.h"
+
+namespace weft {
+
+struct CorpusSource {
+  std::vector<std::string> paths;  // none means stdin
+  std::string vocabulary_path;     // if not empty, only the words of this file are known
+  VocabularyLimits limits;
+  Index memory = usable_memory() / 2;          // for counting
+  std::string min_count_name = "--min-count";  // what a message should call that limit
+};
+
+// The text without its unknown words. Each line ends in end_id.
+struct Corpus {
+  Vocabulary vocabulary;
+  std::vector<Index> counts;  // in this text; those of a vocabulary from a file may differ
+  std::vector<std::vector<Id>> blocks;
+
+  Index size() const;
+};
+
+// These throw if no word is left.
+Vocabulary count_words(const CorpusSource& source);
+Vocabulary given_vocabulary(const CorpusSource& source);
+Corpus read_corpus(const CorpusSource& source);
+
+// The size of a corpus, for a note. The tokens include line ends.
+std::string describe(const Vocabulary& vocabulary, Index tokens);
+
+}  // namespace weft

@@ -1,0 +1,66 @@
+// The words that a model knows, and their file.
+#include "text/vocabulary.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/numbers.h"
+#include "text/tokens.h"
+
+namespace weft {
+
+Vocabulary::Vocabulary(std::vector<WordCount> candidates, VocabularyLimits limits) : counts_(1) {
+  words_.insert(sentence_end);
+  for (const auto& [word, count] : candidates) {
+    if (word == sentence_end) {
+      counts_[end_id] = count;
+    } else {
+      highest_count_ = std::max(highest_count_, count);
+    }
+  }
+  std::erase_if(candidates, [&](const WordCount& each) {
+    return each.count < limits.min_count || each.word == sentence_end;
+  });
+  std::stable_sort(candidates.begin(), candidates.end(),
+                   [](const WordCount& a, const WordCount& b) { return a.count > b.count; });
+  candidates.resize(std::min(std::ssize(candidates), limits.max_words));
+  for (const auto& [word, count] : candidates) {
+    words_.insert(word);
+    counts_.push_back(count);
+  }
+}
+
+Index Vocabulary::total_count() const { return std::accumulate(counts_.begin(), counts_.end(), Index{0}); }
+
+Vocabulary read_vocabulary(LineReader in, VocabularyLimits limits) {
+  WordTable words;
+  std::vector<Index> counts, line_of;
+  Index total = 0;
+  for (std::string_view line; in.next(line);) {
+    const std::vector<std::string_view> fields = split_tokens(line);
+    if (fields.empty()) continue;
+    const Index count = fields.size() == 2 ? parse_number<Index>(fields[1]).value_or(-1) : -1;
+    if (count < 0) {
+      throw in.error("{} is not a word and its count, such as 'the 50770'; weft-vocab writes such a file",
+                     quote(line));
+    }
+    if (__builtin_add_overflow(total, count, &total))
+      throw in.error("the counts add up to more than 64 bits can hold; scale them down");
+    if (const auto [seen, is_new] = words.insert(fields[0]); !is_new)
+      throw in.error("{} is already on line {}; delete one or rerun weft-vocab", quote(fields[0]),
+                     line_of[seen]);
+    counts.push_back(count);
+    line_of.push_back(in.line_number());
+  }
+
+  std::vector<WordCount> candidates(words.size());
+  for (Id id = 0; id < words.size(); ++id) candidates[id] = {words[id], counts[id]};
+  return {std::move(candidates), limits};
+}
+
+void write_vocabulary(const Vocabulary& vocabulary, OutputFile& out) {
+  for (Id id = 0; id < vocabulary.size(); ++id)
+    out.print("{} {}\n", vocabulary.words()[id], vocabulary.counts()[id]);
+}
+
+}  // namespace weft

@@ -1,0 +1,49 @@
+// The words that a model knows, with their counts, and the "word count" file that holds them.
+#pragma once
+
+#include <limits>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/line_reader.h"
+#include "base/output_file.h"
+#include "text/scan.h"
+#include "text/word_table.h"
+
+namespace weft {
+
+struct WordCount {
+  std::string_view word;
+  Index count;
+};
+
+struct VocabularyLimits {
+  Index min_count = 5;
+  Index max_words = std::numeric_limits<Index>::max();  // besides </s>
+};
+
+// Id 0 is </s>, whatever its count. The other words follow by falling count.
+class Vocabulary {
+ public:
+  // The candidates are distinct, and their order breaks ties.
+  Vocabulary(std::vector<WordCount> candidates, VocabularyLimits limits);
+
+  Id size() const { return words_.size(); }
+  const WordTable& words() const { return words_; }
+  std::span<const Index> counts() const { return counts_; }
+  Index total_count() const;
+
+  // Of the commonest candidate but </s>, kept or not; 0 if there was none.
+  Index highest_count() const { return highest_count_; }
+
+ private:
+  WordTable words_;
+  std::vector<Index> counts_;
+  Index highest_count_ = 0;
+};
+
+Vocabulary read_vocabulary(LineReader in, VocabularyLimits limits);
+void write_vocabulary(const Vocabulary& vocabulary, OutputFile& out);
+
+}  // namespace weft

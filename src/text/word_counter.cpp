@@ -1,0 +1,96 @@
+// Adds up the word counts of many blocks.
+#include "text/word_counter.h"
+
+#include <algorithm>
+
+#include "base/messages.h"
+#include "base/numbers.h"
+#include "base/threads.h"
+#include "text/tokens.h"
+
+namespace weft {
+
+std::vector<Id> WordCounter::add(const ScannedBlock& block) {
+  line_ends_ += block.counts[end_id];
+  std::array<std::vector<std::pair<WordKey, Id>>, shard_count> by_shard;
+  for (Id id = end_id + 1; id < block.words.size(); ++id) {
+    const WordKey word = block.words[id];
+    by_shard[word.hash >> (64 - shard_bits)].emplace_back(word, id);
+  }
+
+  std::vector<Id> serials(block.words.size(), end_id);
+  for (int turn = 0; turn < shard_count; ++turn) {
+    const Index which = (turn + block.number * 11) % shard_count;  // blocks start apart, not in a queue
+    Shard& shard = shards_[which];
+    const std::lock_guard lock(shard.mutex);
+    for (const auto& [word, id] : by_shard[which]) {
+      const Index seen = block.number << 32 | id;
+      const auto [place, is_new] = shard.words.insert(word);
+      if (is_new) shard.entries.push_back({0, seen, static_cast<Id>(next_serial_++)});
+      Entry& entry = shard.entries[place];
+      entry.count += block.counts[id];
+      entry.first_seen = std::min(entry.first_seen, seen);
+      serials[id] = entry.serial;
+    }
+    const Index used = shard.words.memory() + static_cast<Index>(shard.entries.capacity() * sizeof(Entry));
+    if (used > memory_ / shard_count && shard.entries.size() > 1) forget_rarer_half(shard);
+  }
+  return serials;
+}
+
+void WordCounter::forget_rarer_half(Shard& shard) {
+  std::vector<Index> counts(shard.entries.size());
+  std::transform(shard.entries.begin(), shard.entries.end(), counts.begin(), [](Entry e) { return e.count; });
+  const auto median = counts.begin() + (std::ssize(counts) - 1) / 2;
+  std::nth_element(counts.begin(), median, counts.end());
+  shard.highest_forgotten = std::max(shard.highest_forgotten, *median);
+
+  const WordTable words = std::exchange(shard.words, {});
+  const std::vector<Entry> entries = std::exchange(shard.entries, {});
+  for (Id id = 0; id < words.size(); ++id) {
+    if (entries[id].count <= *median) continue;
+    shard.words.insert(words[id]);
+    shard.entries.push_back(entries[id]);
+  }
+}
+
+Vocabulary WordCounter::vocabulary(VocabularyLimits limits) const {
+  std::vector<std::pair<Index, WordCount>> found;
+  Index highest = 0, highest_forgotten = 0;
+  for (const Shard& shard : shards_) {
+    highest_forgotten = std::max(highest_forgotten, shard.highest_forgotten);
+    for (Id id = 0; id < shard.words.size(); ++id) {
+      // Most words are too rare to be worth sorting. The commonest stays, so that a message can name it.
+      const Entry& entry = shard.entries[id];
+      if (entry.count >= limits.min_count || entry.count > highest)
+        found.push_back({entry.first_seen, {shard.words[id], entry.count}});
+      highest = std::max(highest, entry.count);
+    }
+  }
+  if (highest_forgotten > 0) {
+    warn(
+        "the counts outgrew {}, so words with a count of up to {} were dropped on the way, and some counts "
+        "are too low; allow more memory for exact ones",
+        show_bytes(static_cast<double>(memory_)), highest_forgotten);
+  }
+
+  std::sort(found.begin(), found.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+  std::vector<WordCount> candidates = {{sentence_end, line_ends_}};
+  for (const auto& each : found) candidates.push_back(each.second);
+  return {std::move(candidates), limits};
+}
+
+std::vector<Id> WordCounter::final_ids(const Vocabulary& vocabulary) const {
+  if (next_serial_ > std::numeric_limits<Id>::max())
+    throw Error("the text has too many distinct words; count them first with weft-vocab, and give that file");
+  std::vector<Id> ids(next_serial_, no_word);
+  ids[end_id] = end_id;
+  parallel_for(shard_count, [&](Index which, int) {
+    const Shard& shard = shards_[which];
+    for (Id id = 0; id < shard.words.size(); ++id)
+      ids[shard.entries[id].serial] = vocabulary.words().find(shard.words[id]);
+  });
+  return ids;
+}
+
+}  // namespace weft
