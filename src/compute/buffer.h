@@ -19,7 +19,8 @@ class DeviceSpan {
  public:
   DeviceSpan() = default;
   WEFT_FORMULA DeviceSpan(T* data, Index size) : data_(data), size_(size) {}
-  WEFT_FORMULA operator DeviceSpan<const T>() const { return {data_, size_}; }
+  template <class Mutable, class = std::enable_if_t<std::is_same_v<const Mutable, T>>>
+  WEFT_FORMULA DeviceSpan(DeviceSpan<Mutable> other) : DeviceSpan(other.raw(), other.size()) {}
 
   WEFT_FORMULA Index size() const { return size_; }
   WEFT_FORMULA Index bytes() const { return size_ * Index{sizeof(T)}; }

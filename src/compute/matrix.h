@@ -14,7 +14,9 @@ class MatrixView {
   MatrixView() = default;
   WEFT_FORMULA MatrixView(DeviceSpan<T> values, Index rows, Index columns, Index stride)
       : data_(values.raw()), rows_(rows), columns_(columns), stride_(stride) {}
-  WEFT_FORMULA operator MatrixView<const T>() const { return {{data_, 0}, rows_, columns_, stride_}; }
+  template <class Mutable, class = std::enable_if_t<std::is_same_v<const Mutable, T>>>
+  WEFT_FORMULA MatrixView(MatrixView<Mutable> other)
+      : data_(other.raw()), rows_(other.rows()), columns_(other.columns()), stride_(other.stride()) {}
 
   WEFT_FORMULA Index rows() const { return rows_; }
   WEFT_FORMULA Index columns() const { return columns_; }

@@ -1,0 +1,31 @@
+// Finds the cards of this machine and how busy they are.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/types.h"
+
+namespace weft {
+
+struct Card {
+  int index = 0;
+  std::string name;
+  int multiprocessors = 0, architecture = 0;  // such as 90 for sm_90
+  double gigahertz = 0;
+  Index memory = 0, free_memory = 0;
+  std::optional<int> utilisation;  // in per cent; only NVML knows it
+};
+
+// Throws if there is none, with the reason.
+int count_cards();
+
+// Leaves out cards that cannot be used now.
+std::vector<Card> list_cards();
+
+// The least used; ties go to more free memory, then to the lower index. There must be one.
+const Card& least_used(std::span<const Card> cards);
+
+}  // namespace weft

@@ -1,0 +1,83 @@
+// One card as the device, and its memory.
+#include "compute/device.h"
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "cards.h"
+#include "check.h"
+
+namespace weft {
+namespace {
+
+int choose_card(DeviceChoice choice) {
+  if (choice.kind == DeviceChoice::Kind::cpu)
+    throw Error("this is the CUDA build, which cannot train on the CPU; use the build of plain 'make'");
+  const int count = count_cards();
+  if (choice.kind == DeviceChoice::Kind::automatic) return count == 1 ? 0 : least_used(list_cards()).index;
+  if (choice.card >= count) {
+    throw Error("there is no card {}: the cards here are numbered 0 to {}; weft-info lists them", choice.card,
+                count - 1);
+  }
+  return choice.card;
+}
+
+std::string describe(const Card& card) {
+  return fmt::format("{}, {} multiprocessors, {:.2f} GHz, {} MB, {} MB free, sm_{}{}", card.name,
+                     card.multiprocessors, card.gigahertz, card.memory >> 20, card.free_memory >> 20,
+                     card.architecture, card.utilisation ? fmt::format(", {}% used", *card.utilisation) : "");
+}
+
+}  // namespace
+
+std::string open_device(DeviceChoice choice) {
+  const int card = choose_card(choice);
+  cudaDeviceProp facts{};
+  check(cudaSetDevice(card), "starting");
+  check(cudaGetDeviceProperties(&facts, card), "describing itself");
+  return fmt::format("card {} ({})", card, facts.name);
+}
+
+std::vector<std::pair<std::string, std::string>> describe_devices(DeviceChoice choice) {
+  const bool is_automatic = choice.kind == DeviceChoice::Kind::automatic;
+  const int named = is_automatic ? 0 : choose_card(choice);
+  std::vector<std::pair<std::string, std::string>> facts;
+  try {
+    const std::vector<Card> cards = list_cards();
+    for (const Card& card : cards) facts.emplace_back(fmt::format("card {}", card.index), describe(card));
+    facts.emplace_back("device", std::to_string(is_automatic ? least_used(cards).index : named));
+  } catch (const Error& none) {
+    facts.emplace_back("device", none.what());
+  }
+  return facts;
+}
+
+bool device_is_host() { return false; }
+
+void* device_allocate(Index bytes, std::string_view purpose) {
+  void* address = nullptr;
+  const cudaError_t status = cudaMalloc(&address, bytes);
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    size_t free = 0, total = 0;
+    cudaMemGetInfo(&free, &total);
+    throw Error(
+        "not enough memory on the card for {}: {} needed, {} left; choose a smaller size or vocabulary",
+        purpose, show_bytes(static_cast<double>(bytes)), show_bytes(static_cast<double>(free)));
+  }
+  check(status, "giving out memory");
+  return address;
+}
+
+void device_free(void* address) { cudaFree(address); }
+
+void device_zero(void* address, Index bytes) { check(cudaMemset(address, 0, bytes), "clearing memory"); }
+
+void copy_to_device(const void* from, void* to, Index bytes) {
+  check(cudaMemcpy(to, from, bytes, cudaMemcpyHostToDevice), "taking data");
+}
+
+void copy_to_host(const void* from, void* to, Index bytes) {
+  check(cudaMemcpy(to, from, bytes, cudaMemcpyDeviceToHost), "giving back results");
+}
+
+}  // namespace weft

@@ -1,0 +1,24 @@
+// The CPU has a set of kernels for each instruction set.
+#include "support/backend.h"
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+
+#include "cpu/kernels.h"
+
+namespace weft {
+
+void for_each_kernel_set(const std::function<void()>& check) {
+  for (const InstructionSet& set : instruction_sets()) {
+    SCOPED_TRACE(set.name);
+    setenv("WEFT_ISA", std::string(set.name).c_str(), 1);
+    ASSERT_EQ(&kernels(), set.kernels);
+    check();
+  }
+  unsetenv("WEFT_ISA");
+}
+
+bool has_device() { return true; }
+
+}  // namespace weft
