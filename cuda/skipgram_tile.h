@@ -1,10 +1,10 @@
-// The arithmetic of word-vector training. A tile is up to 10 input rows X against up to 6 target rows T:
+// The arithmetic of word-vector training. A tile is a group of input rows X against up to 6 target rows T:
 //
 //   G = labels - sigmoid(X T')      X += rate G T      T += rate G' X
 //
-// A thread owns one quad of every row, and holds them all in registers from the first product to the last.
-// Only a row longer than the team gives it more quads, which it must then load twice. Each lane of the first
-// warp owns one element of G in each half of the tile.
+// A thread owns one quad of every row. It holds T and its gradient in registers while X passes by, 5 rows at
+// a time, so that each lane of the first warp can own one element of G. Only a row longer than the team
+// gives a thread several quads, which it must then load again for each product.
 #pragma once
 
 #include "skipgram_rows.h"
@@ -15,138 +15,155 @@ namespace weft {
 #define K_B 384
 #endif
 constexpr int largest_team = K_B;
-constexpr int half_tile = largest_group / 2;  // input rows: 5 x 6 scores fit the lanes of a warp
+constexpr int tile_inputs = warp_size / tile_targets;
 
 struct TileMemory {
-  float scores[largest_team / warp_size][2][warp_size];  // each warp's part of the sums
-  alignas(16) float errors[largest_group][8];            // G, padded for wide reads
+  float scores[largest_team / warp_size - 1][warp_size];  // the other warps' parts of the sums
+  alignas(16) float errors[warp_size];                    // G
+};
+
+struct RatedTarget {
+  Target target;
+  float rate = 0;
+};
+
+__device__ inline RatedTarget from_lane(RatedTarget own, int source) {
+  const int row = __shfl_sync(whole_warp, own.target.row(), source);
+  const bool label = __shfl_sync(whole_warp, own.target.label(), source);
+  return {{row, label}, __shfl_sync(whole_warp, own.rate, source)};
+}
+
+// Kept by the lanes of the first warp.
+struct LaneTally {
+  float loss = 0;
+  int decisions = 0;
 };
 
 template <bool cbow, class Inputs>
 class Tile {
  public:
   // Lane i brings target i % 6.
-  __device__ Tile(Inputs& inputs, Context context, const SharedTable& output, Target target,
-                  TileMemory& shared)
-      : inputs_(inputs),
-        context_(context),
-        output_(output),
-        target_(target),
-        shared_(shared),
-        count_(cbow ? 1 : context.count),
-        quads_((output.values.columns() + 3) / 4) {
-#pragma unroll
-    for (int j = 0; j < tile_targets; ++j) rows_[j] = __shfl_sync(whole_warp, target.row(), j);
-  }
+  __device__ Tile(Inputs& inputs, const SharedTable& output, RatedTarget own, TileMemory& shared)
+      : inputs_(inputs), output_(output), own_(own), shared_(shared), quads_(output.quads()) {}
 
-  // Adds to the loss and the number of decisions of the first warp's lanes.
-  __device__ void train(float& loss, int& decisions) {
-    const float own_rate = target_.exists() ? output_.rate_of(target_.row()) : 0;
-    float scores[halves] = {};
-    int first = 0;
-    for (;; first += blockDim.x) {
-      load(first + threadIdx.x);
-      add_scores(scores);
-      if (first + blockDim.x >= quads_) break;
+  __device__ void train(Context context, LaneTally& tally) {
+    const int quad = threadIdx.x, team = blockDim.x;
+    const bool is_wide = Inputs::serves_wide_rows && quads_ > team;
+    if (!is_wide) load_targets(quad);
+#pragma unroll 1
+    for (int done = 0; done < (cbow ? 1 : context.count); done += tile_inputs) {
+      const Context part = cbow ? context : context.part(done, tile_inputs);
+      if (is_wide) {
+        train_wide(part, tally);
+      } else {
+        load_inputs(part, quad);
+        share_errors(part, score(), tally);
+        update_inputs(part, quad);
+      }
     }
-    share_errors(scores, loss, decisions);
-
-    float rates[tile_targets];
-#pragma unroll
-    for (int j = 0; j < tile_targets; ++j) rates[j] = __shfl_sync(whole_warp, own_rate, j);
-    for (;; load(first + threadIdx.x)) {
-      if (first + threadIdx.x < quads_) update(first + threadIdx.x, rates);
-      if ((first -= blockDim.x) < 0) break;
-    }
+    if (!is_wide) update_targets(quad);
   }
 
  private:
-  static constexpr int most_inputs = cbow ? 1 : largest_group, halves = cbow ? 1 : 2;
+  static constexpr int x_rows = cbow ? 1 : tile_inputs;
 
-  __device__ void load(int quad) {
-    const bool is_mine = quad < quads_;
+  __device__ void train_wide(Context part, LaneTally& tally) {
+    float own_score = 0;
+    for (int quad = threadIdx.x; quad < round_up(quads_, blockDim.x); quad += blockDim.x) {
+      load_targets(quad);
+      load_inputs(part, quad);
+      own_score += score();
+    }
+    share_errors(part, own_score, tally);
+    for (int quad = threadIdx.x; quad < round_up(quads_, blockDim.x); quad += blockDim.x) {
+      load_targets(quad);
+      load_inputs(part, quad);
+      update_inputs(part, quad);
+      update_targets(quad);
+    }
+  }
+
+  __device__ void load_targets(int quad) {
 #pragma unroll
-    for (int j = 0; j < tile_targets; ++j)
-      t_[j] = is_mine && rows_[j] >= 0 ? output_.load(rows_[j], quad) : float4{};
+    for (int j = 0; j < tile_targets; ++j) {
+      const int row = __shfl_sync(whole_warp, own_.target.row(), j);
+      t_[j] = quad < quads_ && row >= 0 ? output_.load(row, quad) : float4{};
+      t_gradient_[j] = {};
+    }
+  }
+
+  __device__ void load_inputs(Context part, int quad) {
+    const int count = quad < quads_ ? part.count : 0;
     if constexpr (cbow) {
       float4 total{};
 #pragma unroll 5
-      for (int i = 0; is_mine && i < context_.count; ++i) total += inputs_.load(context_[i], quad);
-      x_[0] = __frcp_rn(context_.count) * total;
+      for (int i = 0; i < count; ++i) total += inputs_.load(part[i], quad);
+      x_[0] = divide(1, part.count) * total;
     } else {
 #pragma unroll
-      for (int i = 0; i < most_inputs; ++i)
-        x_[i] = is_mine && i < count_ ? inputs_.load(context_[i], quad) : float4{};
+      for (int i = 0; i < x_rows; ++i) x_[i] = i < count ? inputs_.load(part[i], quad) : float4{};
     }
   }
 
-  __device__ void add_scores(float (&scores)[halves]) const {
+  // Lane 6 i + j gets the warp's part of x[i] . t[j].
+  __device__ float score() const {
+    float products[cbow ? 8 : warp_size] = {};
 #pragma unroll
-    for (int half = 0; half < halves; ++half) {
-      if (half * half_tile >= count_) break;
-      float products[cbow ? 8 : warp_size] = {};
-#pragma unroll
-      for (int k = 0; k < (cbow ? 1 : half_tile) * tile_targets; ++k)
-        products[k] = dot(x_[half * half_tile + k / tile_targets], t_[k % tile_targets]);
-      scores[half] += sum_each(products);
-    }
+    for (int k = 0; k < x_rows * tile_targets; ++k) products[k] = dot(x_[k / tile_targets], t_[k % tile_targets]);
+    return sum_each(products);
   }
 
-  __device__ void share_errors(float (&scores)[halves], float& loss, int& decisions) {
-#pragma unroll
-    for (int half = 0; half < halves; ++half) {
-      if (warp() > 0) shared_.scores[warp()][half][lane()] = scores[half];
-    }
+  __device__ void share_errors(Context part, float own_score, LaneTally& tally) {
+    if (warp() > 0) shared_.scores[warp() - 1][lane()] = own_score;
     __syncthreads();
-#pragma unroll
-    for (int half = 0; half < halves; ++half) {
-      const int i = half * half_tile + lane() / tile_targets;
-      if (warp() > 0 || lane() >= half_tile * tile_targets || i >= count_) continue;
-      for (int other = 1; other < blockDim.x / warp_size; ++other)
-        scores[half] += shared_.scores[other][half][lane()];
-      const Decision<float> decision = decide(scores[half], !target_.exists() ? 0.0F
-                                                            : target_.label() ? 1.0F
-                                                                              : -1.0F);
-      shared_.errors[i][lane() % tile_targets] = decision.error;
-      loss += decision.loss;
-      decisions += target_.exists() ? 1 : 0;
+    if (warp() == 0) {
+#pragma unroll 1
+      for (int other = 1; other < blockDim.x / warp_size; ++other) own_score += shared_.scores[other - 1][lane()];
+      const bool is_real = own_.target.exists() && lane() < (cbow ? 1 : part.count) * tile_targets;
+      const Decision<float> decision = decide(own_score, !is_real ? 0.0F : own_.target.label() ? 1.0F : -1.0F);
+      shared_.errors[lane()] = decision.error;
+      tally.loss += decision.loss;
+      tally.decisions += is_real ? 1 : 0;
     }
     __syncthreads();
   }
 
-  __device__ void update(int quad, const float (&rates)[tile_targets]) {
-    float4 t_gradient[tile_targets] = {};
+  __device__ void update_inputs(Context part, int quad) {
 #pragma unroll
-    for (int i = 0; i < most_inputs; ++i) {
-      if (i >= count_) break;
+    for (int i = 0; i < x_rows; ++i) {
+      if (i > 0 && i >= part.count) break;
       float4 x_gradient{};
 #pragma unroll
       for (int j = 0; j < tile_targets; ++j) {
-        const float error = shared_.errors[i][j];
+        const float error = shared_.errors[i * tile_targets + j];
         x_gradient += error * t_[j];
-        t_gradient[j] += error * x_[i];
+        t_gradient_[j] += error * x_[i];
       }
+      if (quad >= quads_) continue;
       if constexpr (cbow) {
 #pragma unroll 5
-        for (int k = 0; k < context_.count; ++k) inputs_.learn(context_[k], quad, x_gradient);
+        for (int k = 0; k < part.count; ++k) inputs_.learn(part[k], quad, x_gradient);
       } else {
-        inputs_.learn(context_[i], quad, x_gradient);
+        inputs_.learn(part[i], quad, x_gradient);
       }
     }
+  }
+
+  __device__ void update_targets(int quad) {
 #pragma unroll
     for (int j = 0; j < tile_targets; ++j) {
-      if (rows_[j] >= 0) output_.add(rows_[j], quad, rates[j] * t_gradient[j]);
+      const int row = __shfl_sync(whole_warp, own_.target.row(), j);
+      const float rate = __shfl_sync(whole_warp, own_.rate, j);
+      if (quad < quads_ && row >= 0) output_.add(row, quad, rate * t_gradient_[j]);
     }
   }
 
   Inputs& inputs_;
-  const Context context_;
   const SharedTable& output_;
-  const Target target_;
+  const RatedTarget own_;
   TileMemory& shared_;
-  const int count_, quads_;
-  int rows_[tile_targets];  // negative where there is no target
-  float4 x_[most_inputs], t_[tile_targets];
+  const int quads_;
+  float4 x_[x_rows], t_[tile_targets], t_gradient_[tile_targets];
 };
 
 }  // namespace weft

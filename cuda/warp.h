@@ -51,4 +51,6 @@ __device__ __forceinline__ float sum_each(const float (&x)[count]) {
   }
 }
 
+__device__ inline float warp_sum(float x) { return sum_each({x}); }
+
 }  // namespace weft

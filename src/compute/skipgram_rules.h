@@ -41,8 +41,11 @@ struct Context {
   }
 
   WEFT_FORMULA Context group(bool cbow, int number) const {
-    const int skipped = number * largest_group, left = count - skipped;
-    return {first + skipped, cbow || left < largest_group ? left : largest_group, centre};
+    return cbow ? *this : part(number * largest_group, largest_group);
+  }
+
+  WEFT_FORMULA Context part(int skipped, int most) const {
+    return {first + skipped, count - skipped < most ? count - skipped : most, centre};
   }
 };
 
