@@ -95,14 +95,75 @@ $(BUILD)/settings: FORCE | $(filter deps clean,$(MAKECMDGOALS))
 
 # ---- Everything else
 
-.PHONY: FORCE test install clean
+define help
+Targets
+  make             build the tools into $(BUILD)/bin
+  make deps        install the missing Debian or Ubuntu packages; goes with any target, as in `make deps demo`
+  make demo        train on real English and show the results
+  make test        run the tests
+  make lint        check format, layers, scripts and manual pages, and run clang-tidy
+  make bench       time weft beside its peers, and print the tables of docs/performance.md
+  make accept      run the checks that need public data or a peer
+  make install     copy the tools and manual pages under PREFIX; `make uninstall` removes them
+  make clean       remove build/
+
+Settings
+  BACKEND=cuda     build for the GPU, for the cards in CUDA_ARCH [$(CUDA_ARCH)]
+  PREFIX=dir       where to install [$(PREFIX)]
+  CORPUS=file      demo, bench, accept: this text in place of the English corpus
+  DATA=dir         bench, accept: the public data that bench/README.md lists
+  ONLY=name        test, bench, accept: only what has this name; * matches anything
+  PYTHON=program   bench, accept, lint: use this Python as it is, and make no build/venv
+  SANITIZE=1       build with AddressSanitizer and UndefinedBehaviorSanitizer
+  WERROR=1         make warnings errors
+  V=1              print whole commands
+endef
+
+packages := g++ libopenblas-dev libcli11-dev libfmt-dev zlib1g-dev libgtest-dev libgmock-dev nlohmann-json3-dev
+manuals := $(wildcard man/*.1)
+english := build/data/english.txt
+corpus := $(or $(CORPUS),$(english))
+corpus_to_make := $(if $(CORPUS),,$(english))
+measure = @bench/python.sh bench/requirements.txt bench/$@.py --backend $(BACKEND) --bin '$(BUILD)/bin' \
+  --corpus '$(corpus)' $(if $(DATA),--data '$(DATA)') $(if $(ONLY),--only '$(ONLY)')
+
+.PHONY: FORCE help deps demo test lint bench accept cpu-tools install uninstall clean
+
+help:
+	@:$(info $(help))
+
+deps:
+	@data/deps.sh $(packages)
+
+$(english): data/english.sh data/paragraphs.pl | $(filter deps clean,$(MAKECMDGOALS))
+	$(call step,prepare,$@) data/english.sh $@
+
+demo: $(tools) $(corpus_to_make)
+	@data/demo.sh '$(BUILD)/bin' '$(corpus)' build/demo
 
 test: $(tests) $(tools)
 	$(tests) --gtest_brief=1 $(if $(ONLY),--gtest_filter='$(ONLY)')
 
+lint:
+	@.ci/run lint
+
+bench: $(tools) $(corpus_to_make)
+	$(measure)
+
+# The GPU build is held to the CPU build's results.
+accept: $(tools) $(corpus_to_make) $(if $(filter cuda,$(BACKEND)),cpu-tools)
+	$(measure)
+
+cpu-tools: | $(filter deps clean,$(MAKECMDGOALS))
+	@$(MAKE) --silent BACKEND=cpu BUILD=build/cpu SANITIZE=
+
 install: $(tools)
 	install -D -m 755 -t '$(DESTDIR)$(PREFIX)/bin' $(tools)
-	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man1' $(wildcard man/*.1)
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man1' $(manuals)
+
+uninstall:
+	$(RM) $(tools:$(BUILD)/bin/%='$(DESTDIR)$(PREFIX)/bin/%')
+	$(RM) $(manuals:man/%='$(DESTDIR)$(PREFIX)/share/man/man1/%')
 
 clean:
 	$(RM) -r build
