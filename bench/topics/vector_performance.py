@@ -1,0 +1,85 @@
+"""The speed and memory of word-vector training."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from lab import Lab, has
+from parts import Verdict, at_least, at_most, checks, markdown, tables
+from word_vectors import SETTINGS, label, train
+
+
+def speed_row(lab: Lab, mode: str) -> list[str]:
+    ours = train(lab, "weft", mode)
+    row = [label(mode), f"{ours.words_per_second / 1e6:.1f}"]
+    row += [f"{ours.process.seconds:.2f}", f"{ours.process.megabytes:.0f}"]
+    if has("gensim"):
+        peer = train(lab, "gensim", mode).process
+        row += [f"{peer.seconds:.1f}", f"{peer.megabytes:.0f}", f"{peer.seconds / ours.process.seconds:.1f}"]
+    return row
+
+
+def speed_table(lab: Lab) -> Iterator[str]:
+    header = ["Mode", "M words/s, training alone", "weft, s", "weft, MB"]
+    header += ["gensim, s", "gensim, MB", "Times as fast"] if has("gensim") else []
+    rows = (speed_row(lab, mode) for mode in ("skipgram", "cbow", "skipgram-hs"))
+    yield from markdown("Word vectors: speed", header, rows)
+    yield f"\nSize 128, {SETTINGS}. Seconds and peak memory are those of the whole process, on a second run."
+    if not has("gensim"):
+        yield "gensim is not installed here, so it was left out."
+
+
+def cost(lab: Lab, size: int) -> float:
+    """Nanoseconds of skip-gram training for one word and one dimension."""
+    return 1e9 / train(lab, "weft", "skipgram", size).words_per_second / size
+
+
+def size_row(lab: Lab, size: int) -> list[str]:
+    ours = train(lab, "weft", "skipgram", size)
+    times = [f"{ours.process.seconds:.2f}", f"{ours.words_per_second / 1e6:.1f}"]
+    return [str(size), *times, f"{cost(lab, size):.3g}", f"{cost(lab, size) / cost(lab, 128):.2f}"]
+
+
+def size_table(lab: Lab) -> Iterator[str]:
+    header = [
+        "Size",
+        "Whole process, s",
+        "M words/s, training alone",
+        "ns a word and dimension",
+        "Against 128",
+    ]
+    yield from markdown("Word vectors: sizes", header, (size_row(lab, size) for size in (100, 128, 300)))
+
+
+def against_gensim(mode: str, required: float, lab: Lab) -> Iterator[Verdict]:
+    ours, peer = (train(lab, program, mode).process.seconds for program in ("weft", "gensim"))
+    yield at_least(f"times as fast as gensim ({ours:.1f} s, {peer:.1f} s)", required, peer / ours)
+
+
+def skipgram_on_cpu(lab: Lab) -> Iterator[Verdict]:
+    yield from against_gensim("skipgram", 15 if "avx512" in lab.weft("info").output else 9, lab)
+
+
+def skipgram_on_gpu(lab: Lab) -> Iterator[Verdict]:
+    ours = train(lab, "weft", "skipgram")
+    yield at_least("M words/s, training alone (set for an H100)", 500, ours.words_per_second / 1e6)
+    yield at_most("seconds, whole process on a second run", 2, ours.process.seconds)
+
+
+def memory(lab: Lab) -> Iterator[Verdict]:
+    ours, peer = (train(lab, program, "skipgram").process.megabytes for program in ("weft", "gensim"))
+    yield at_most("peak MB of skip-gram, against gensim's", peer, ours)
+
+
+def sizes(lab: Lab) -> Iterator[Verdict]:
+    for size in (100, 300):
+        yield at_most(f"time per dimension, size {size} against 128", 1.4, cost(lab, size) / cost(lab, 128))
+
+
+tables.add("speed", speed_table)
+tables.add("sizes", size_table)
+checks.add("sizes", sizes)
+checks.add("speed-skipgram", skipgram_on_gpu, ["cuda"])
+checks.add("speed-skipgram", skipgram_on_cpu, ["cpu"])
+checks.add("memory", memory, ["cpu"])
+checks.add("speed-cbow", partial(against_gensim, "cbow", 4), ["cpu"])
+checks.add("speed-skipgram-hs", partial(against_gensim, "skipgram-hs", 3), ["cpu"], long_on=["cpu"])

@@ -1,0 +1,77 @@
+"""The quality of word vectors in each mode of training, against gensim's."""
+
+import json
+import statistics
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from lab import Lab, run
+from parts import BOTH, Verdict, at_least, checks, markdown, near, tables
+from word_vectors import MODES, SETTINGS, label, logged, train
+
+SEEDS = (1, 2, 3)
+MARGINS = {"analogy": 1, "wordsim": 0.02, "simlex": 0.02}
+GENSIM = json.loads((Path(__file__).parent.parent / "gensim_quality.json").read_text())
+
+
+def quality(lab: Lab, program: str, mode: str) -> dict[str, float]:
+    """The independent judge's scores, as means over the seeds."""
+    tests = lab.public("eval")
+    files = [train(lab, program, mode, seed=seed).vectors for seed in SEEDS]
+    scores = json.loads(lab.peer("judge_vectors.py", tests, *files, needs="scipy").output)
+    return {test: statistics.mean(score[test] for score in scores) for test in MARGINS}
+
+
+def quality_row(lab: Lab, mode: str) -> list[str]:
+    ours, peer = quality(lab, "weft", mode), GENSIM[mode]
+    digits = {"analogy": 1, "wordsim": 3, "simlex": 3}
+    return [
+        label(mode),
+        *(f"{ours[t]:.{n}f} ({peer[t]:.{n}f})" for t, n in digits.items()),
+        str(peer["seeds"]),
+    ]
+
+
+def quality_table(lab: Lab) -> Iterator[str]:
+    header = ["Mode", "Analogies, %", "WordSim-353", "SimLex-999", "gensim's seeds"]
+    yield from markdown("Word vectors: quality", header, (quality_row(lab, mode) for mode in MODES))
+    yield f"\nSize 128, {SETTINGS}; the mean of {len(SEEDS)} seeds."
+    yield "In brackets is gensim on the English corpus, from `bench/gensim_quality.json`."
+
+
+def as_good_as_gensim(mode: str, lab: Lab) -> Iterator[Verdict]:
+    for test, score in quality(lab, "weft", mode).items():
+        peer = GENSIM[mode][test]
+        yield at_least(f"{test} (gensim has {peer} on English)", peer - MARGINS[test], score)
+
+
+def record_holds(mode: str, lab: Lab) -> Iterator[Verdict]:
+    for test, score in quality(lab, "gensim", mode).items():
+        yield near(f"gensim's {test}, against its record", GENSIM[mode][test], MARGINS[test], round(score, 4))
+
+
+def small_corpus(lab: Lab) -> Iterator[Verdict]:
+    """Stale rows hurt most where many warps share few words."""
+
+    def last_loss(tools: Path) -> float:
+        text, log, vectors = (
+            lab.public("ptb/ptb.train.txt.gz"),
+            lab.scratch / "small.log",
+            lab.scratch / "small.bin",
+        )
+        run([tools / "weft-skipgram", text, "--size", 128, "--epochs", 20, "--log", log, "-o", vectors])
+        return logged(log, "loss")[-1]
+
+    on_cpu = last_loss(lab.cpu_bin)
+    yield near("loss of epoch 20 on PTB, against the CPU build's", on_cpu, 0.02 * on_cpu, last_loss(lab.bin))
+
+
+tables.add("quality", quality_table)
+checks.add("small-corpus", small_corpus, ["cuda"])
+for name, options in MODES.items():
+    checks.add(
+        f"quality-{name}", partial(as_good_as_gensim, name), long_on=["cpu"] if "--hs" in options else []
+    )
+for name in MODES:
+    checks.add(f"record-{name}", partial(record_holds, name), long_on=BOTH)

@@ -1,0 +1,63 @@
+"""Trains word vectors with weft and with gensim under the same settings. No run is made twice."""
+
+import json
+import statistics
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from lab import Argument, Lab, Run
+
+# weft-skipgram and peers/gensim_train.py both take these options.
+MODES = {
+    "skipgram": (),
+    "cbow": ("--cbow",),
+    "skipgram-hs": ("--hs",),
+    "cbow-hs": ("--cbow", "--hs"),
+    "skipgram-hs-negative": ("--hs", "--negative", "5"),
+    "cbow-hs-negative": ("--cbow", "--hs", "--negative", "5"),
+}
+SETTINGS = "window 5, sample 1e-4, 5 epochs"
+
+
+@dataclass(frozen=True)
+class Training:
+    process: Run
+    vectors: Path
+
+    @property
+    def words_per_second(self) -> float:
+        """Of training alone, from weft's log. Epochs have equal words, so rates average harmonically."""
+        return statistics.harmonic_mean(logged(self.vectors.with_suffix(".log"), "per_second"))
+
+
+def logged(log: Path, field: str) -> list[float]:
+    return [json.loads(line)[field] for line in log.read_text().splitlines()]
+
+
+def label(mode: str) -> str:
+    return f"`{' '.join(MODES[mode])}`" if MODES[mode] else "skip-gram"
+
+
+def train(lab: Lab, program: str, mode: str, size: int = 128, seed: int = 1) -> Training:
+    """The program is "weft" or "gensim"."""
+    return _train(lab, program, mode, size, seed)
+
+
+@cache
+def _train(lab: Lab, program: str, mode: str, size: int, seed: int) -> Training:
+    print(f"[{program}: {mode}, size {size}, seed {seed}]", file=sys.stderr, flush=True)
+    vectors = lab.scratch / f"{program}-{mode}-{size}-{seed}.bin"
+    options: list[Argument] = [lab.corpus, *MODES[mode], "--size", size, "--sample", "1e-4"]
+    options += ["--seed", seed, "--threads", lab.threads, "-o", vectors]
+    if program == "gensim":
+        return Training(lab.peer("gensim_train.py", *options, needs="gensim"), vectors)
+    warm_up(lab)
+    return Training(lab.weft("skipgram", *options, "--log", vectors.with_suffix(".log")), vectors)
+
+
+@cache
+def warm_up(lab: Lab) -> None:
+    """A first run pays for reading the corpus from disk and for waking the card."""
+    lab.weft("skipgram", lab.corpus, "--epochs", 1, "--sample", "1e-4", "-o", lab.scratch / "warm-up.bin")
