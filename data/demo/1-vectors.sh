@@ -6,7 +6,7 @@ vectors=$out/vectors.bin
 vocabulary=$out/vocabulary.txt
 favourite_words='king computer violin whale france yellow'
 favourite_analogies='man king woman
-france paris italy
+man father woman
 good better bad'
 
 # Passes on the lines whose words are all in the vocabulary.
@@ -46,7 +46,7 @@ if awk '{ tokens += $2 } END { exit tokens < 200000 }' "$vocabulary"; then
   show "$bin/weft-skipgram" "$corpus" --size 128 --sample 1e-4 -o "$vectors"
 else
   echo "The text is small, so every word is kept and it is read more often. Expect rough results."
-  show "$bin/weft-skipgram" "$corpus" --size 128 --min-count 1 --epochs 50 -o "$vectors"
+  show "$bin/weft-skipgram" "$corpus" --size 128 --min-count 1 --epochs 50 --quiet -o "$vectors"
 fi
 
 heading "Nearest neighbours, with their cosines"
