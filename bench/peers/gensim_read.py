@@ -18,7 +18,7 @@ if options.analogies:
     right, wrong = len(total["correct"]), len(total["incorrect"])
     print(json.dumps({"right": right, "answered": right + wrong}))
 elif options.pairs:
-    pearson, spearman, unknown = vectors.evaluate_word_pairs(options.pairs)
-    print(json.dumps({"pearson": float(pearson[0]), "spearman": float(spearman[0]), "unknown": unknown}))
+    pearson, spearman, _ = vectors.evaluate_word_pairs(options.pairs)
+    print(json.dumps({"pearson": float(pearson[0]), "spearman": float(spearman[0])}))
 else:
     print(json.dumps({key: vectors[key].tolist() for key in vectors.index_to_key}))

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,15 +23,6 @@ PAIR_TESTS = {
     "simlex999.txt.gz": (0.036864, 0.038958, 83.48),
 }
 QUESTIONS = "eval/questions-words.txt.gz"
-
-# Where each figure stands in the output of `weft-vectors eval`. The last match counts: that of the total.
-FIGURES = {
-    "right": r"(\d+)(?:/| of )\d+",
-    "answered": r"\d+(?:/| of )(\d+)",
-    "pearson": r"pearson\s+(-?[\d.]+)",
-    "spearman": r"spearman\s+(-?[\d.]+)",
-    "unknown": r"([\d.]+) ?% unknown",
-}
 
 
 def sample(lab: Lab, name: str) -> Path:
@@ -57,10 +47,9 @@ def gensim_read(lab: Lab, *arguments: Argument) -> str:
 
 
 def evaluate(lab: Lab, vectors: Path, option: str, test: Path) -> dict[str, float]:
-    """The figures of `weft-vectors eval`, under the names that peers/gensim_read.py gives them."""
-    output = lab.weft("vectors", "eval", vectors, option, test).output
-    found = {name: re.findall(pattern, output, re.IGNORECASE) for name, pattern in FIGURES.items()}
-    return {name: float(values[-1]) for name, values in found.items() if values}
+    """The last line of `weft-vectors eval`, which covers the whole test, by the names of its columns."""
+    header, *_, total = lab.weft("vectors", "eval", vectors, option, test).output.splitlines()
+    return dict(zip(header.split("\t")[2:], map(float, total.split("\t")[2:]), strict=True))
 
 
 def vocabulary(lab: Lab) -> Iterator[Verdict]:
@@ -95,7 +84,7 @@ def queries(lab: Lab) -> Iterator[Verdict]:
     for (command, *words), answer, score in [
         (["nearest", "he"], "his", 0.924275),
         (["analogy", "he", "his", "they"], "their", 0.949550),
-        (["analogy", "he", "his", "they", "--cosmul"], "their", 0.965999),
+        (["analogy", "he", "his", "they", "--method", "multiply"], "their", 0.965999),
     ]:
         _, word, value = lab.weft(
             "vectors", command, sample(lab, "glove.txt"), *words, "--top", 1
@@ -112,7 +101,7 @@ def evaluation(lab: Lab) -> Iterator[Verdict]:
         found = evaluate(lab, vectors, "--pairs", lab.public(f"eval/{test}"))
         yield near(f"{test}: Pearson", pearson, 1e-5, found["pearson"])
         yield near(f"{test}: Spearman", spearman, 1e-5, found["spearman"])
-        yield near(f"{test}: % unknown", unknown, 0.01, found["unknown"])
+        yield near(f"{test}: % unknown", unknown, 0.01, 100 * found["unknown"])
 
 
 def gensim_loads(lab: Lab) -> Iterator[Verdict]:
