@@ -1,0 +1,115 @@
+// Reads the rows of a text vector file: one thread gathers a batch of lines, and all parse it into place.
+#include <algorithm>
+#include <vector>
+
+#include "base/gzip.h"
+#include "base/line_reader.h"
+#include "base/messages.h"
+#include "base/threads.h"
+#include "formats/read_rows.h"
+#include "formats/text_row.h"
+#include "text/tokens.h"
+
+namespace weft {
+namespace {
+
+constexpr size_t batch_bytes = size_t{1} << 22;
+constexpr Index lines_per_task = 16;
+
+bool next_filled_line(LineReader& in, std::string_view& line) {
+  while (in.next(line)) {
+    if (!trim(line).empty()) return true;
+  }
+  return false;
+}
+
+// Lines that wait to be parsed.
+class Batch {
+ public:
+  Batch(const LineReader& in, RowCollector& rows) : in_(in), rows_(rows) {}
+
+  bool wants_more() const { return std::ssize(lines_) < rows_.rows_wanted(); }
+
+  // Takes the line that the reader gave last.
+  void add(std::string_view line) {
+    if (!is_long_enough(line, rows_.size())) {
+      parse();
+      throw bad_row(line, in_.line_number());
+    }
+    lines_.push_back({text_.size(), line.size(), in_.line_number(), std::nullopt});
+    text_ += line;
+    if (text_.size() >= batch_bytes) parse();
+  }
+
+  void parse() {
+    const Index count = std::ssize(lines_), size = rows_.size();
+    const std::span<float> room = rows_.make_room(count, in_.file_offset());
+    parallel_for(divide_up(count, lines_per_task), [&](Index task, int) {
+      for (Index i = task * lines_per_task; i < std::min(count, (task + 1) * lines_per_task); ++i)
+        lines_[i].key = parse_row(text_of(lines_[i]), room.subspan(i * size, size));
+    });
+    for (const Line& line : lines_) {
+      if (!line.key) throw bad_row(text_of(line), line.number);
+      rows_.accept(*line.key);
+    }
+    lines_.clear();
+    text_.clear();
+  }
+
+ private:
+  struct Line {
+    size_t start, length;
+    Index number;
+    std::optional<std::string_view> key;
+  };
+
+  std::string_view text_of(const Line& line) const {
+    return std::string_view(text_).substr(line.start, line.length);
+  }
+
+  Error bad_row(std::string_view line, Index number) const {
+    return rows_.damage(fmt::format("{}:{}: {}; mend the line, or copy the file again", in_.name(), number,
+                                    row_problem(line, rows_.size())));
+  }
+
+  const LineReader& in_;
+  RowCollector& rows_;
+  std::string text_;
+  std::vector<Line> lines_;
+};
+
+Index size_of_first_row(const LineReader& in, std::string_view line) {
+  if (const Index size = count_values(line); size > 0) return size;
+  throw in.error("{} is neither a header 'ROWS SIZE' nor a key and numbers with spaces between; {}",
+                 quote(line),
+                 line.find('\t') == std::string_view::npos ? "check that this is a vector file"
+                                                           : R"(convert its tabs with: tr '\t' ' ')");
+}
+
+}  // namespace
+
+WordVectors read_text_rows(ByteReader bytes, RowPlan plan) {
+  LineReader in(std::move(bytes));
+  std::string_view line;
+  if (!next_filled_line(in, line)) throw Error("{}: the file is empty; give a vector file", in.name());
+  const bool has_header = plan.promised.has_value();
+  if (!has_header) plan.size = size_of_first_row(in, line);
+
+  RowCollector rows(std::move(plan));
+  Batch batch(in, rows);
+  try {
+    if (!has_header && batch.wants_more()) batch.add(line);
+    while (batch.wants_more() && next_filled_line(in, line)) batch.add(line);
+    batch.parse();
+    if (!rows.is_at_limit() && next_filled_line(in, line)) {
+      warn("{}:{}: this and the rest are ignored, as the header promises only {} rows", in.name(),
+           in.line_number(), rows.rows_read());
+    }
+  } catch (const DamagedGzip& damaged) {
+    batch.parse();
+    throw rows.damage(damaged.what());
+  }
+  return rows.finish();
+}
+
+}  // namespace weft

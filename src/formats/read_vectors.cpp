@@ -1,0 +1,160 @@
+// Tells the format of a vector file from its first two lines, and hands it to the reader of that format.
+#include "formats/read_vectors.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <vector>
+
+#include "base/byte_order_mark.h"
+#include "base/gzip.h"
+#include "base/input_file.h"
+#include "base/line_reader.h"
+#include "base/numbers.h"
+#include "formats/read_rows.h"
+#include "formats/text_row.h"
+#include "text/tokens.h"
+
+namespace weft {
+namespace {
+
+constexpr Index largest_size = Index{1} << 24;
+
+// Damage to a gzip stream is left for the reader of the rows to meet: a row limit may stop it sooner.
+std::string_view peek_undamaged(ByteReader& bytes, size_t wanted) {
+  try {
+    return bytes.peek(wanted);
+  } catch (const DamagedGzip&) {
+    return bytes.peek(0);
+  }
+}
+
+struct PeekedLine {
+  std::string text;
+  size_t end;
+  Index number;
+};
+
+// The first line from an offset on that is not blank. No text has a NUL, so the search stops there too.
+PeekedLine peek_line(ByteReader& bytes, size_t from) {
+  size_t start = from, end = from;
+  for (bool is_blank = true; end < LineReader::longest_line; ++end) {
+    const std::string_view seen = peek_undamaged(bytes, end + 1);
+    if (end == seen.size() || seen[end] == '\0') break;
+    if (seen[end] == '\n' || seen[end] == '\r') {
+      if (!is_blank) break;
+      start = end + 1;
+    }
+    is_blank = is_blank && is_space(seen[end]);
+  }
+  const std::string_view seen = bytes.peek(0);
+  return {std::string(seen.substr(start, end - start)), end,
+          1 + std::count(seen.begin(), seen.begin() + start, '\n')};
+}
+
+// The oldest models have no magic number. They open with eight settings, from the size to the loss and model.
+bool is_fasttext_model(ByteReader& bytes) {
+  if (bytes.starts_with("\xBA\x16\x4F\x2F")) return true;
+  std::array<std::uint32_t, 8> settings{};
+  const std::string_view start = peek_undamaged(bytes, sizeof settings);
+  if (start.size() < sizeof settings) return false;
+  std::memcpy(settings.data(), start.data(), sizeof settings);
+  const auto [size, window, epochs, min_count, negative, word_ngrams, loss, model] = settings;
+  return size >= 1 && size < (1 << 16) && loss >= 1 && loss <= 4 && model >= 1 && model <= 3;
+}
+
+// "<html>" could be a key, but then values would follow.
+bool is_web_page(std::string_view line) {
+  line = trim(line);
+  const auto begins = [&](std::string_view tag) { return line.starts_with(tag); };
+  constexpr std::array tags = {"<!DOCTYPE", "<!doctype", "<html", "<HTML", "<?xml"};
+  return std::any_of(tags.begin(), tags.end(), begins) && count_values(line) == 0;
+}
+
+void refuse_lookalikes(ByteReader& bytes, std::string_view first_line) {
+  const auto refuse = [&](std::string_view what, std::string_view cure) {
+    throw Error("{}: this seems to be {}; {}", bytes.name(), what, cure);
+  };
+  if (is_fasttext_model(bytes))
+    refuse("a fastText model, which weft cannot read", "give its .vec file instead");
+  if (bytes.starts_with("\x93NUMPY"))
+    refuse("a NumPy array, which has no keys", "give a word2vec or GloVe file");
+  if (bytes.starts_with("\x80") && count_values(first_line) == 0)
+    refuse("a Python pickle, such as a gensim model", "export it with save_word2vec_format");
+  if (is_web_page(first_line)) refuse("an HTML or XML page", "download the vector file itself");
+  if (first_line.starts_with("version https://git-lfs"))
+    refuse("a Git LFS pointer", "fetch the file with: git lfs pull");
+}
+
+// Fills in the plan if the line is exactly two unsigned integers.
+void read_header(const PeekedLine& line, RowPlan& plan) {
+  if (line.text.find_first_not_of("0123456789 \t") != std::string::npos) return;
+  const std::vector<std::string_view> fields = split_tokens(line.text);
+  if (fields.size() != 2) return;
+  plan.promised = parse_number<Index>(fields[0]);
+  plan.size = parse_number<Index>(fields[1]).value_or(0);
+  if (!plan.promised || *plan.promised > WordTable::most_words || plan.size < 1 || plan.size > largest_size) {
+    throw Error("{}:{}: the header {} cannot be right; it must give up to {} rows and a size from 1 to {}",
+                plan.name, line.number, quote(line.text), show_count(WordTable::most_words),
+                show_count(largest_size));
+  }
+}
+
+// A damaged text row can have just the length of a binary one, and would then load as nonsense.
+// Floats spell a number of three characters by chance less than once in a million.
+bool has_spelled_values(std::string_view line) {
+  const std::vector<std::string_view> fields = split_tokens(line);
+  const auto is_spelled = [](std::string_view field) {
+    return field.size() >= 3 && parse_number<double>(field);
+  };
+  const auto is_control = [](char byte) { return static_cast<unsigned char>(byte) < ' ' && !is_space(byte); };
+  return std::any_of(fields.begin() + 1, fields.end(), is_spelled) &&
+         std::none_of(line.begin(), line.end(), is_control);
+}
+
+VectorFile read_text_or_binary(ByteReader bytes, const RowPlan& plan, const PeekedLine& row) {
+  const std::string problem = trim(row.text).empty() ? "" : row_problem(row.text, plan.size);
+  const bool ends_in_nul = bytes.peek(0).substr(row.end).starts_with('\0');
+  if (problem.empty() && !ends_in_nul) return {read_text_rows(std::move(bytes), plan), VectorFormat::text};
+  if (!ends_in_nul && has_spelled_values(row.text)) {
+    throw Error(
+        "{}:{}: {}; mend the line or the header (the file is not binary either: the line spells numbers)",
+        plan.name, row.number, problem);
+  }
+  try {
+    return {read_binary_rows(std::move(bytes), plan), VectorFormat::binary};
+  } catch (const Error& as_binary) {
+    throw Error("{}; it was read as binary because it is not text: on line {}, {}", as_binary.what(),
+                row.number, ends_in_nul ? "there is a NUL byte" : problem);
+  }
+}
+
+}  // namespace
+
+VectorFile read_vectors(const std::string& path, const ReadOptions& options) {
+  return read_vectors(open_input(path), options, check_input(path));
+}
+
+VectorFile read_vectors(ByteReader bytes, const ReadOptions& options, Index file_size) {
+  bytes = obey_byte_order_mark(std::move(bytes));
+  RowPlan plan{
+      .name = bytes.name(), .file_size = file_size, .limit = options.limit, .promised = std::nullopt};
+  const PeekedLine first = peek_line(bytes, 0);
+  if (options.format != VectorFormat::glove) read_header(first, plan);
+  if (!plan.promised) refuse_lookalikes(bytes, first.text);
+
+  if (plan.promised && !options.format) {
+    const PeekedLine row = peek_line(bytes, first.end);
+    return read_text_or_binary(std::move(bytes), plan, row);
+  }
+  const VectorFormat format = options.format.value_or(VectorFormat::glove);
+  if (format != VectorFormat::glove && !plan.promised) {
+    throw Error("{}:{}: {} is not a header 'ROWS SIZE'; a file without one has the format glove", plan.name,
+                first.number, quote(first.text));
+  }
+  const auto read_rows = format == VectorFormat::binary ? read_binary_rows : read_text_rows;
+  return {read_rows(std::move(bytes), plan), format};
+}
+
+}  // namespace weft

@@ -1,0 +1,30 @@
+// Reads a vector file of any format, which it tells from the content.
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <string>
+
+#include "base/byte_reader.h"
+#include "formats/vector_format.h"
+#include "formats/word_vectors.h"
+
+namespace weft {
+
+struct ReadOptions {
+  std::optional<VectorFormat> format = std::nullopt;  // forces one
+  Index limit = std::numeric_limits<Index>::max();    // rows of the file; the rest is not looked at
+};
+
+struct VectorFile {
+  WordVectors vectors;
+  VectorFormat format;
+};
+
+// "-" is stdin.
+VectorFile read_vectors(const std::string& path, const ReadOptions& options = {});
+
+// `bytes` comes from open_input. The size of the file, if it is known, saves copying the table as it grows.
+VectorFile read_vectors(ByteReader bytes, const ReadOptions& options = {}, Index file_size = 0);
+
+}  // namespace weft
