@@ -1,0 +1,27 @@
+// Prints the answers to queries. Each batch is flushed before the next is read.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/output_file.h"
+#include "embed/query_reader.h"
+#include "embed/search.h"
+
+namespace weft {
+
+struct AnswerOptions {
+  Index top = 10;
+  Method method = Method::add;
+  std::vector<std::string> plus, minus;  // words that join every query
+};
+
+// Lines "query TAB word TAB score": the neighbours of one word, or the answers to an analogy of three.
+// The rows must be scaled to length 1.
+void print_answers(const WordVectors& units, QueryReader& queries, const AnswerOptions& options,
+                   OutputFile& out);
+
+// The row of each word, as a text file has it.
+void print_rows(const WordVectors& vectors, QueryReader& queries, OutputFile& out);
+
+}  // namespace weft

@@ -1,0 +1,169 @@
+// Search as a matrix product: a batch of queries against blocks of rows, each block on one thread.
+// The product only rules rows out. The few that remain are scored again by dot, which is exact enough to
+// rank.
+#include "embed/search.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/threads.h"
+#include "compute/host_product.h"
+#include "embed/geometry.h"
+
+namespace weft {
+namespace {
+
+// A batch's products with a block stay in the L2 cache.
+constexpr Id block_rows = 512;
+constexpr Index most_batch_queries = 256;
+
+// Bounds the memory of all threads together, by making batches smaller when each query wants many answers.
+constexpr Index most_candidates = Index{1} << 22;
+
+bool is_better(const Neighbour& a, const Neighbour& b) {
+  return a.score > b.score || (a.score == b.score && a.row < b.row);
+}
+
+// The best rows so far for one query, as a heap with the worst of them on top.
+class Leaders {
+ public:
+  explicit Leaders(Index top) : top_(top) {}
+
+  // A row that scores less cannot join.
+  double bar() const {
+    return std::ssize(heap_) < top_ ? -std::numeric_limits<double>::infinity() : heap_.front().score;
+  }
+
+  void offer(const Neighbour& candidate) {
+    heap_.push_back(candidate);
+    std::push_heap(heap_.begin(), heap_.end(), is_better);
+    if (std::ssize(heap_) <= top_) return;
+    std::pop_heap(heap_.begin(), heap_.end(), is_better);
+    heap_.pop_back();
+  }
+
+  void merge(const Leaders& other) {
+    for (const Neighbour& each : other.heap_) offer(each);
+  }
+
+  std::vector<Neighbour> ranking() && {
+    std::sort_heap(heap_.begin(), heap_.end(), is_better);
+    return std::move(heap_);
+  }
+
+ private:
+  Index top_;
+  std::vector<Neighbour> heap_;
+};
+
+// 3CosMul, given the cosine with each term: the plus rows, then the minus rows.
+// With a `doubt` about each cosine, it is the most that the score can be.
+template <class Cosine>
+double multiplied(const Query& query, double doubt, Cosine cosine) {
+  const auto share = [](double cos) { return std::max(0.0, (1 + cos) / 2); };
+  double like = 1, unlike = 1;
+  for (size_t i = 0; i < query.plus.size(); ++i) like *= share(cosine(i) + doubt);
+  for (size_t i = 0; i < query.minus.size(); ++i) unlike *= share(cosine(query.plus.size() + i) - doubt);
+  return like / (unlike + 0.000001);
+}
+
+bool mentions(const Query& query, Id row) {
+  return std::find(query.plus.begin(), query.plus.end(), row) != query.plus.end() ||
+         std::find(query.minus.begin(), query.minus.end(), row) != query.minus.end();
+}
+
+// Queries as a matrix of terms: one for each query if they add, and one for each of its rows if they
+// multiply.
+class Batch {
+ public:
+  Batch(const WordVectors& units, std::span<const Query> queries, Method method)
+      : units_(units), queries_(queries), method_(method) {
+    for (const Query& query : queries) {
+      first_terms_.push_back(term_count());
+      method == Method::add ? append_sum(query) : append_rows(query);
+    }
+  }
+
+  // Offers rows from `first` on to each query's leaders.
+  void scan_block(Id first, std::vector<float>& products, std::vector<Leaders>& leaders) const {
+    const Id count = std::min(block_rows, units_.rows() - first);
+    const double doubt = product_error(units_.size);
+    products.resize(term_count() * count);
+    host_product(terms_, units_.block(first, count), units_.size, products);
+    for (size_t q = 0; q < queries_.size(); ++q) {
+      const float* const rough = products.data() + first_terms_[q] * count;
+      const auto scan = [&](auto most_possible) {
+        double bar = leaders[q].bar();
+        for (Id i = 0; i < count; ++i) {
+          if (most_possible(i) < bar || mentions(queries_[q], first + i)) continue;
+          leaders[q].offer({first + i, score(q, first + i)});
+          bar = leaders[q].bar();
+        }
+      };
+      if (method_ == Method::add) {
+        scan([&](Id i) { return rough[i] + doubt; });
+      } else {
+        scan([&](Id i) {
+          return multiplied(queries_[q], doubt, [&](size_t term) { return rough[term * count + i]; });
+        });
+      }
+    }
+  }
+
+ private:
+  Index term_count() const { return std::ssize(terms_) / units_.size; }
+
+  void append_sum(const Query& query) {
+    terms_.resize(terms_.size() + units_.size);
+    const std::span<float> sum = std::span(terms_).last(units_.size);
+    for (const Id row : query.plus)
+      std::transform(sum.begin(), sum.end(), units_.row(row).begin(), sum.begin(), std::plus());
+    for (const Id row : query.minus)
+      std::transform(sum.begin(), sum.end(), units_.row(row).begin(), sum.begin(), std::minus());
+    scale_to_unit(sum);
+  }
+
+  void append_rows(const Query& query) {
+    for (const std::vector<Id>* rows : {&query.plus, &query.minus}) {
+      for (const Id row : *rows) terms_.insert(terms_.end(), units_.row(row).begin(), units_.row(row).end());
+    }
+  }
+
+  double score(size_t q, Id row) const {
+    const auto cosine = [&](size_t term) {
+      return dot(std::span(terms_).subspan((first_terms_[q] + term) * units_.size, units_.size),
+                 units_.row(row));
+    };
+    return method_ == Method::add ? cosine(0) : multiplied(queries_[q], 0, cosine);
+  }
+
+  const WordVectors& units_;
+  std::span<const Query> queries_;
+  Method method_;
+  std::vector<float> terms_;
+  std::vector<Index> first_terms_;
+};
+
+}  // namespace
+
+void search(const WordVectors& units, std::span<const Query> queries, Method method, Index top,
+            const AnswerSink& sink) {
+  top = std::clamp<Index>(top, 1, std::max(1, units.rows()));
+  const Index batch_size = std::clamp<Index>(most_candidates / (top * thread_count()), 1, most_batch_queries);
+  std::vector<std::vector<float>> products(thread_count());
+  for (Index done = 0; done < std::ssize(queries); done += batch_size) {
+    const Index count = std::min(batch_size, std::ssize(queries) - done);
+    const Batch batch(units, queries.subspan(done, count), method);
+    std::vector<std::vector<Leaders>> leaders(thread_count(), std::vector(count, Leaders(top)));
+    parallel_for(divide_up(units.rows(), block_rows), [&](Index block, int worker) {
+      batch.scan_block(static_cast<Id>(block * block_rows), products[worker], leaders[worker]);
+    });
+    for (Index q = 0; q < count; ++q) {
+      Leaders all(top);
+      for (const std::vector<Leaders>& of_worker : leaders) all.merge(of_worker[q]);
+      sink(done + q, std::move(all).ranking());
+    }
+  }
+}
+
+}  // namespace weft

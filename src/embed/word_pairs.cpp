@@ -1,0 +1,101 @@
+// The word-pair test, by gensim's rules.
+#include "embed/word_pairs.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <numeric>
+#include <optional>
+
+#include "base/line_reader.h"
+#include "base/messages.h"
+#include "base/numbers.h"
+#include "embed/geometry.h"
+#include "text/tokens.h"
+
+namespace weft {
+namespace {
+
+using Sample = std::vector<double>;
+
+std::optional<PairSet::Pair> parse_pair(std::string_view line) {
+  if (std::count(line.begin(), line.end(), '\t') != 2) return std::nullopt;
+  const size_t first = line.find('\t'), second = line.rfind('\t');
+  const std::optional<double> score = parse_number<double>(trim(line.substr(second + 1)));
+  if (!score) return std::nullopt;
+  return PairSet::Pair{std::string(trim(line.substr(0, first))),
+                       std::string(trim(line.substr(first, second - first))), *score};
+}
+
+bool is_constant(const Sample& x) {
+  return std::adjacent_find(x.begin(), x.end(), std::not_equal_to()) == x.end();
+}
+
+Sample centred(Sample x) {
+  const double mean = std::accumulate(x.begin(), x.end(), 0.0) / static_cast<double>(x.size());
+  for (double& value : x) value -= mean;
+  return x;
+}
+
+double pearson(const Sample& x, const Sample& y) {
+  if (is_constant(x) || is_constant(y)) return std::numeric_limits<double>::quiet_NaN();
+  const auto product = [](const Sample& a, const Sample& b) {
+    return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+  };
+  const Sample dx = centred(x), dy = centred(y);
+  return product(dx, dy) / std::sqrt(product(dx, dx) * product(dy, dy));
+}
+
+// Ties share their mean rank.
+Sample ranks(Sample x) {
+  Sample sorted = x;
+  std::sort(sorted.begin(), sorted.end());
+  for (double& value : x) {
+    const auto [first, last] = std::equal_range(sorted.begin(), sorted.end(), value);
+    value = static_cast<double>((first - sorted.begin() + 1) + (last - sorted.begin())) / 2;
+  }
+  return x;
+}
+
+}  // namespace
+
+PairSet read_pairs(const std::string& path) {
+  LineReader in(path);
+  PairSet set{in.name(), {}};
+  Index skipped = 0, first_skipped = 0;
+  for (std::string_view line; in.next(line);) {
+    if (line.starts_with('#') || trim(line).empty()) continue;
+    if (const std::optional<PairSet::Pair> pair = parse_pair(line)) {
+      set.pairs.push_back(*pair);
+    } else if (skipped++ == 0) {
+      first_skipped = in.line_number();
+    }
+  }
+  if (set.pairs.empty())
+    throw Error("{}: no line is a pair; write each as 'word TAB word TAB score'", in.name());
+  if (skipped > 0)
+    warn("{}:{}: a pair is 'word TAB word TAB score', so this line is skipped ({} in all)", in.name(),
+         first_skipped, skipped);
+  return set;
+}
+
+PairScore score_pairs(const PairSet& set, const WordVectors& units, const WordMatcher& matcher,
+                      bool count_unknown) {
+  Sample scores, cosines;
+  Index unknown = 0;
+  for (const PairSet::Pair& pair : set.pairs) {
+    const Id a = matcher.find(pair.a), b = matcher.find(pair.b);
+    const bool is_known = a != no_word && b != no_word;
+    if (!is_known) ++unknown;
+    if (!is_known && !count_unknown) continue;
+    scores.push_back(pair.score);
+    cosines.push_back(is_known ? dot(units.row(a), units.row(b)) : 0);
+  }
+  if (scores.empty())
+    throw Error("{}: every pair has a word without a vector; check the language, or raise --limit", set.name);
+  return {pearson(scores, cosines), pearson(ranks(scores), ranks(cosines)), std::ssize(scores), unknown,
+          std::ssize(set.pairs)};
+}
+
+}  // namespace weft
