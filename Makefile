@@ -41,8 +41,9 @@ tests := $(BUILD)/weft-tests
 
 # ---- How
 
-# g++ 12 raises the two string warnings falsely, inside std::string and fmt.
-warnings := -Wall -Wextra -Wshadow -Wno-restrict -Wno-stringop-overflow -Wno-unknown-warning-option \
+# g++ 12 and 13 raise the three warnings that are turned off falsely, inside std::string, std::vector and fmt.
+warnings := -Wall -Wextra -Wshadow -Wno-restrict -Wno-stringop-overflow -Wno-array-bounds \
+  -Wno-unknown-warning-option \
   $(if $(WERROR),-Werror)
 sanitizers := $(if $(SANITIZE),-O1 -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
 compile := $(CXX) -std=c++20 -Isrc -pthread $(warnings) $(CPPFLAGS) $(CXXFLAGS) $(sanitizers)

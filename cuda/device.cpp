@@ -37,10 +37,10 @@ std::string open_device(DeviceChoice choice) {
   return fmt::format("card {} ({})", card, facts.name);
 }
 
-std::vector<std::pair<std::string, std::string>> describe_devices(DeviceChoice choice) {
+Facts describe_devices(DeviceChoice choice) {
   const bool is_automatic = choice.kind == DeviceChoice::Kind::automatic;
   const int named = is_automatic ? 0 : choose_card(choice);
-  std::vector<std::pair<std::string, std::string>> facts;
+  Facts facts;
   try {
     const std::vector<Card> cards = list_cards();
     for (const Card& card : cards) facts.emplace_back(fmt::format("card {}", card.index), describe(card));

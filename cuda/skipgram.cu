@@ -4,8 +4,6 @@
 #include "compute/skipgram.h"
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
 
 #include "check.h"
 #include "skipgram_tile.h"
@@ -13,14 +11,11 @@
 namespace weft {
 namespace {
 
-double knob(const char* name, double value) { const char* t = getenv(name); return t ? atof(t) : value; }
-
 struct Launch {
   SkipgramTask task;
   SharedTable input, output;
   DeviceSpan<const Chunk> chunks;
   std::uint64_t key;
-  bool pf;
 };
 
 struct Totals {
@@ -61,7 +56,8 @@ class Team {
     for (unsigned closers = 0; closers == 0;) {
       Centre centre{};
       const int at = taken_ + lane();
-      const bool is_kept = at < chunk_.size && draw_centre(task_, launch_.key, chunk_.begin + at, centre) && centre.word != 0;
+      const bool is_kept =
+          at < chunk_.size && draw_centre(task_, launch_.key, chunk_.begin + at, centre) && centre.word != 0;
       const float spacing = launch_.input.spacing(centre.word);
       const unsigned kept = __ballot_sync(whole_warp, is_kept);
       const int place = length_ + __popc(kept & ((1U << lane()) - 1));
@@ -82,7 +78,6 @@ class Team {
     for (int first = 0; first < length_; first += tile_inputs) {
       // Drawing takes two trips to memory, so the warp draws the first tile of five centres at once.
       const RatedTarget drawn = draw_target(min(first + lane() / tile_targets, length_ - 1), 0, 0);
-      if (launch_.pf && warp() == 0 && lane() >= 6 && lane() < 30 && first + lane() / 6 < length_ && drawn.target.exists()) launch_.output.prefetch(drawn.target.row());
 #pragma unroll 1
       for (int place = first; place < min(first + tile_inputs, length_); ++place) {
         inputs.move_to(place);
@@ -102,7 +97,8 @@ class Team {
 #pragma unroll 1
       for (int first = 0; first < targets; first += tile_targets) {
         if (group > 0 || first > 0) own = draw_target(place, group, first);
-        Tile<cbow, Inputs>(inputs, launch_.output, own, shared_.tile).train(context.group(cbow, group), tally_);
+        Tile<cbow, Inputs>(inputs, launch_.output, own, shared_.tile)
+            .train(context.group(cbow, group), tally_);
       }
     }
   }
@@ -134,31 +130,54 @@ __global__ __launch_bounds__(largest_team, 1) void train_chunks(const __grid_con
   }
 }
 
+struct Plan {
+  void (*kernel)(Launch);
+  int threads, ring_bytes;
+  float input_exposure;  // stale steps that a use of an input row puts in flight
+};
+
+// The ring serves the usual sizes and windows. Beyond them it would leave room for too few teams.
+Plan plan_for(const SkipgramTask& task) {
+  constexpr Index largest_ring = 36 << 10;
+  const Index quads = divide_up(task.input.columns(), 4), window = task.window;
+  const int threads = std::min<Index>(largest_team, round_up(quads, warp_size));
+  if (window != whole_sentence && quads <= threads &&
+      RingInputs::bytes_needed(window, quads) <= largest_ring) {
+    // A row meets window + 1 centres on average, and its change is held back for 2 window + 1 of them.
+    return {task.cbow ? train_chunks<true, RingInputs> : train_chunks<false, RingInputs>, threads,
+            static_cast<int>(RingInputs::bytes_needed(window, quads)), (window + 1.0F) * (2 * window + 1)};
+  }
+  return {task.cbow ? train_chunks<true, DirectInputs> : train_chunks<false, DirectInputs>, threads, 0,
+          largest_group};
+}
+
+// As many as fit on the card, unless the text or the vocabulary is too small to keep them apart.
+int count_teams(const SkipgramTask& task, const Plan& plan) {
+  constexpr Index ids_per_team = 2048, rows_per_team = 2;
+  int per_multiprocessor = 0;
+  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_multiprocessor, plan.kernel, plan.threads,
+                                                      plan.ring_bytes),
+        "planning the training");
+  const Index room = per_multiprocessor * card_attribute(cudaDevAttrMultiProcessorCount);
+  return std::max<Index>(
+      1, std::min({room, task.text.size() / ids_per_team, task.input.rows() / rows_per_team}));
+}
+
 }  // namespace
 
-SkipgramGrain skipgram_grain() { return {.ids_per_chunk = (Index)knob("K_CHUNK", 256), .chunks_per_call = 1 << 18}; }
+SkipgramGrain skipgram_grain() { return {.ids_per_chunk = 512, .chunks_per_call = 1 << 17}; }
 
 SkipgramTally train_skipgram(const SkipgramTask& task, DeviceSpan<const Chunk> chunks, std::uint64_t key) {
-  const Index quads = divide_up(task.input.columns(), 4);
-  const int threads = std::min<Index>(largest_team, round_up(quads, warp_size));
-  const Index ring_bytes = RingInputs::bytes_needed(task.window, quads);
-  const bool has_ring = knob("K_RING", 1) && task.window != whole_sentence && quads <= threads && ring_bytes <= 36 << 10;
-  const auto kernel = task.cbow ? (has_ring ? train_chunks<true, RingInputs> : train_chunks<true, DirectInputs>)
-                                : (has_ring ? train_chunks<false, RingInputs> : train_chunks<false, DirectInputs>);
-  const size_t dynamic_bytes = has_ring ? ring_bytes : 0;
-  int per_multiprocessor = 0;
-  check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_multiprocessor, kernel, threads, dynamic_bytes),
-        "planning the training");
-  Index teams = std::clamp<Index>(std::min(task.text.size() / (Index)knob("K_IDS", 4096), task.input.rows() / (Index)knob("K_ROWS", 16)), 1,
-                                  per_multiprocessor * card_attribute(cudaDevAttrMultiProcessorCount));
-  if (knob("K_TEAMS", 0)) teams = std::min<Index>(knob("K_TEAMS", 0), per_multiprocessor * card_attribute(cudaDevAttrMultiProcessorCount));
-  static bool said = knob("K_SAY", 0) && fprintf(stderr, "teams %ld ", teams);
-  (void)said;
-  const float others = std::max(teams - 1.0, 1e-6);
+  const Plan plan = plan_for(task);
+  const int teams = count_teams(task, plan);
+  // The rates of all the steps in flight on one row may add up to about 1.
+  const float other_teams = std::max(teams - 1.0F, 1e-6F), output_exposure = 2;
+  const SharedTable input(task.input, task.input_spacing, 1 / (other_teams * plan.input_exposure));
+  const SharedTable output(task.output, task.output_spacing, 1 / (other_teams * output_exposure));
 
   Totals sums{};
   check(cudaMemcpyToSymbol(totals, &sums, sizeof sums), "starting to train");
-  kernel<<<teams, threads, dynamic_bytes>>>({task, {task.input, task.input_spacing, float(knob("K_IN", 0.05) / others)}, {task.output, task.output_spacing, float(knob("K_OUT", 1) / others)}, chunks, key, knob("K_PF", 0) != 0});
+  plan.kernel<<<teams, plan.threads, plan.ring_bytes>>>({task, input, output, chunks, key});
   check(cudaGetLastError(), "starting to train");
   check(cudaMemcpyFromSymbol(&sums, totals, sizeof sums), "training word vectors");
   return {sums.loss, static_cast<Index>(sums.predictions), static_cast<Index>(sums.decisions)};

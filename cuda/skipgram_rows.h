@@ -28,8 +28,9 @@ class SharedTable {
   __device__ float4 load(int row, int quad) const { return __ldcg(address(row, quad)); }
   __device__ void add(int row, int quad, float4 change) const { atomic_add(address(row, quad), change); }
   __device__ float spacing(int row) const { return __ldg(spacing_ + row); }
-  __device__ float capped(float rate, float row_spacing) const { return fminf(rate, rate_per_spacing_ * row_spacing); }
-  __device__ void prefetch(int row) const { for (int q = 0; q < quads_; q += 8) asm volatile("prefetch.global.L2 [%0];" ::"l"(address(row, q))); }
+  __device__ float capped(float rate, float row_spacing) const {
+    return fminf(rate, rate_per_spacing_ * row_spacing);
+  }
 
  private:
   __device__ float4* address(int row, int quad) const { return rows_ + quad + Index{row} * stride_; }
@@ -81,9 +82,10 @@ class RingInputs {
     return (2 * window + 1) * 2 * quads * Index{sizeof(float4)};
   }
 
-  __device__ RingInputs(const SharedTable& table, const SentenceMemory& sentence, int length, int window, float rate)
+  __device__ RingInputs(const SharedTable& table, const SentenceMemory& sentence, int length, int window,
+                        float rate)
       : table_(table), sentence_(sentence), length_(length), window_(window), rate_(rate) {
-next_row_ = fetch(window);
+    next_row_ = fetch(window);
     constexpr int batch = 5;  // loads that travel together
 #pragma unroll 1
     for (int first = 0; first < window; first += batch) {
@@ -100,7 +102,7 @@ next_row_ = fetch(window);
     if (centre > window_) release_first();
     enter(centre + window_, next_row_);
     next_row_ = fetch(centre + window_ + 1);
-    }
+  }
 
   __device__ void finish() {
 #pragma unroll 1
@@ -112,7 +114,6 @@ next_row_ = fetch(window);
 
  private:
   __device__ bool has_quad() const { return threadIdx.x < table_.quads(); }
-  
 
   __device__ float4* slot(int place) const {
     extern __shared__ float4 ring[];
@@ -130,8 +131,10 @@ next_row_ = fetch(window);
 
   __device__ void release_first() {
     const float4* const row = slot(first_) + threadIdx.x;
-    const float share = fminf(1, divide(table_.capped(rate_, sentence_.spacings[first_]), rate_));  // 0 / 0 gives 1
-    if (has_quad()) table_.add(sentence_.words[first_].word, threadIdx.x, share * (row[0] - row[table_.quads()]));
+    const float share =
+        fminf(1, divide(table_.capped(rate_, sentence_.spacings[first_]), rate_));  // 0 / 0 gives 1
+    if (has_quad())
+      table_.add(sentence_.words[first_].word, threadIdx.x, share * (row[0] - row[table_.quads()]));
     ++first_;
     first_slot_ = first_slot_ == 2 * window_ ? 0 : first_slot_ + 1;
   }
@@ -141,7 +144,7 @@ next_row_ = fetch(window);
   const int length_, window_;
   const float rate_;
   int first_ = 0, first_slot_ = 0;  // the first place in the ring, and where it lies
-  
+
   float4 next_row_;
 };
 

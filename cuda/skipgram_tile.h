@@ -11,10 +11,7 @@
 
 namespace weft {
 
-#ifndef K_B
-#define K_B 384
-#endif
-constexpr int largest_team = K_B;
+constexpr int largest_team = 384;  // leaves a thread the 168 registers that a tile needs
 constexpr int tile_inputs = warp_size / tile_targets;
 
 struct TileMemory {
@@ -109,7 +106,8 @@ class Tile {
   __device__ float score() const {
     float products[cbow ? 8 : warp_size] = {};
 #pragma unroll
-    for (int k = 0; k < x_rows * tile_targets; ++k) products[k] = dot(x_[k / tile_targets], t_[k % tile_targets]);
+    for (int k = 0; k < x_rows * tile_targets; ++k)
+      products[k] = dot(x_[k / tile_targets], t_[k % tile_targets]);
     return sum_each(products);
   }
 
@@ -118,9 +116,12 @@ class Tile {
     __syncthreads();
     if (warp() == 0) {
 #pragma unroll 1
-      for (int other = 1; other < blockDim.x / warp_size; ++other) own_score += shared_.scores[other - 1][lane()];
+      for (int other = 1; other < blockDim.x / warp_size; ++other)
+        own_score += shared_.scores[other - 1][lane()];
       const bool is_real = own_.target.exists() && lane() < (cbow ? 1 : part.count) * tile_targets;
-      const Decision<float> decision = decide(own_score, !is_real ? 0.0F : own_.target.label() ? 1.0F : -1.0F);
+      const Decision<float> decision = decide(own_score, !is_real              ? 0.0F
+                                                         : own_.target.label() ? 1.0F
+                                                                               : -1.0F);
       shared_.errors[lane()] = decision.error;
       tally.loss += decision.loss;
       tally.decisions += is_real ? 1 : 0;

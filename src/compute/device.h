@@ -3,9 +3,8 @@
 
 #include <string>
 #include <string_view>
-#include <utility>
-#include <vector>
 
+#include "base/facts.h"
 #include "base/types.h"
 
 namespace weft {
@@ -19,7 +18,7 @@ struct DeviceChoice {
 std::string open_device(DeviceChoice choice);
 
 // What this build can compute on, as names and values. Having no card is no error here.
-std::vector<std::pair<std::string, std::string>> describe_devices(DeviceChoice choice);
+Facts describe_devices(DeviceChoice choice);
 
 // Whether the device's memory is the host's.
 bool device_is_host();

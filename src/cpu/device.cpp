@@ -33,7 +33,7 @@ std::string open_device(DeviceChoice choice) {
                      instruction_set().name);
 }
 
-std::vector<std::pair<std::string, std::string>> describe_devices(DeviceChoice choice) {
+Facts describe_devices(DeviceChoice choice) {
   refuse_card(choice);
   return {{"instruction set", std::string(instruction_set().name)}, {"device", "cpu"}};
 }

@@ -1,0 +1,84 @@
+// Tells what a file is, from its content.
+#include "api/describe_file.h"
+
+#include <algorithm>
+
+#include "base/byte_order_mark.h"
+#include "base/input_file.h"
+#include "base/numbers.h"
+#include "formats/read_vectors.h"
+#include "formats/text_row.h"
+#include "text/tokens.h"
+#include "text/vocabulary.h"
+
+namespace weft {
+namespace {
+
+enum class Kind { vectors, vocabulary, text };
+
+std::string_view take_line(std::string_view& text) {
+  text = trim(text);
+  const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+  text.remove_prefix(line.size());
+  return line;
+}
+
+bool ends_in_count(const std::vector<std::string_view>& fields) {
+  return fields.size() == 2 && parse_number<Index>(fields[1]);
+}
+
+// Of binary files, the reader of vectors can say most.
+Kind guess_kind(std::string_view start) {
+  if (start.substr(0, 64).find('\0') != std::string_view::npos) return Kind::vectors;
+  const std::string_view first = take_line(start), second = take_line(start);
+  const std::vector<std::string_view> fields = split_tokens(first);
+  if (ends_in_count(fields) && parse_number<Index>(fields[0])) return Kind::vectors;
+  if (ends_in_count(fields) && (second.empty() || ends_in_count(split_tokens(second))))
+    return Kind::vocabulary;
+  const Index values = count_values(first);
+  return values > 0 && (second.empty() ? values > 1 : count_values(second) == values) ? Kind::vectors
+                                                                                      : Kind::text;
+}
+
+Facts describe_vectors(ByteReader bytes, Index file_size) {
+  const auto [vectors, format] = read_vectors(std::move(bytes), {}, file_size);
+  return {{"kind", "word vectors"},
+          {"format", std::string(vector_format_name(format))},
+          {"words", std::to_string(vectors.rows())},
+          {"size", std::to_string(vectors.size)}};
+}
+
+Facts describe_vocabulary(LineReader lines) {
+  const Vocabulary vocabulary = read_vocabulary(std::move(lines), {.min_count = 0});
+  return {{"kind", "vocabulary"},
+          {"words", std::to_string(vocabulary.size() - 1)},
+          {"tokens", std::to_string(vocabulary.total_count())}};
+}
+
+Facts describe_text(LineReader lines) {
+  WordTable words;
+  Index tokens = 0;
+  for (std::string_view line; lines.next(line);) {
+    for (const std::string_view token : split_tokens(line)) {
+      words.insert(token);
+      ++tokens;
+    }
+  }
+  return {{"kind", "text"},
+          {"lines", std::to_string(lines.line_number())},
+          {"tokens", std::to_string(tokens)},
+          {"words", std::to_string(words.size())}};
+}
+
+}  // namespace
+
+Facts describe_file(const std::string& path) {
+  ByteReader bytes = obey_byte_order_mark(open_input(path));
+  switch (guess_kind(bytes.peek(size_t{1} << 17))) {
+    case Kind::vectors: return describe_vectors(std::move(bytes), check_input(path));
+    case Kind::vocabulary: return describe_vocabulary(LineReader(std::move(bytes)));
+    default: return describe_text(LineReader(std::move(bytes)));
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,144 @@
+// Tokens, counts and ids, whatever the blocks and threads.
+#include "text/corpus.h"
+
+#include <map>
+
+#include "base/threads.h"
+#include "support/files.h"
+
+namespace weft {
+namespace {
+
+using Text = InFolder;
+
+CorpusSource source_of(std::string_view text, Index min_count = 1) {
+  return {.paths = {write_file("text", text)}, .vocabulary_path = "", .limits = {.min_count = min_count}};
+}
+
+std::string spell(const Vocabulary& vocabulary) {
+  std::string text;
+  for (Id id = 0; id < vocabulary.size(); ++id)
+    text += fmt::format("{}={} ", vocabulary.words()[id], vocabulary.counts()[id]);
+  return text;
+}
+
+std::string spell(const Corpus& corpus) {
+  std::string text;
+  for (const std::vector<Id>& block : corpus.blocks) {
+    for (const Id id : block) text += fmt::format("{} ", corpus.vocabulary.words()[id]);
+  }
+  return text;
+}
+
+std::string scan_in_blocks(std::string_view text, size_t block_size) {
+  TextBlocks blocks({write_file("text", text)}, block_size);
+  std::map<Index, std::string> pieces;
+  std::mutex mutex;
+  scan(blocks, [&](const ScannedBlock& block) {
+    const std::lock_guard lock(mutex);
+    for (const Id id : block.ids) pieces[block.number] += fmt::format("{} ", block.words[id]);
+  });
+  std::string all;
+  for (const auto& piece : pieces) all += piece.second;
+  return all;
+}
+
+TEST_F(Text, SplitsOnlyAtAsciiWhiteSpace) {
+  EXPECT_EQ(spell(read_corpus(source_of(" a\t\vB\f\rb\u00A0c\u2028d \x01x 12345678 123456789\n\nlast"))),
+            "a B b\u00A0c\u2028d \x01x 12345678 123456789 </s> </s> last </s> ");
+}
+
+TEST_F(Text, CountsSentenceMarksOnce) {
+  EXPECT_EQ(spell(read_corpus(source_of("<s> a b </s>\r\n <s> </s> \na </s> b <s>\n"))),
+            "a b </s> </s> a </s> b <s> </s> ");
+}
+
+// The reader delivers 256 KB at a time, so the shifts move every part of the pattern across a cut.
+TEST_F(Text, ReadsOneGiantLineTheSameWhereverItIsCut) {
+  std::string line, expected;
+  for (int i = 0; i < 30000; ++i) {
+    line += "ab  <s> </s>\t";
+    expected += "ab <s> </s> ";
+  }
+  for (size_t shift = 0; shift < 13; ++shift)
+    ASSERT_TRUE(scan_in_blocks(std::string(shift, ' ') + line, 1) == expected) << shift;
+  const std::string gap(600000, ' ');
+  EXPECT_EQ(scan_in_blocks(gap + "<s>" + gap + "a </s>" + gap + "\nb", 1), "a </s> b </s> ");
+}
+
+TEST_F(Text, NeverCutsAToken) {
+  const std::string token(600000, 'x');
+  EXPECT_TRUE(scan_in_blocks("a " + token + " b", 1) == "a " + token + " b </s> ");
+  EXPECT_THAT(error_of([] { count_words(source_of("a\n" + std::string(20 << 20, 'x'))); }),
+              HasSubstr("text:2: a token is longer than 16.0 MB"));
+}
+
+TEST_F(Text, OrdersWordsByCountAndThenByFirstAppearance) {
+  CorpusSource source = source_of("d b a c\nb a a e\nc\n");
+  EXPECT_EQ(spell(count_words(source)), "</s>=3 a=3 b=2 c=2 d=1 e=1 ");
+  source.limits = {.min_count = 2, .max_words = 2};
+  EXPECT_EQ(spell(read_corpus(source)), "b a </s> b a a </s> </s> ");
+}
+
+TEST_F(Text, IsCountedAlikeOnAnyNumberOfThreadsAndFiles) {
+  std::string text, expected = "</s>=4 ";
+  for (int i = 0; i < 60000; ++i) {
+    text += fmt::format("a-long-word-{} ", i * 7919 % 60000);
+    expected += fmt::format("a-long-word-{}=4 ", i * 7919 % 60000);
+  }
+  CorpusSource source = source_of(text + "\n" + text);
+  source.paths.push_back(write_file("more.gz", gzipped(text + "\n" + text)));
+  for (const int threads : {1, 5}) {
+    set_thread_count(threads);
+    EXPECT_TRUE(spell(count_words(source)) == expected) << threads << " threads";
+  }
+  set_thread_count(usable_cores());
+}
+
+TEST_F(Text, DropsRareWordsAndWarnsWhenCountsOutgrowTheMemory) {
+  std::string text;
+  for (int i = 0; i < 100000; ++i) text += fmt::format("common rare{}\n", i);
+  CorpusSource source = source_of(text, 2);
+  source.memory = 1 << 20;
+  const std::string said = messages_of([&] {
+    const Corpus corpus = read_corpus(source);
+    EXPECT_EQ(spell(corpus.vocabulary), "</s>=100000 common=100000 ");
+    EXPECT_EQ(spell(corpus).size(), 100000 * std::string("common </s> ").size());
+  });
+  EXPECT_THAT(split_lines(said), ElementsAre(HasSubstr("outgrew 1.0 MB")));
+}
+
+TEST_F(Text, TakesAVocabularyInAnyOrder) {
+  CorpusSource source = source_of("a b c z\nb\n", 2);
+  source.vocabulary_path = write_file("vocab", "b 5\r\n\r\nc\t1\r\nunseen 5\r\n</s> 1\r\na 9");
+  const Corpus corpus = read_corpus(source);
+  EXPECT_EQ(spell(corpus.vocabulary), "</s>=1 a=9 b=5 unseen=5 ");
+  EXPECT_EQ(spell(corpus), "a b </s> b </s> ");
+  EXPECT_THAT(corpus.counts, ElementsAre(2, 1, 2, 0));
+  EXPECT_EQ(spell(count_words(source)), "</s>=2 b=2 ");
+}
+
+TEST_F(Text, ExplainsABadVocabulary) {
+  const auto error_with = [](std::string_view vocabulary) {
+    CorpusSource source = source_of("a b\n");
+    source.vocabulary_path = write_file("vocab", vocabulary);
+    return error_of([&] { read_corpus(source); });
+  };
+  EXPECT_THAT(error_with("a 1\nb 2\na 3\n"), StartsWith("vocab:3: 'a' is already on line 1"));
+  for (const char* line : {"b", "b -1", "b 1.5", "b 1 2"})
+    EXPECT_THAT(error_with(fmt::format("a 1\n{}\n", line)),
+                AllOf(StartsWith("vocab:2:"), HasSubstr("count")));
+  EXPECT_THAT(error_with("a 9223372036854775807\nb 1\n"), HasSubstr("64 bits"));
+  EXPECT_THAT(error_with("x 7\n"), HasSubstr("none of the words of vocab"));
+  EXPECT_THAT(error_with(""), StartsWith("vocab: there are no words"));
+}
+
+TEST_F(Text, ExplainsWhyNoWordIsLeft) {
+  for (const char* text : {"", " \n\n"})
+    EXPECT_THAT(error_of([&] { read_corpus(source_of(text)); }), StartsWith("text: there are no words"));
+  EXPECT_THAT(error_of([] { read_corpus(source_of("a b b c", 5)); }),
+              AllOf(HasSubstr("the commonest occurs 2 times"), HasSubstr("--min-count")));
+}
+
+}  // namespace
+}  // namespace weft

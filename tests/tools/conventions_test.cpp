@@ -1,0 +1,99 @@
+// What all the tools share, and the two small ones: weft-vocab and weft-info.
+#include <fmt/core.h>
+
+#include "compute/backend.h"
+#include "support/shell.h"
+
+namespace weft {
+namespace {
+
+class Tools : public InFolder {
+ protected:
+  Tools() { write_file("text", "a b a\nc a b\n"); }
+  const std::string counts = "</s> 2\na 3\nb 2\n";
+};
+
+TEST_F(Tools, AllHaveHelpWithAnExampleAndAVersion) {
+  const std::vector<std::string> tools = split_lines(output_of("basename -a ${PATH%%:*}/weft-*"));
+  ASSERT_GE(tools.size(), 5);
+  for (const std::string& tool : tools) {
+    EXPECT_THAT(output_of(tool + " --help"), HasSubstr("Example:\n  " + tool));
+    EXPECT_THAT(output_of(tool + " --version"),
+                AllOf(StartsWith(tool), HasSubstr(std::string(backend_name()))));
+    EXPECT_TRUE(fails_with(tool + " --no-such-option 1", 2, "--no-such-option"));
+  }
+}
+
+TEST_F(Tools, ReadAndWriteFilesPipesAndGzip) {
+  EXPECT_EQ(output_of("weft-vocab text --min-count 2"), counts);
+  EXPECT_EQ(output_of("gzip < text | weft-vocab --min-count=2 -o v.gz && zcat v.gz"), counts);
+  EXPECT_EQ(output_of("tail -1 text | weft-vocab <(head -1 text) - --min-count 2 -o >(cat) | cat"), counts);
+  EXPECT_EQ(output_of("echo first; weft-vocab text --min-count 2 -o /dev/stdout"), "first\n" + counts);
+}
+
+TEST_F(Tools, CheckTheirNumbers) {
+  EXPECT_EQ(output_of("weft-vocab text --min-count 9 --min-count 02"), counts);
+  EXPECT_TRUE(
+      fails_with("weft-vocab text --min-count -1", 2, "--min-count cannot be '-1'; expected 0 or more"));
+  EXPECT_TRUE(fails_with("weft-vocab text --max-vocab 1.5", 2, "a whole number"));
+  EXPECT_TRUE(fails_with("weft-vocab text --threads 0", 2, "--threads"));
+  EXPECT_TRUE(fails_with("weft-vocab text --memory 4", 2, "such as 512M"));
+  EXPECT_TRUE(fails_with("weft-vocab text --min-count", 2, "--min-count"));
+  EXPECT_TRUE(fails_with("weft-skipgram text --seed -1", 2, "--seed"));
+}
+
+TEST_F(Tools, TakeAConfigurationFileThatTheCommandLineOverrides) {
+  write_file("conf", "# a comment\r\nmin-count = 2\r\n\r\noutput = \"my counts\"\r\nquiet = true\r\n");
+  EXPECT_EQ(output_of("weft-vocab text --config conf && cat 'my counts'"), counts);
+  EXPECT_EQ(output_of("weft-vocab text --config conf --min-count 3 -o -"), "</s> 2\na 3\n");
+  EXPECT_TRUE(
+      fails_with("weft-vocab --config " + write_file("a", "\nmin_count = 2"), 2, "a:2: unknown option"));
+  EXPECT_TRUE(fails_with("weft-vocab --config " + write_file("b", "min-count = x"), 2, "b:1: --min-count"));
+  EXPECT_TRUE(fails_with("weft-vocab --config " + write_file("c", "min-count 2"), 2, "c:1:"));
+}
+
+TEST_F(Tools, NeverWriteOverTheirInput) {
+  for (const char* command :
+       {"weft-vocab text -o ./text", "weft-vocab -o text < text", "weft-vocab text >> text"})
+    EXPECT_TRUE(fails_with(command, 1, "also an output"));
+  EXPECT_EQ(read_file("text"), "a b a\nc a b\n");
+}
+
+TEST_F(Tools, EndQuietlyWhenThePipeClosesAndLoudlyWhenTheDiskFills) {
+  const Outcome closed =
+      run("seq 200000 > many; trap '' PIPE; weft-vocab many --min-count 1 --quiet | head -1");
+  EXPECT_EQ(closed.status, 128 + 13);
+  EXPECT_EQ(closed.err, "");
+  EXPECT_TRUE(fails_with("weft-vocab text --min-count 1 > /dev/full", 1, "stdout: cannot write: no space"));
+  EXPECT_TRUE(fails_with("ulimit -f 8; weft-vocab many --min-count 1 -o text", 1, "text: cannot write"));
+  EXPECT_THAT(list_folder(), ElementsAre("many", "text"));
+  EXPECT_EQ(read_file("text"), "a b a\nc a b\n");
+}
+
+// Opening the pipe for writing returns once the first run reads it, and so holds its output.
+TEST_F(Tools, RefuseAnOutputOfAnotherRunAndLeaveNothingWhenKilled) {
+  const Outcome outcome = run(R"(
+      mkfifo slow; echo old > out
+      weft-vocab slow -o out & exec 3> slow
+      weft-vocab text --min-count 1 -o out; echo $?
+      kill -TERM $!; wait $!; echo $?)");
+  EXPECT_EQ(outcome.out, "1\n143\n");
+  EXPECT_THAT(outcome.err, HasSubstr("out: another run"));
+  EXPECT_EQ(read_file("out"), "old\n");
+  EXPECT_THAT(list_folder(), ElementsAre("out", "slow", "text"));
+}
+
+TEST_F(Tools, InfoDescribesTheBuildAndTellsFilesByContent) {
+  EXPECT_THAT(output_of("weft-info"), HasSubstr(fmt::format("back end: {}\n", backend_name())));
+  EXPECT_EQ(output_of("weft-info text"), "kind: text\nlines: 2\ntokens: 6\nwords: 3\n");
+  EXPECT_EQ(output_of("weft-vocab text --min-count 2 | weft-info -"),
+            "kind: vocabulary\nwords: 2\ntokens: 7\n");
+  write_file("vectors", "a 1 2 3\nb 4 5 6\n");
+  for (const std::string format : {"text", "binary", "glove"}) {
+    EXPECT_EQ(output_of("weft-vectors convert vectors --format " + format + " | gzip | weft-info -"),
+              "kind: word vectors\nformat: " + format + "\nwords: 2\nsize: 3\n");
+  }
+}
+
+}  // namespace
+}  // namespace weft

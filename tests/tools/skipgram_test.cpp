@@ -1,0 +1,130 @@
+// weft-skipgram and weft-word2vec, from text to neighbours.
+#include <fmt/core.h>
+
+#include <set>
+
+#include "compute/random.h"
+#include "support/backend.h"
+#include "support/shell.h"
+
+namespace weft {
+namespace {
+
+// Each line keeps to one of four topics, a to d, with ten words each: a0 ... a9.
+class Training : public InFolder {
+ protected:
+  void SetUp() override {
+    SKIP_WITHOUT_DEVICE();
+    std::string text;
+    for (int line = 0; line < 1500; ++line) {
+      for (int i = 0; i < 8; ++i) text += fmt::format("{:c}{} ", 'a' + line % 4, random_bits(line, i) % 10);
+      text += '\n';
+    }
+    write_file("text", text);
+  }
+
+  static void expect_neighbours_share_their_topic(const std::string& vectors) {
+    const auto lines = split_lines(output_of("weft-vectors nearest --top 9 " + vectors + " a0 b3 c5 d9"));
+    ASSERT_EQ(lines.size(), 36);
+    for (const std::string& line : lines) EXPECT_EQ(line[0], line[3]) << line;
+  }
+
+  static std::vector<double> logged(const std::string& field) {
+    std::vector<double> values;
+    for (const std::string& line : split_lines(read_file("log")))
+      values.push_back(std::stod(line.substr(line.find('"' + field + "\": ") + field.size() + 4)));
+    return values;
+  }
+};
+
+TEST_F(Training, FindsTheTopicsInEveryMode) {
+  for (const char* mode : {"", "--cbow", "--hs", "--cbow --hs", "--hs --negative 3", "--window all",
+                           "--cbow --window all --noise-power -0.5"}) {
+    SCOPED_TRACE(mode);
+    output_of(fmt::format("weft-skipgram text --size 19 --sample 0 --epochs 3 --log log -o v.bin {}", mode));
+    expect_neighbours_share_their_topic("v.bin");
+    EXPECT_LT(logged("loss").back(), logged("loss").front());
+  }
+}
+
+TEST_F(Training, ReadsEveryTokenInEveryEpochOnAnyNumberOfThreads) {
+  for (const int threads : {1, 3, 40}) {
+    const Outcome outcome =
+        run(fmt::format("weft-skipgram text --epochs 2 --size 4 --log log --threads {}", threads));
+    EXPECT_THAT(outcome.err, AllOf(HasSubstr("40 words"), HasSubstr("epoch 2/2"), HasSubstr("loss")));
+    EXPECT_THAT(logged("step"), ElementsAre(13500, 27000));
+    EXPECT_NEAR(logged("rate").front(), 0.0125, 1e-5);
+  }
+}
+
+TEST_F(Training, WorksInAPipelineAndOnOneGiantLine) {
+  output_of("sort text | tr '\\n' ' ' | gzip | weft-skipgram --size 16 --sample 0 --quiet | gzip > v");
+  expect_neighbours_share_their_topic("v");
+}
+
+TEST_F(Training, WritesWord2vecsFormatsWithoutASentenceEnd) {
+  const std::string text = output_of("weft-skipgram text --size 2 --max-vocab 3 --context-output c.bin");
+  EXPECT_THAT(text, testing::MatchesRegex("3 2\n([a-d][0-9] (-?[0-9]+\\.[0-9]{6} ){2}\n){3}"));
+  EXPECT_EQ(read_file("c.bin").size(), std::string("3 2\n").size() + 3 * std::string("a0 ffffffff\n").size());
+}
+
+TEST_F(Training, RefusesBadInputAndKeepsTheOldOutput) {
+  write_file("v", "old");
+  output_of(": > empty; gzip < text | head -c 500 > cut.gz || true");
+  EXPECT_TRUE(fails_with("weft-skipgram empty -o v", 1, "empty: there are no words"));
+  EXPECT_TRUE(fails_with("weft-skipgram text --min-count 9999 -o v", 1, "lower --min-count"));
+  EXPECT_TRUE(fails_with("weft-skipgram cut.gz -o v", 1, "cut.gz: the gzip stream is cut short"));
+  EXPECT_TRUE(fails_with("weft-skipgram text absent -o v", 1, "absent: cannot open"));
+  EXPECT_TRUE(fails_with("weft-skipgram empty -o absent/v", 1, "absent/v: cannot write"));
+  EXPECT_TRUE(fails_with("weft-skipgram text -o v --context-output v", 1, "another run or option"));
+  EXPECT_TRUE(
+      fails_with("seq 100000 | weft-skipgram --min-count 1 --size 1000000000 -o v", 1, "not enough memory"));
+  EXPECT_TRUE(fails_with("weft-skipgram text --window 0 -o v", 2, "--window"));
+  EXPECT_TRUE(fails_with("weft-skipgram text --negative 0 -o v", 2, "--hs"));
+  for (const char* mode : {"", "--cbow", "--hs"})
+    EXPECT_TRUE(fails_with(fmt::format("weft-skipgram text --rate 50 --sample 0 --quiet -o v {}", mode), 1,
+                           "--rate"));
+  EXPECT_EQ(read_file("v"), "old");
+  EXPECT_THAT(list_folder(), ElementsAre("cut.gz", "empty", "text", "v"));
+}
+
+TEST_F(Training, WarnsWhenThereWasNothingToLearn) {
+  EXPECT_THAT(run("tr ' ' '\\n' < text | weft-skipgram --size 2").err,
+              HasSubstr("the vectors are untrained"));
+}
+
+TEST_F(Training, Word2vecTakesItsOwnCommandLine) {
+  const Outcome outcome = run(
+      "weft-word2vec -train text -output v -size 12 -window 4 -sample 0 -negative 5 -hs 1 -binary 1 -cbow 0 "
+      "-iter 2 -threads 20 -min-count 1 -alpha 0.03 -debug 0 -size 99");
+  EXPECT_EQ(outcome.out + outcome.err, "");
+  EXPECT_THAT(read_file("v"), StartsWith("41 12\n</s> "));
+  expect_neighbours_share_their_topic("v");
+  EXPECT_THAT(output_of("weft-word2vec"), HasSubstr("-save-vocab"));
+  EXPECT_TRUE(fails_with("weft-word2vec -train text -size ten", 2, "-size cannot be 'ten'"));
+  EXPECT_TRUE(fails_with("weft-word2vec -output v", 2, "-train is missing"));
+  EXPECT_TRUE(fails_with("weft-word2vec -train text -output v -negative 0", 2, "-hs 0"));
+  EXPECT_TRUE(fails_with("weft-word2vec -train text -output v -alpha 50 -sample 0 -debug 0", 1, "-alpha"));
+}
+
+TEST_F(Training, Word2vecSavesAndReadsAVocabulary) {
+  EXPECT_EQ(output_of("weft-word2vec -train text -save-vocab vocab && cat vocab"),
+            output_of("weft-vocab text"));
+  output_of("head -4 vocab > few; weft-word2vec -train text -read-vocab few -save-vocab again -output v");
+  EXPECT_THAT(read_file("v"), StartsWith("4 100\n</s> "));
+  EXPECT_EQ(read_file("again"), read_file("few"));
+}
+
+TEST_F(Training, Word2vecSortsWordsIntoClasses) {
+  const auto lines =
+      split_lines(output_of("weft-word2vec -train text -output - -classes 20 -size 16 -sample 0"));
+  ASSERT_EQ(lines.size(), 41);
+  EXPECT_THAT(lines[0], StartsWith("</s> "));
+  std::vector<std::set<char>> topics_of_class(20);
+  for (size_t i = 1; i < lines.size(); ++i)
+    topics_of_class.at(std::stoi(lines[i].substr(3))).insert(lines[i][0]);
+  for (const std::set<char>& topics : topics_of_class) EXPECT_LE(topics.size(), 1);
+}
+
+}  // namespace
+}  // namespace weft
