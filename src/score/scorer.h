@@ -1,0 +1,55 @@
+// The one interface to every model that gives sentences a probability.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/types.h"
+
+namespace weft {
+
+// Without its marks. A <s> or </s> among the tokens is an unknown word.
+struct Sentence {
+  std::vector<std::string_view> tokens;
+};
+
+struct ScoreRequest {
+  bool starts = true;         // whether <s> stands before the first token
+  bool ends = true;           // whether a </s> is scored after the last
+  bool unnormalized = false;  // raw output scores, of a model that was trained to need no softmax
+  bool best_words = false;
+  int next_words = 0;
+};
+
+// The words of a score belong to the scorer.
+struct TokenScore {
+  double log_probability = 0;  // natural; for an unknown word, that of <unk>
+  bool is_known = true;        // a literal <unk> is not
+  std::string_view best_word;  // the likeliest in this place, if that was asked for
+};
+
+struct NextWord {
+  std::string_view word;
+  double log_probability = 0;
+};
+
+struct SentenceScore {
+  std::vector<TokenScore> tokens;
+  std::vector<NextWord> next_words;  // the likeliest after the last token, best first, if asked for
+};
+
+// One thread at a time. A sentence's score does not depend on its batch, rounding aside.
+class Scorer {
+ public:
+  virtual ~Scorer() = default;
+
+  virtual std::vector<SentenceScore> score(std::span<const Sentence> sentences, const ScoreRequest& request) = 0;
+
+  // How many training words <unk> stands for; at least 1.
+  virtual Index unknown_words() const = 0;
+
+  virtual bool offers_unnormalized() const = 0;
+};
+
+}  // namespace weft
