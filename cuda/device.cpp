@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "cards.h"
 #include "check.h"
+#include "streams.h"
 
 namespace weft {
 namespace {
@@ -70,10 +71,14 @@ void* device_allocate(Index bytes, std::string_view purpose) {
 
 void device_free(void* address) { cudaFree(address); }
 
-void device_zero(void* address, Index bytes) { check(cudaMemset(address, 0, bytes), "clearing memory"); }
+void device_zero(void* address, Index bytes) { check(cudaMemsetAsync(address, 0, bytes, stream()), "clearing memory"); }
 
 void copy_to_device(const void* from, void* to, Index bytes) {
   check(cudaMemcpy(to, from, bytes, cudaMemcpyHostToDevice), "taking data");
+}
+
+void copy_on_device(const void* from, void* to, Index bytes) {
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream()), "copying memory");
 }
 
 void copy_to_host(const void* from, void* to, Index bytes) {

@@ -1,8 +1,8 @@
 // Moves and sets the values of matrices on the card.
 #include "compute/matrix.h"
 
-#include "check.h"
 #include "compute/random.h"
+#include "launch.h"
 
 namespace weft {
 namespace {
@@ -10,15 +10,14 @@ namespace {
 // A thread owns every element that is a whole grid away from its first.
 __global__ void set_uniform(Matrix values, float range, std::uint64_t key) {
   const Index count = values.rows() * values.columns(), grid = Index{gridDim.x} * blockDim.x;
-  for (Index i = Index{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += grid)
+  for (Index i = thread_index(); i < count; i += grid)
     values.raw(i / values.columns())[i % values.columns()] = uniform(random_bits(key, i), range);
 }
 
 }  // namespace
 
 void fill_uniform(Matrix values, float range, std::uint64_t key) {
-  set_uniform<<<1024, 256>>>(values, range, key);
-  check(cudaGetLastError(), "drawing start values");
+  launch("drawing start values", set_uniform, 1024, 256, values, range, key);
 }
 
 std::vector<float> download(ConstMatrix values) {

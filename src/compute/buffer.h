@@ -46,6 +46,11 @@ std::vector<std::remove_const_t<T>> download(DeviceSpan<T> from) {
 }
 
 template <class T>
+void copy(std::type_identity_t<DeviceSpan<const T>> from, DeviceSpan<T> to) {
+  if (from.size() > 0) copy_on_device(from.raw(), to.raw(), from.bytes());
+}
+
+template <class T>
 void fill_zero(DeviceSpan<T> values) {
   if (values.size() > 0) device_zero(values.raw(), values.bytes());
 }

@@ -29,5 +29,6 @@ void device_free(void* address);
 void device_zero(void* address, Index bytes);
 void copy_to_device(const void* from, void* to, Index bytes);
 void copy_to_host(const void* from, void* to, Index bytes);
+void copy_on_device(const void* from, void* to, Index bytes);
 
 }  // namespace weft

@@ -12,15 +12,30 @@
 
 namespace weft {
 
-WEFT_FORMULA float select(bool condition, float yes, float no) { return condition ? yes : no; }
-WEFT_FORMULA float abs(float x) { return fabsf(x); }
+// The number type of the networks. It is double only in the tests' build that checks gradients.
+#ifdef WEFT_DOUBLE
+using Real = double;
+#else
+using Real = float;
+#endif
+
+WEFT_FORMULA Real select(bool condition, Real yes, Real no) { return condition ? yes : no; }
+WEFT_FORMULA Real abs(Real x) { return std::fabs(x); }
+WEFT_FORMULA Real sqrt(Real x) { return std::sqrt(x); }
 
 #ifdef __CUDA_ARCH__
-WEFT_FORMULA float exp(float x) { return __expf(x); }
-WEFT_FORMULA float divide(float x, float y) { return __fdividef(x, y); }
+WEFT_FORMULA Real exp(Real x) { return __expf(x); }
+WEFT_FORMULA Real divide(Real x, Real y) { return __fdividef(x, y); }
 #else
-WEFT_FORMULA float exp(float x) { return expf(x); }
-WEFT_FORMULA float divide(float x, float y) { return x / y; }
+WEFT_FORMULA Real exp(Real x) { return std::exp(x); }
+WEFT_FORMULA Real divide(Real x, Real y) { return x / y; }
 #endif
+
+template <class Lane>
+WEFT_FORMULA Lane tanh(Lane x) {
+  const Lane e = exp(Real{-2} * abs(x));
+  const Lane size = divide(Real{1} - e, Real{1} + e);
+  return select(x > Real{0}, size, -size);
+}
 
 }  // namespace weft

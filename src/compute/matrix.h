@@ -26,6 +26,13 @@ class MatrixView {
     return {{raw(first), 0}, count, columns_, stride_};
   }
 
+  WEFT_FORMULA MatrixView columns(Index first, Index count) const {
+    return {{data_ + first, 0}, rows_, count, stride_};
+  }
+
+  // All the values, of a matrix that has no gaps.
+  WEFT_FORMULA DeviceSpan<T> span() const { return {data_, rows_ * stride_}; }
+
   // For the back ends alone.
   WEFT_FORMULA T* raw(Index row = 0) const { return data_ + row * stride_; }
 
@@ -34,13 +41,21 @@ class MatrixView {
   Index rows_ = 0, columns_ = 0, stride_ = 0;
 };
 
-using Matrix = MatrixView<float>;
-using ConstMatrix = MatrixView<const float>;
+using Matrix = MatrixView<Real>;
+using ConstMatrix = MatrixView<const Real>;
+using Vector = DeviceSpan<Real>;
+using ConstVector = DeviceSpan<const Real>;
+
+// A vector as a matrix of one column.
+template <class T>
+MatrixView<T> as_column(DeviceSpan<T> values) {
+  return {values, values.size(), 1, 1};
+}
 
 // Element (r, c) becomes uniform(random_bits(key, r * columns + c), range).
 void fill_uniform(Matrix values, float range, std::uint64_t key);
 
 // Row by row, with no gaps.
-std::vector<float> download(ConstMatrix values);
+std::vector<Real> download(ConstMatrix values);
 
 }  // namespace weft

@@ -35,6 +35,25 @@ inline std::uint32_t threshold_for(double chance) {
   return chance >= 1 ? UINT32_MAX : static_cast<std::uint32_t>(chance * 0x1p32);
 }
 
+// Where `place` goes in a random order of [0, count), without a table of that order. Feistel rounds
+// shuffle the next power of two, and a place that lands outside is shuffled again.
+WEFT_FORMULA std::uint64_t permute(std::uint64_t place, std::uint64_t count, std::uint64_t key) {
+  int bits = 2;
+  while (count > std::uint64_t{1} << bits) ++bits;
+  const int low_bits = bits / 2;
+  const std::uint64_t low_mask = (std::uint64_t{1} << low_bits) - 1;
+  const std::uint64_t high_mask = (std::uint64_t{1} << (bits - low_bits)) - 1;
+  do {
+    std::uint64_t low = place & low_mask, high = place >> low_bits;
+    for (std::uint64_t round = 0; round < 4; round += 2) {
+      low ^= random_bits(key + round, high) & low_mask;
+      high ^= random_bits(key + round + 1, low) & high_mask;
+    }
+    place = high << low_bits | low;
+  } while (place >= count);
+  return place;
+}
+
 // Unlike std::shuffle, the same with every standard library.
 template <class T>
 void shuffle(std::span<T> items, std::uint64_t key) {

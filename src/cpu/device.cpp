@@ -64,6 +64,7 @@ void device_zero(void* address, Index bytes) {
 }
 
 void copy_to_device(const void* from, void* to, Index bytes) { std::memcpy(to, from, bytes); }
+void copy_on_device(const void* from, void* to, Index bytes) { std::memcpy(to, from, bytes); }
 void copy_to_host(const void* from, void* to, Index bytes) { std::memcpy(to, from, bytes); }
 
 }  // namespace weft

@@ -5,7 +5,9 @@
 #include <span>
 #include <string_view>
 
+#include "compute/pointwise.h"
 #include "compute/skipgram.h"
+#include "compute/update.h"
 
 namespace weft {
 
@@ -27,8 +29,27 @@ struct SkipgramSteps {
   float* scratch;  // two rows, for CBOW
 };
 
+// A part of a matrix, for one thread.
+struct Block {
+  Index first_row, end_row, first_column, end_column;
+};
+
 struct Kernels {
   float (*skipgram)(const SkipgramTask& task, const SkipgramSteps& steps);  // returns the summed loss
+
+  // The operations of these names, on a block that starts with a band of the dropout.
+  void (*activate)(Matrix y, ConstVector bias, Activation f, Dropout dropout, Block block);
+  void (*activate_backward)(ConstMatrix y, Matrix dy, Activation f, Dropout dropout, Vector dbias, Block block);
+
+  // On `count` values in a row.
+  void (*add)(const Real* from, Real* to, Index count);
+  Real (*add_and_find_max)(const Real* from, Real* to, Index count);
+  Real (*sum_exp)(const Real* x, Index count, Real shift, Real* exps);  // of x - shift; `exps` may be null or x
+  void (*scale_and_shift)(Real* x, Index count, Real scale, Real shift);
+  Real (*sum_squares)(const Real* x, Index count);
+
+  // Returns whether the new weights are finite.
+  bool (*update)(const Update& update, Piece piece, UpdateFactors factors, Real gradient_factor);
 };
 
 extern const Kernels portable_kernels, avx2_kernels, avx512_kernels;

@@ -18,8 +18,8 @@ void fill_uniform(Matrix values, float range, std::uint64_t key) {
   });
 }
 
-std::vector<float> download(ConstMatrix values) {
-  std::vector<float> copy;
+std::vector<Real> download(ConstMatrix values) {
+ std::vector<Real> copy;
   copy.reserve(values.rows() * values.columns());
   for (Index row = 0; row < values.rows(); ++row)
     copy.insert(copy.end(), values.raw(row), values.raw(row) + values.columns());

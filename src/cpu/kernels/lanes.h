@@ -3,35 +3,63 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
+#include "base/types.h"
 #include "compute/formula.h"
 
 namespace weft {
 namespace {
 
 #if defined(__AVX512F__)
-constexpr int lane_count = 16;
+constexpr int vector_bytes = 64;
 #elif defined(__AVX2__)
-constexpr int lane_count = 8;
+constexpr int vector_bytes = 32;
 #else
-constexpr int lane_count = 4;
+constexpr int vector_bytes = 16;
 #endif
+constexpr int lane_count = vector_bytes / sizeof(Real);
 
-using Floats = float __attribute__((vector_size(4 * lane_count)));
-using LooseFloats = float __attribute__((vector_size(4 * lane_count), aligned(4)));
-using Integers = std::int32_t __attribute__((vector_size(4 * lane_count)));
+using Floats = Real __attribute__((vector_size(vector_bytes)));
+using LooseFloats = Real __attribute__((vector_size(vector_bytes), aligned(sizeof(Real))));
+using Integers = decltype(Floats{} > Floats{});
 
 struct Lanes {
   Lanes() = default;
   WEFT_FORMULA Lanes(Floats all) : values(all) {}
-  WEFT_FORMULA Lanes(float each) : values(each - Floats{}) {}  // x - 0 is x for every x, so it costs nothing
+  WEFT_FORMULA Lanes(Real each) : values(each - Floats{}) {}  // x - 0 is x for every x, so it costs nothing
 
   Floats values;
 };
 
-WEFT_FORMULA Lanes load(const float* from) { return Floats(*reinterpret_cast<const LooseFloats*>(from)); }
-WEFT_FORMULA void store(Lanes x, float* to) { *reinterpret_cast<LooseFloats*>(to) = x.values; }
+WEFT_FORMULA Lanes load(const Real* from) { return Floats(*reinterpret_cast<const LooseFloats*>(from)); }
+WEFT_FORMULA void store(Lanes x, Real* to) { *reinterpret_cast<LooseFloats*>(to) = x.values; }
+
+// A vector's worth of a row, or the fewer values at its end.
+template <bool is_whole>
+struct Stretch {
+  Index at, count;
+
+  WEFT_FORMULA Lanes get(const Real* row, Real filler = 0) const {
+    if constexpr (is_whole) return load(row + at);
+    Lanes x = filler;
+    for (Index lane = 0; lane < count; ++lane) x.values[lane] = row[at + lane];
+    return x;
+  }
+
+  WEFT_FORMULA void set(Real* row, Lanes x) const {
+    if constexpr (is_whole) return store(x, row + at);
+    for (Index lane = 0; lane < count; ++lane) row[at + lane] = x.values[lane];
+  }
+};
+
+template <class Body>
+WEFT_FORMULA void for_each_stretch(Index count, const Body& body) {
+  Index at = 0;
+  for (; at + lane_count <= count; at += lane_count) body(Stretch<true>{at, lane_count});
+  if (at < count) body(Stretch<false>{at, count - at});
+}
 
 // Stops the compiler from loading a value again for each of its uses, which would make loads the bottleneck.
 WEFT_FORMULA Lanes in_register(Lanes x) {
@@ -54,10 +82,19 @@ WEFT_FORMULA Lanes select(Integers condition, Lanes yes, Lanes no) {
 
 WEFT_FORMULA Integers bits_of(Lanes x) { return reinterpret_cast<Integers>(x.values); }
 WEFT_FORMULA Lanes from_bits(Integers bits) { return reinterpret_cast<Floats>(bits); }
-WEFT_FORMULA Lanes abs(Lanes x) { return from_bits(bits_of(x) & INT32_MAX); }
+WEFT_FORMULA Lanes abs(Lanes x) { return from_bits(bits_of(x) & ~bits_of(-Real{0})); }
+
+WEFT_FORMULA Lanes sqrt(Lanes x) {
+  for (int lane = 0; lane < lane_count; ++lane) x.values[lane] = weft::sqrt(x.values[lane]);
+  return x;
+}
 
 // e^x = 2^n e^r with |r| <= ln(2) / 2, and a polynomial for e^r. Good to 3e-7 for |x| <= 87, and flat beyond.
 WEFT_FORMULA Lanes exp(Lanes x) {
+  if constexpr (std::is_same_v<Real, double>) {
+    for (int lane = 0; lane < lane_count; ++lane) x.values[lane] = weft::exp(x.values[lane]);
+    return x;
+  }
   x = select(-87.0F > x, -87.0F, select(x > 87.0F, 87.0F, x));
   constexpr float rounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
   const Lanes shifted = x * 1.44269504F + rounder, n = shifted - rounder;
@@ -67,8 +104,8 @@ WEFT_FORMULA Lanes exp(Lanes x) {
   return series * from_bits(((bits_of(shifted) + 127) & 255) << 23);
 }
 
-WEFT_FORMULA float sum(Lanes x) {
-  float total = 0;
+WEFT_FORMULA Real sum(Lanes x) {
+  Real total = 0;
   for (int lane = 0; lane < lane_count; ++lane) total += x.values[lane];
   return total;
 }

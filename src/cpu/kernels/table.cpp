@@ -1,12 +1,29 @@
 // The CPU kernels, compiled once for each instruction set. All but the table has internal linkage: if two of
 // these objects shared a weak symbol, the linker could hand AVX-512 code to a CPU without it.
 #include "cpu/kernels.h"
+#include "cpu/kernels/pointwise.h"
+#include "cpu/kernels/row.h"
+#include "cpu/kernels/update.h"
+
+// Word vectors have no double build.
+#ifdef WEFT_DOUBLE
+constexpr auto run_skipgram_steps = nullptr;
+#else
 #include "cpu/kernels/skipgram.h"
+#endif
 
 namespace weft {
 
 const Kernels WEFT_KERNELS = {
     .skipgram = run_skipgram_steps,
+    .activate = activate_block,
+    .activate_backward = activate_block_backward,
+    .add = add_row,
+    .add_and_find_max = add_and_find_max,
+    .sum_exp = sum_exp,
+    .scale_and_shift = scale_and_shift,
+    .sum_squares = sum_squares,
+    .update = update_piece,
 };
 
 }  // namespace weft

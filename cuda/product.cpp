@@ -1,0 +1,70 @@
+// Matrix products on cuBLAS. This is the only file that needs it, so a tool without networks never loads it.
+#include "compute/product.h"
+
+#include <cublas_v2.h>
+
+#include <vector>
+
+#include "base/error.h"
+#include "streams.h"
+
+namespace weft {
+namespace {
+
+void check(cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  throw Error("the card failed in a matrix product: {}; see with nvidia-smi whether it has memory left",
+              cublasGetStatusString(status));
+}
+
+// Each stream has a handle with a workspace of its own, which lasts as long as the process.
+cublasHandle_t handle() {
+  constexpr Index workspace_bytes = 32 << 20;
+  static std::vector<cublasHandle_t> handles;
+  handles.resize(std::max<size_t>(handles.size(), stream_number() + 1));
+  cublasHandle_t& own = handles[stream_number()];
+  if (own == nullptr) {
+    check(cublasCreate(&own));
+    check(cublasSetStream(own, stream()));
+    check(cublasSetWorkspace(own, device_allocate(workspace_bytes, "cuBLAS"), workspace_bytes));
+  }
+  return own;
+}
+
+// cuBLAS is column-major, and sees the transpose of each matrix: so ask it for c' = b' a'.
+void multiply(Operand a, Operand b, Matrix c, Precision precision, Write write) {
+  const auto side = [](Operand x) { return x.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
+  const auto n = [](Index size) { return static_cast<int>(size); };
+  const float one = 1, kept = write == Write::add ? 1 : 0;
+  check(cublasGemmEx(handle(), side(b), side(a), n(c.columns()), n(c.rows()), n(a.columns()), &one,
+                     b.values.raw(), CUDA_R_32F, n(b.values.stride()), a.values.raw(), CUDA_R_32F,
+                     n(a.values.stride()), &kept, c.raw(), CUDA_R_32F, n(c.stride()),
+                     precision == Precision::fast ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F_PEDANTIC,
+                     CUBLAS_GEMM_DEFAULT));
+}
+
+// Where to cut a long side so that its first part is a multiple of 4; 0 if there is no need.
+Index cut_of(Index side) { return side >= 4096 && side % 4 != 0 ? side - side % 4 : 0; }
+
+}  // namespace
+
+// The fast kernels want sides that are multiples of 4, which a vocabulary rarely is. So its last words get a
+// small product of their own.
+void product(Operand a, Operand b, Matrix c, Precision precision, Write write) {
+  if (const Index cut = cut_of(c.rows())) {
+    product(a.rows(0, cut), b, c.rows(0, cut), precision, write);
+    product(a.rows(cut, c.rows() - cut), b, c.rows(cut, c.rows() - cut), precision, write);
+  } else if (const Index across = cut_of(c.columns())) {
+    const Index rest = c.columns() - across;
+    product(a, b.columns(0, across), c.columns(0, across), precision, write);
+    product(a, b.columns(across, rest), c.columns(across, rest), precision, write);
+  } else if (const Index deep = cut_of(a.columns())) {
+    const Index rest = a.columns() - deep;
+    product(a.columns(0, deep), b.rows(0, deep), c, precision, write);
+    product(a.columns(deep, rest), b.rows(deep, rest), c, precision, Write::add);
+  } else {
+    multiply(a, b, c, precision, write);
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,14 @@
+// The stream that operations are put on. side_by_side and nothing else changes it.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+namespace weft {
+
+// The first stream waits for, and is awaited by, the plain copies between host and card.
+cudaStream_t stream();
+
+// 0 for the first stream, and a small number of its own for each other.
+int stream_number();
+
+}  // namespace weft

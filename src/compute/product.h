@@ -1,0 +1,42 @@
+// Matrix products.
+#pragma once
+
+#include "compute/matrix.h"
+
+namespace weft {
+
+struct Operand {
+  Operand(ConstMatrix matrix) : values(matrix) {}
+  Operand(Matrix matrix) : values(matrix) {}
+
+  Index rows() const { return is_transposed ? values.columns() : values.rows(); }
+  Index columns() const { return is_transposed ? values.rows() : values.columns(); }
+
+  Operand rows(Index first, Index count) const { return part(!is_transposed, first, count); }
+  Operand columns(Index first, Index count) const { return part(is_transposed, first, count); }
+
+  ConstMatrix values;
+  bool is_transposed = false;
+
+ private:
+  Operand part(bool of_stored_rows, Index first, Index count) const {
+    Operand result = *this;
+    result.values = of_stored_rows ? values.rows(first, count) : values.columns(first, count);
+    return result;
+  }
+};
+
+inline Operand transposed(Operand operand) {
+  operand.is_transposed = !operand.is_transposed;
+  return operand;
+}
+
+// Training may round the operands to TF32. Scoring must not.
+enum class Precision { exact, fast };
+
+enum class Write { set, add };
+
+// c = a b, or c += a b.
+void product(Operand a, Operand b, Matrix c, Precision precision, Write write = Write::set);
+
+}  // namespace weft

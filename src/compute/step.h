@@ -1,0 +1,85 @@
+// A training step never waits for the device and takes no argument that changes. All that does change lies in
+// one StepState on the device, so that the step can be recorded once and replayed.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "compute/random.h"
+#include "compute/buffer.h"
+
+namespace weft {
+
+// What an output layer found for one example. A padding row has all zeros.
+struct Outcome {
+  Real loss = 0;
+  Real log_normalizer = 0;  // ln Z
+  std::int32_t counted = 0;
+  std::int32_t missed = 0;  // whether the best score was another's; of a class softmax, another class's
+};
+
+struct Tally {
+  double loss = 0;
+  Index counted = 0, missed = 0;
+
+  WEFT_FORMULA void add(const Outcome& outcome) {
+    loss += outcome.loss;
+    counted += outcome.counted;
+    missed += outcome.missed;
+  }
+};
+
+// The factors of one update, which finish_step works out.
+struct UpdateFactors {
+  Real step_size = 0, gradient_scale = 0;
+  Real first_correction = 0, second_correction = 0;  // of Adam's moments
+};
+
+struct StepState {
+  // The host sets these.
+  std::uint64_t seed = 0;
+  Index epoch = 1;
+  double rate = 0, rate_decay = 0, least_rate = 0;
+
+  // Each step moves these on.
+  Index step = 0, batch = 0;  // how many are done: in all, and in this epoch
+  Index examples = 0;
+  Tally tally{};
+  UpdateFactors factors{};
+  Index bad_step = 0;  // the first that met a value that is not finite; no later step changes a weight
+
+  WEFT_FORMULA double present_rate() const {
+    const double decayed = rate / (1 + rate_decay * static_cast<double>(examples));
+    return decayed > least_rate ? decayed : least_rate;
+  }
+
+  // Different purposes get unrelated draws from the one seed.
+  enum Purpose : std::uint32_t { start_values, hold_out, order, resampling, noise, first_dropout };
+  WEFT_FORMULA std::uint64_t key(std::uint32_t purpose, Index time) const {
+    return random_bits(random_bits(seed, purpose), time);
+  }
+};
+
+// A span of one.
+using StepView = DeviceSpan<const StepState>;
+
+// Runs a body that does the same operations on the same buffers each time. The card records them as a graph
+// on the second call and replays that from then on; the CPU just calls.
+class Replay {
+ public:
+  explicit Replay(std::function<void()> body);
+  ~Replay();
+
+  void operator()();
+
+ private:
+  struct Recording;
+  std::function<void()> body_;
+  std::unique_ptr<Recording> recording_;
+};
+
+// Lets two runs of operations overlap, if the device can. Neither may write what the other touches.
+void side_by_side(const std::function<void()>& first, const std::function<void()>& second);
+
+}  // namespace weft

@@ -1,0 +1,55 @@
+// Bias, activation and dropout on a block of a matrix.
+#pragma once
+
+#include "cpu/kernels.h"
+#include "cpu/kernels/lanes.h"
+
+namespace weft {
+namespace {
+
+// Calls body(row, first column, columns, dropout factors) for short runs that cover the block.
+template <class Body>
+WEFT_FORMULA void for_each_run(Block block, Dropout dropout, const Body& body) {
+  constexpr int run = 128;
+  alignas(vector_bytes) Real factors[Dropout::band * run];
+  for (Real& factor : factors) factor = 1;
+  const std::uint64_t key = dropout.is_on() ? dropout.key() : 0;
+  for (Index band = block.first_row; band < block.end_row; band += Dropout::band) {
+    for (Index first = block.first_column; first < block.end_column; first += run) {
+      const Index count = block.end_column - first < run ? block.end_column - first : run;
+      if (dropout.is_on()) {
+        for (int i = 0; i < run; ++i) dropout.draw(key, band, first + i, factors + i, run);
+      }
+      for (Index row = band; row < band + Dropout::band && row < block.end_row; ++row)
+        body(row, first, count, factors + (row - band) * run);
+    }
+  }
+}
+
+inline void activate_block(Matrix y, ConstVector bias, Activation f, Dropout dropout, Block block) {
+  for_each_run(block, dropout, [&](Index row, Index first, Index count, const Real* factors) {
+    Real* const values = y.raw(row) + first;
+    for_each_stretch(count, [&](auto part) {
+      Lanes x = part.get(values);
+      if (bias.size() > 0) x += part.get(bias.raw() + first);
+      part.set(values, activation(f, x) * part.get(factors));
+    });
+  });
+}
+
+// The block must have all the rows.
+inline void activate_block_backward(ConstMatrix y, Matrix dy, Activation f, Dropout dropout, Vector dbias,
+                                    Block block) {
+  for_each_run(block, dropout, [&](Index row, Index first, Index count, const Real* factors) {
+    Real *const gradients = dy.raw(row) + first, *const sums = dbias.raw() + first;
+    for_each_stretch(count, [&](auto part) {
+      const Lanes dz =
+          part.get(gradients) * part.get(factors) * slope(f, part.get(y.raw(row) + first), dropout.kept_share());
+      part.set(gradients, dz);
+      part.set(sums, row == 0 ? dz : part.get(sums) + dz);
+    });
+  });
+}
+
+}  // namespace
+}  // namespace weft

@@ -1,0 +1,54 @@
+// Passes over one row, from which sums and softmaxes are made.
+#pragma once
+
+#include "cpu/kernels/lanes.h"
+
+namespace weft {
+namespace {
+
+constexpr Real minus_infinity = -__builtin_inff();
+
+inline void add_row(const Real* from, Real* to, Index count) {
+  for_each_stretch(count, [&](auto part) { part.set(to, part.get(to) + part.get(from)); });
+}
+
+inline Real add_and_find_max(const Real* from, Real* to, Index count) {
+  Lanes highest = minus_infinity;
+  for_each_stretch(count, [&](auto part) {
+    const Lanes x = part.get(to, minus_infinity) + part.get(from);
+    part.set(to, x);
+    highest = select(x > highest, x, highest);
+  });
+  Real result = minus_infinity;
+  for (int lane = 0; lane < lane_count; ++lane) result = highest.values[lane] > result ? highest.values[lane] : result;
+  return result;
+}
+
+// Sums a few vectors at a time in Real, and those sums in double: a long row would lose its small terms.
+inline Real sum_exp(const Real* x, Index count, Real shift, Real* exps) {
+  constexpr Index run = 512;
+  double total = 0;
+  for (Index first = 0; first < count; first += run) {
+    Lanes sums = Real{0};
+    for_each_stretch(count - first < run ? count - first : run, [&](auto part) {
+      const Lanes e = exp(part.get(x + first, minus_infinity) - shift);
+      if (exps != nullptr) part.set(exps + first, e);
+      sums += e;
+    });
+    total += sum(sums);
+  }
+  return static_cast<Real>(total);
+}
+
+inline void scale_and_shift(Real* x, Index count, Real scale, Real shift) {
+  for_each_stretch(count, [&](auto part) { part.set(x, part.get(x) * scale + shift); });
+}
+
+inline Real sum_squares(const Real* x, Index count) {
+  Lanes sums = Real{0};
+  for_each_stretch(count, [&](auto part) { sums += part.get(x) * part.get(x); });
+  return sum(sums);
+}
+
+}  // namespace
+}  // namespace weft

@@ -1,0 +1,49 @@
+// Operations on rows, on the CPU.
+#include "compute/rows.h"
+
+#include <numeric>
+
+#include "cpu/kernels.h"
+#include "cpu/work.h"
+
+namespace weft {
+
+void gather_rows(ConstMatrix table, Ids ids, Matrix x) {
+  const Index size = table.columns(), parts = x.columns() / size;
+  for_each_row(x.rows() * parts, size, [&](Index i) {
+    Real* const to = x.raw(i / parts) + i % parts * size;
+    if (ids.raw()[i] == no_word) {
+      std::fill_n(to, size, 0);
+    } else {
+      std::copy_n(table.raw(ids.raw()[i]), size, to);
+    }
+  });
+}
+
+// A word belongs to one thread, which adds in the order of the batch: no locks, and sums repeat exactly.
+void scatter_rows(ConstMatrix dx, Ids ids, Matrix dtable) {
+  const auto add = kernels().add;
+  const Index size = dtable.columns(), parts = dx.columns() / size;
+  const Index owners = size < 16 ? 1 : thread_count();
+  for_each_range(owners, 1, [&](Index owner, Index) {
+    for (Index i = 0; i < dx.rows() * parts; ++i) {
+      const Id id = ids.raw()[i];
+      if (id != no_word && id % owners == owner) add(dx.raw(i / parts) + i % parts * size, dtable.raw(id), size);
+    }
+  });
+}
+
+void add_row_dots(ConstMatrix x, ConstMatrix y, Vector dots) {
+  for_each_row(x.rows(), x.columns(), [&](Index row) {
+    dots.raw()[row] += std::transform_reduce(x.raw(row), x.raw(row) + x.columns(), y.raw(row), Real{0});
+  });
+}
+
+void scale_rows(ConstMatrix x, ConstVector scales, Matrix y) {
+  for_each_row(x.rows(), x.columns(), [&](Index row) {
+    const Real scale = scales.raw()[row];
+    std::transform(x.raw(row), x.raw(row) + x.columns(), y.raw(row), [scale](Real value) { return scale * value; });
+  });
+}
+
+}  // namespace weft
