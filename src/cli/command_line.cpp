@@ -46,7 +46,8 @@ CommandLine::Request CommandLine::parse_word2vec(Command& tool, const std::vecto
     if (name == "--version") return {.answer = version + "\n"};
     Option* const option = find(tool, name);
     if (option == nullptr) throw UsageError("unknown flag {}; see {} --help", quote(name), tool.name_);
-    if (i + 1 == words.size()) throw UsageError("{} needs a value; see {} --help", name, tool.name_);
+    if (i + 1 == words.size() || find(tool, words[i + 1]) != nullptr)
+      throw UsageError("{} needs a value; see {} --help", name, tool.name_);
     if (!option->given_) option->set(words[i + 1]);  // as in word2vec, the first of a repeated flag wins
   }
   return {.command = &tool, .answer = {}};

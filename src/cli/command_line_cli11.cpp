@@ -1,6 +1,7 @@
 // weft's own syntax. CLI11 only sorts words to options and lays out the help: its conversions wrap -1 and
 // read 010 as 8, so Option converts. It is slow to compile, so no other file includes it.
 #include <CLI/CLI.hpp>
+#include <algorithm>
 
 #include "cli/command_line.h"
 
@@ -23,15 +24,16 @@ class CommandLine::Cli11 {
   }
 
   // After parsing: hands the words to the options of the command that was chosen.
-  Command& set_options() {
+  Command& set_options(const std::vector<std::string>& words) {
     for (Cli11& each : subcommands_) {
-      if (each.app_.parsed()) return each.set_options();
+      if (each.app_.parsed()) return each.set_options(words);
     }
     if (!subcommands_.empty())
       throw UsageError("a subcommand is missing; see {} --help, or try: {}", command_.name_,
                        command_.example_);
     for (const auto& [option, parsed] : options_) {
       const std::vector<std::string>& values = parsed->results();
+      if (!option->is_positional()) check_values(*option, values, words);
       // Of a repeated option the last wins, so that a script can add to a common list.
       const size_t first = option->is_repeatable_ || values.empty() ? 0 : values.size() - 1;
       for (size_t i = first; i < values.size(); ++i) option->set(values[i]);
@@ -40,6 +42,21 @@ class CommandLine::Cli11 {
   }
 
  private:
+  // CLI11 reads "-output" as "-o utput", and gives an option that lacks its value the next option instead.
+  void check_values(const Option& option, const std::vector<std::string>& values,
+                    const std::vector<std::string>& words) const {
+    const auto is_word = [&](const std::string& text) {
+      return std::find(words.begin(), words.end(), text) != words.end();
+    };
+    const std::string short_name = option.names_.substr(0, option.names_.find(','));
+    for (const std::string& value : values) {
+      if (const std::string joined = short_name + value; is_word(joined) && find(command_, "-" + joined))
+        throw UsageError("{0} needs two dashes; write -{0}", joined);
+      if (value.starts_with("--") && is_word(value) && find(command_, value))
+        throw UsageError("{} needs a value before {}", option.name(), value);
+    }
+  }
+
   void add(Option& option) {
     const std::string help = option.help();
     CLI::Option* added = nullptr;
@@ -80,7 +97,7 @@ CommandLine::Request CommandLine::parse_weft(Command& tool, const std::vector<st
   } catch (const CLI::ParseError& wrong) {
     throw UsageError("{}; see {} --help", wrong.what(), tool.name_);
   }
-  return {.command = &mirror.set_options(), .answer = {}};
+  return {.command = &mirror.set_options(words), .answer = {}};
 }
 
 }  // namespace weft

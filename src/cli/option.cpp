@@ -54,6 +54,8 @@ void Option::set(const std::string& text, std::string_view place) {
   try {
     if (!choices_.empty() && std::find(choices_.begin(), choices_.end(), text) == choices_.end())
       throw UsageError("expected one of {}", fmt::join(choices_, ", "));
+    // A script's unset variable must not pass for an option that was left out.
+    if (text.empty() && !is_positional() && value_name_ == "FILE") throw UsageError("expected a file name");
     parser_(text);
   } catch (const UsageError& wrong) {
     throw UsageError("{}{} cannot be {}; {}", place, name(), quote(text), wrong.what());

@@ -42,6 +42,16 @@ TEST_F(Tools, CheckTheirNumbers) {
   EXPECT_TRUE(fails_with("weft-skipgram text --seed -1", 2, "--seed"));
 }
 
+TEST_F(Tools, DoNotTakeASlipForAFileName) {
+  EXPECT_TRUE(fails_with("weft-vocab -output text", 2, "write --output"));
+  EXPECT_TRUE(fails_with("weft-vocab text -o --quiet", 2, "--output needs a value"));
+  EXPECT_TRUE(fails_with("weft-vocab text --vocab ''", 2, "--vocab cannot be ''"));
+  EXPECT_TRUE(fails_with("weft-word2vec -train text -output ''", 2, "-output cannot be ''"));
+  EXPECT_TRUE(fails_with("weft-word2vec -train text -output -binary 1", 2, "-output needs a value"));
+  EXPECT_THAT(list_folder(), ElementsAre("text"));
+  EXPECT_EQ(output_of("weft-vocab text --min-count 2 -ov && cat v"), counts);
+}
+
 TEST_F(Tools, TakeAConfigurationFileThatTheCommandLineOverrides) {
   write_file("conf", "# a comment\r\nmin-count = 2\r\n\r\noutput = \"my counts\"\r\nquiet = true\r\n");
   EXPECT_EQ(output_of("weft-vocab text --config conf && cat 'my counts'"), counts);
