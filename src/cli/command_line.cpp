@@ -1,6 +1,7 @@
 // What the two syntaxes share, word2vec's syntax, and configuration files.
 #include "cli/command_line.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/line_reader.h"
@@ -9,10 +10,16 @@
 namespace weft {
 namespace {
 
-std::string_view unquote(std::string_view text) {
-  const bool is_quoted =
-      text.size() >= 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'');
-  return is_quoted ? text.substr(1, text.size() - 2) : text;
+// What follows the '=' of a line, without its quotes and without a comment, which begins with " #".
+std::string_view value_in(std::string_view text) {
+  const std::string_view value = trim(text);
+  if (value.starts_with('"') || value.starts_with('\'')) {
+    if (const size_t close = value.find(value[0], 1); close != std::string_view::npos) {
+      const std::string_view rest = trim(value.substr(close + 1));
+      if (rest.empty() || rest.starts_with('#')) return value.substr(1, close - 1);
+    }
+  }
+  return trim(text.substr(0, std::min(text.find(" #"), text.find("\t#"))));
 }
 
 }  // namespace
@@ -81,7 +88,7 @@ void CommandLine::read_config(Command& command) {
       throw UsageError("{}{} is set twice; delete one", place, quote(name));
     if (option->given_ && !set_here.contains(option)) continue;
     set_here.insert(option);
-    option->set(std::string(unquote(trim(line.substr(equals + 1)))), place);
+    option->set(std::string(value_in(line.substr(equals + 1))), place);
   }
 }
 

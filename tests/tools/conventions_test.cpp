@@ -62,6 +62,13 @@ TEST_F(Tools, TakeAConfigurationFileThatTheCommandLineOverrides) {
   EXPECT_TRUE(fails_with("weft-vocab --config " + write_file("c", "min-count 2"), 2, "c:1:"));
 }
 
+TEST_F(Tools, AllowACommentAfterAValueInAConfigurationFile) {
+  write_file("a", "min-count = 2  # it's small\noutput = a#1\t# the first\n");
+  write_file("b", "min-count = '2'#\noutput = 'b #2' # the 'second'\n");
+  EXPECT_EQ(output_of("weft-vocab text --config a && weft-vocab text --config b && cat 'a#1' 'b #2'"),
+            counts + counts);
+}
+
 TEST_F(Tools, NeverWriteOverTheirInput) {
   for (const char* command :
        {"weft-vocab text -o ./text", "weft-vocab -o text < text", "weft-vocab text >> text"})
