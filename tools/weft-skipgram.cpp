@@ -64,8 +64,10 @@ class Destination {
 
   void write(const WordVectors& vectors) {
     write_vectors(vectors, out_, format_, Digits::six_decimals, end_id + 1);
-    out_.commit();
+    out_.flush();
   }
+
+  void commit() { out_.commit(); }
 
  private:
   VectorFormat format_;
@@ -98,6 +100,8 @@ void train(Request& request, const std::string& output_path) {
   const TrainedVectors vectors = trainer.train(log);
   words.write(vectors.words);
   if (contexts) contexts->write(vectors.contexts);
+  words.commit();  // only now, so that a failure cannot leave new words beside old contexts
+  if (contexts) contexts->commit();
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include "base/output_file.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -12,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/gzip.h"
+#include "base/messages.h"
 #include "base/numbers.h"
 #include "base/replacement.h"
 
@@ -21,7 +23,7 @@ namespace {
 namespace fs = std::filesystem;
 
 std::mutex open_outputs_mutex;
-std::vector<FileIdentity> open_outputs;
+std::vector<const OutputFile*> open_outputs;  // those with an old file under them
 
 Error cannot_write(const std::string& name, int number) {
   const auto explain = [&](std::string_view cure) {
@@ -31,6 +33,8 @@ Error cannot_write(const std::string& name, int number) {
     case EBUSY: return Error("{}: another run or option is writing this file; choose another name", name);
     case ENOENT: return explain("make its folder first");
     case EISDIR: return explain("name a file in it");
+    case EXDEV: return Error("{}: a mounted file cannot be replaced; mount its folder instead", name);
+    case EFBIG: return explain("raise ulimit -f or write elsewhere");
     case ENOSPC:
     case EDQUOT: return explain("free some space or write elsewhere");
     default: return explain("write elsewhere");
@@ -51,18 +55,27 @@ std::optional<fs::path> follow_links(fs::path path) {
 OutputFile::OutputFile(const std::string& path) : name_(path == "-" ? "stdout" : path) {
   if (path.empty()) throw UsageError("the name of an output is empty; give a file, or - for stdout");
   if (path.ends_with(".gz")) packer_ = std::make_unique<GzipPacker>();
+  for (const char* ending : {".bz2", ".xz", ".zst", ".zip"}) {
+    if (path.ends_with(ending)) warn("{} will not be compressed; only a name that ends in .gz is", path);
+  }
   try {
     open_destination(path);
   } catch (const std::system_error& failure) {
     throw cannot_write(name_, failure.code().value());
   }
   const std::lock_guard lock(open_outputs_mutex);
-  if (overwrites_) open_outputs.push_back(*overwrites_);
+  if (!overwrites_) return;
+  // Streams can share a file, but what goes to a file that is then replaced would be lost.
+  for (const OutputFile* other : open_outputs) {
+    if (other->overwrites(*overwrites_) && !other->replacement_ != !replacement_)
+      throw cannot_write(name_, EBUSY);
+  }
+  open_outputs.push_back(this);
 }
 
 OutputFile::~OutputFile() {
   const std::lock_guard lock(open_outputs_mutex);
-  if (overwrites_) open_outputs.erase(std::find(open_outputs.begin(), open_outputs.end(), *overwrites_));
+  std::erase(open_outputs, this);
 }
 
 void OutputFile::open_destination(const std::string& path) {
@@ -80,13 +93,17 @@ void OutputFile::open_destination(const std::string& path) {
     stream_ =
         Descriptor(is_stdout ? dup(STDOUT_FILENO) : open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
     if (!stream_.is_open()) throw cannot_write(name_, errno);
+    if ((fcntl(stream_.number(), F_GETFL) & O_ACCMODE) == O_RDONLY) throw cannot_write(name_, EBADF);
   }
 }
 
 int OutputFile::descriptor() const { return replacement_ ? replacement_->descriptor() : stream_.number(); }
 
 void OutputFile::reserve(Index bytes) {
-  if (!replacement_ || packer_ || fallocate(descriptor(), FALLOC_FL_KEEP_SIZE, 0, bytes) == 0) return;
+  if (!replacement_ || packer_) return;
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && static_cast<rlim_t>(bytes) > limit.rlim_cur)
+    throw cannot_write(name_, EFBIG);
+  if (fallocate(descriptor(), FALLOC_FL_KEEP_SIZE, 0, bytes) == 0) return;
   if (errno == ENOSPC || errno == EDQUOT) {
     throw Error("{}: the disk has no room for {}; free some space or write elsewhere", name_,
                 show_bytes(static_cast<double>(bytes)));
@@ -134,7 +151,8 @@ void OutputFile::commit() {
 
 bool is_open_output(FileIdentity file) {
   const std::lock_guard lock(open_outputs_mutex);
-  return std::find(open_outputs.begin(), open_outputs.end(), file) != open_outputs.end();
+  return std::any_of(open_outputs.begin(), open_outputs.end(),
+                     [&](const OutputFile* out) { return out->overwrites(file); });
 }
 
 }  // namespace weft

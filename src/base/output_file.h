@@ -36,6 +36,9 @@ class OutputFile {
 
   const std::string& name() const { return name_; }
 
+  // Whether it writes to this file or is going to replace it.
+  bool overwrites(FileIdentity file) const { return overwrites_ == file; }
+
   // Sets disk space aside, so that a full disk is found before the work. `bytes` must not be too many.
   void reserve(Index bytes);
 
@@ -71,7 +74,7 @@ class OutputFile {
   bool is_published_ = false;
 };
 
-// Whether an open OutputFile writes to this file or is going to replace it.
+// Whether any open OutputFile overwrites this file.
 bool is_open_output(FileIdentity file);
 
 }  // namespace weft

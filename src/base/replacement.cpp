@@ -47,6 +47,21 @@ void swap_slot(const char* from, const char* to) {
 
 std::string path_of(const Descriptor& file) { return fmt::format("/proc/self/fd/{}", file.number()); }
 
+// Finds now what rename() would refuse after the work: a file that is mounted by itself, as containers have
+// them, and another user's file in a folder like /tmp.
+void check_replaceable(const std::filesystem::path& target) {
+  struct statx file {};
+  struct stat folder {};
+  if (statx(AT_FDCWD, target.c_str(), 0, STATX_UID, &file) != 0 ||
+      stat(target.parent_path().c_str(), &folder) != 0)
+    return;
+  if ((file.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0)
+    throw std::system_error(EXDEV, std::generic_category());
+  const uid_t user = geteuid();
+  if ((folder.st_mode & S_ISVTX) != 0 && user != 0 && user != file.stx_uid && user != folder.st_uid)
+    throw std::system_error(EPERM, std::generic_category());
+}
+
 }  // namespace
 
 Replacement::Replacement(const std::filesystem::path& target) : target_(std::filesystem::absolute(target)) {
@@ -54,6 +69,7 @@ Replacement::Replacement(const std::filesystem::path& target) : target_(std::fil
   std::random_device entropy;
   temporary_ = folder / fmt::format(".weft-{:08x}{:08x}", entropy(), entropy());
   folder_ = Descriptor(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  check_replaceable(target_);
   claim_name();
 
   file_ = Descriptor(open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));

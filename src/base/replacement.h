@@ -11,7 +11,8 @@ namespace weft {
 // Its methods throw std::system_error; OutputFile turns that into a message.
 class Replacement {
  public:
-  // Fails with EBUSY while another Replacement, in any process of this machine, has the same target.
+  // Fails with EBUSY while another Replacement, in any process of this machine, has the same target,
+  // and with EXDEV if the target is a mount point.
   explicit Replacement(const std::filesystem::path& target);
   Replacement(const Replacement&) = delete;
   Replacement& operator=(const Replacement&) = delete;

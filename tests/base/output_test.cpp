@@ -60,6 +60,20 @@ TEST_F(Output, IsTriedWhenItIsOpened) {
   EXPECT_THAT(error_of([] { OutputFile(""); }), HasSubstr("empty"));
 }
 
+TEST_F(Output, WarnsOfANameThatPromisesAnotherCompression) {
+  EXPECT_THAT(messages_of([] { OutputFile("out.bz2"); }), HasSubstr("will not be compressed"));
+}
+
+// Anyone may write to the file, but in such a folder only its owner may rename over it.
+TEST_F(Output, RefusesAtOnceAnotherUsersFileInAStickyFolder) {
+  fs::permissions(".", fs::perms::all | fs::perms::sticky_bit);
+  fs::permissions(write_file("theirs", "old"), fs::perms::all);
+  constexpr uid_t nobody = 65534;
+  if (geteuid() != 0 || seteuid(nobody) != 0) GTEST_SKIP() << "only root can be another user";
+  EXPECT_THAT(error_of([] { OutputFile("theirs"); }), HasSubstr("not permitted"));
+  ASSERT_EQ(seteuid(0), 0);
+}
+
 TEST_F(Output, RefusesASecondWriterAndAReaderUnderAnyName) {
   write_file("text", "precious");
   fs::create_symlink("text", "alias");

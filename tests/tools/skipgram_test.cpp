@@ -88,6 +88,20 @@ TEST_F(Training, RefusesBadInputAndKeepsTheOldOutput) {
   EXPECT_THAT(list_folder(), ElementsAre("cut.gz", "empty", "text", "v"));
 }
 
+TEST_F(Training, FindsAnOutputThatWouldBeLostBeforeItTrains) {
+  EXPECT_TRUE(fails_with("weft-skipgram text >&-", 1, "stdout: cannot write"));
+  EXPECT_TRUE(fails_with("ulimit -f 1; weft-skipgram text -o v", 1, "raise ulimit -f"));
+  EXPECT_TRUE(fails_with("weft-skipgram text --log v > v", 1, "another run or option"));
+  EXPECT_THAT(output_of("weft-skipgram text --log /dev/stdout"),
+              AllOf(HasSubstr("loss"), HasSubstr("40 100")));
+}
+
+TEST_F(Training, KeepsTheOldWordsIfTheContextsCannotBeWritten) {
+  write_file("v", "old");
+  EXPECT_TRUE(fails_with("weft-skipgram text --quiet -o v --context-output /dev/full", 1, "no space"));
+  EXPECT_EQ(read_file("v"), "old");
+}
+
 TEST_F(Training, WarnsWhenThereWasNothingToLearn) {
   EXPECT_THAT(run("tr ' ' '\\n' < text | weft-skipgram --size 2").err,
               HasSubstr("the vectors are untrained"));
