@@ -5,10 +5,12 @@
 #include <sys/stat.h>
 
 #include <array>
+#include <atomic>
 
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "base/gzip.h"
+#include "base/messages.h"
 #include "base/output_file.h"
 
 namespace weft {
@@ -69,11 +71,21 @@ Error cannot_open(const std::string& path) {
   return Error("{}: cannot open: {}; check its name and permissions", input_name(path), cause);
 }
 
+// A second reader would find nothing left, and blame the data.
+Descriptor take_stdin() {
+  static std::atomic<bool> is_taken = false;
+  if (is_taken.exchange(true))
+    throw UsageError("stdin can be only one of the inputs; name a file for the others");
+  if (isatty(STDIN_FILENO) != 0) note("reading from the terminal; Ctrl-D ends the input");
+  return Descriptor(dup(STDIN_FILENO));
+}
+
 }  // namespace
 
 std::string input_name(const std::string& path) { return path == "-" ? "stdin" : path; }
 
 Index check_input(const std::string& path) {
+  if (path.empty()) throw UsageError("the name of an input is empty; give a file, or - for stdin");
   struct stat file {};
   const bool readable = path == "-" ? fstat(STDIN_FILENO, &file) == 0
                                     : stat(path.c_str(), &file) == 0 && access(path.c_str(), R_OK) == 0;
@@ -87,7 +99,7 @@ Index check_input(const std::string& path) {
 
 ByteReader open_input(const std::string& path) {
   check_input(path);
-  Descriptor file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  Descriptor file = path == "-" ? take_stdin() : Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.is_open()) throw cannot_open(path);
   ByteReader bytes(input_name(path), std::make_unique<FileSource>(input_name(path), std::move(file)));
   if (bytes.starts_with("\x1F\x8B")) bytes = gunzip(std::move(bytes));

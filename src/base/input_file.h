@@ -7,7 +7,7 @@
 
 namespace weft {
 
-// "-" is stdin.
+// "-" is stdin, which can be opened once.
 ByteReader open_input(const std::string& path);
 
 // Throws what opening would, without disturbing a pipe, so that a wrong name is found before the long work.

@@ -31,6 +31,11 @@ TEST_F(Tools, ReadAndWriteFilesPipesAndGzip) {
   EXPECT_EQ(output_of("echo first; weft-vocab text --min-count 2 -o /dev/stdout"), "first\n" + counts);
 }
 
+TEST_F(Tools, RefuseAnEmptyNameAndStdinTwice) {
+  EXPECT_TRUE(fails_with("weft-vocab ''", 2, "the name of an input is empty"));
+  EXPECT_TRUE(fails_with("echo 'a 3' | weft-vocab --vocab -", 2, "stdin can be only one"));
+}
+
 TEST_F(Tools, CheckTheirNumbers) {
   EXPECT_EQ(output_of("weft-vocab text --min-count 9 --min-count 02"), counts);
   EXPECT_TRUE(
