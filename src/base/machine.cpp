@@ -1,6 +1,7 @@
 // How much of the machine this process may use.
 #include "base/machine.h"
 
+#include <malloc.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -18,6 +20,8 @@ namespace weft {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr Index no_limit = std::numeric_limits<Index>::max();
 
 // The folders of this process's control groups and of their parents, whose limits all apply.
 std::vector<fs::path> control_groups() {
@@ -56,16 +60,29 @@ Index count_cores() {
   return cores;
 }
 
+Index limit_on(decltype(RLIMIT_AS) resource) {
+  Index bytes = no_limit;
+  if (rlimit limit{}; getrlimit(resource, &limit) == 0) lower(bytes, static_cast<Index>(limit.rlim_cur));
+  return bytes;
+}
+
 Index measure_memory() {
-  Index bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
-    if (rlimit limit{}; getrlimit(resource, &limit) == 0) lower(bytes, static_cast<Index>(limit.rlim_cur));
-  }
+  Index bytes =
+      std::min({sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), limit_on(RLIMIT_AS), limit_on(RLIMIT_DATA)});
   for (const fs::path& group : control_groups()) {
     lower(bytes, number_in(group / "memory.max"));
     lower(bytes, number_in(group / "memory.limit_in_bytes"));
   }
   return bytes;
+}
+
+// The limits of ulimit count what is mapped, whether or not it has been touched.
+Index memory_left() {
+  Index mapped = 0, resident = 0, data = 0, other = 0;
+  std::ifstream("/proc/self/statm") >> mapped >> resident >> other >> other >> other >> data;
+  const Index page = sysconf(_SC_PAGESIZE);
+  return std::min({usable_memory() - resident * page, limit_on(RLIMIT_AS) - mapped * page,
+                   limit_on(RLIMIT_DATA) - data * page});
 }
 
 }  // namespace
@@ -80,9 +97,12 @@ Index usable_memory() {
   return bytes;
 }
 
+void spare_address_space() {
+  if (limit_on(RLIMIT_AS) != no_limit) mallopt(M_ARENA_MAX, 1);
+}
+
 void require_memory(double bytes, std::string_view purpose, std::string_view cure) {
-  const Index resident = number_in("/proc/self/statm", 1) * sysconf(_SC_PAGESIZE);
-  const auto left = static_cast<double>(std::max<Index>(0, usable_memory() - resident));
+  const auto left = static_cast<double>(std::max<Index>(0, memory_left()));
   if (bytes > left) {
     throw Error("not enough memory for {}: {} needed, {} left; {}", purpose, show_bytes(bytes),
                 show_bytes(left), cure);

@@ -10,6 +10,9 @@ namespace weft {
 int usable_cores();
 Index usable_memory();
 
+// Under `ulimit -v`, keeps malloc from setting 64 MB aside for each thread. Call it before any thread starts.
+void spare_address_space();
+
 // Throws unless `bytes` more fit beside what the process holds. Linux grants most requests and kills the
 // process later, so large tables ask here first. The size is a double because it may be absurd.
 void require_memory(double bytes, std::string_view purpose, std::string_view cure);

@@ -18,6 +18,7 @@ namespace {
 void prepare_process() {
   std::signal(SIGPIPE, SIG_DFL);  // a closed pipe ends the tool quietly, even if the parent ignores it
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on file size becomes a failed write, with a message
+  spare_address_space();
   // A file must not take the number of a closed stdin, stdout or stderr. Using the stand-in still fails.
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);

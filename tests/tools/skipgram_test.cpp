@@ -102,6 +102,23 @@ TEST_F(Training, KeepsTheOldWordsIfTheContextsCannotBeWritten) {
   EXPECT_EQ(read_file("v"), "old");
 }
 
+// The tables take 80 MB and the finished vectors 40 MB more, so the caps lie on both sides of what is needed.
+TEST_F(Training, RunsOutOfAddressSpaceBeforeItTrainsOrNotAtAll) {
+  const std::string command =
+      "weft-skipgram many --min-count 1 --size 1000 --epochs 1 --threads 2 --format binary -o /dev/null "
+      "--context-output /dev/null";
+  const auto run_within = [&](int megabytes) {
+    return run(fmt::format("seq 10000 > many; ulimit -v {}; {}", megabytes << 10, command));
+  };
+  if (run_within(400).status != 0) GTEST_SKIP() << "sanitizers and cards need far more address space";
+  for (int megabytes = 110; megabytes <= 200; megabytes += 15) {
+    const Outcome outcome = run_within(megabytes);
+    if (outcome.status == 0) continue;
+    EXPECT_THAT(outcome.err, AllOf(HasSubstr("not enough memory"), Not(HasSubstr("epoch")))) << megabytes;
+    EXPECT_LT(megabytes, 170);
+  }
+}
+
 TEST_F(Training, WarnsWhenThereWasNothingToLearn) {
   EXPECT_THAT(run("tr ' ' '\\n' < text | weft-skipgram --size 2").err,
               HasSubstr("the vectors are untrained"));
