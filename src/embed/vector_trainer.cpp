@@ -14,6 +14,11 @@ namespace {
 
 double mean(double total, Index count) { return count > 0 ? total / static_cast<double>(count) : 0; }
 
+// As a multiple of the loss of mere guessing, which costs ln 2 a decision.
+double relative_loss(const SkipgramTally& tally) {
+  return mean(tally.loss, tally.decisions) / std::numbers::ln2;
+}
+
 bool is_finite(const WordVectors& vectors) {
   int broken = 0;
   for (const float value : vectors.values) broken |= static_cast<int>(!std::isfinite(value));
@@ -61,6 +66,10 @@ void VectorTrainer::run_epochs(TrainingLog& log) {
     note("epoch {}/{}: {} words/s, loss {:.4f}", epoch, settings_.epochs, show_amount(speed), loss);
     log.add({epoch, done_, clock.seconds(), rate_after(done_), loss, speed});
     predictions += tally.predictions;
+    // A sound tree stays close to guessing, since its branches are about equally likely.
+    if (epoch == settings_.epochs && relative_loss(tally) > 1.25)
+      warn("the last epoch did worse than guessing, so the vectors are poor; set {} lower than {}",
+           settings_.rate_name, settings_.first_rate());
   }
   if (predictions == 0 && settings_.epochs > 0)
     warn(
@@ -76,8 +85,8 @@ SkipgramTally VectorTrainer::run_epoch(int epoch, Progress& progress) {
   for (Index first = 0; first < std::ssize(chunks_); first += per_call) {
     const Index count = std::min(per_call, std::ssize(chunks_) - first);
     tally += train_skipgram(model_.task(), device_chunks_.span().part(first, count), random_bits(key, 1));
-    // Vectors can be ruined long before they overflow. Mere guessing costs ln 2 a decision.
-    if (!(mean(tally.loss, tally.decisions) < 3 * std::numbers::ln2)) throw diverged(epoch);
+    // Vectors can be ruined long before they overflow.
+    if (!(relative_loss(tally) < 3)) throw diverged(epoch);
     for (const Chunk& chunk : std::span(chunks_).subspan(first, count)) done_ += chunk.size;
     progress.update(done_, mean(tally.loss, tally.predictions));
   }
