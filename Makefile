@@ -166,10 +166,12 @@ cpu-tools: | $(filter deps clean,$(MAKECMDGOALS))
 install: $(tools)
 	install -D -m 755 -t '$(DESTDIR)$(PREFIX)/bin' $(tools)
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man1' $(manuals)
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man7' man/weft.7
 
 uninstall:
 	$(RM) $(tools:$(BUILD)/bin/%='$(DESTDIR)$(PREFIX)/bin/%')
 	$(RM) $(manuals:man/%='$(DESTDIR)$(PREFIX)/share/man/man1/%')
+	$(RM) '$(DESTDIR)$(PREFIX)/share/man/man7/weft.7'
 
 clean:
 	$(RM) -r build
