@@ -50,6 +50,16 @@ std::optional<fs::path> follow_links(fs::path path) {
   return path;
 }
 
+// Opening /dev/stdout anew would give a file behind it a second position, and the two would write over each
+// other.
+Descriptor open_stream(const std::string& path, std::optional<FileIdentity> file) {
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+    if (struct stat held{}; fstat(stream, &held) == 0 && file == FileIdentity{held.st_dev, held.st_ino})
+      return Descriptor(dup(stream));
+  }
+  return Descriptor(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+}
+
 }  // namespace
 
 OutputFile::OutputFile(const std::string& path) : name_(path == "-" ? "stdout" : path) {
@@ -90,8 +100,7 @@ void OutputFile::open_destination(const std::string& path) {
     if (exists && access(path.c_str(), W_OK) != 0) throw cannot_write(name_, errno);
     replacement_ = std::make_unique<Replacement>(*target);
   } else {
-    stream_ =
-        Descriptor(is_stdout ? dup(STDOUT_FILENO) : open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+    stream_ = is_stdout ? Descriptor(dup(STDOUT_FILENO)) : open_stream(path, overwrites_);
     if (!stream_.is_open()) throw cannot_write(name_, errno);
     if ((fcntl(stream_.number(), F_GETFL) & O_ACCMODE) == O_RDONLY) throw cannot_write(name_, EBADF);
   }

@@ -28,7 +28,8 @@ TEST_F(Tools, ReadAndWriteFilesPipesAndGzip) {
   EXPECT_EQ(output_of("weft-vocab text --min-count 2"), counts);
   EXPECT_EQ(output_of("gzip < text | weft-vocab --min-count=2 -o v.gz && zcat v.gz"), counts);
   EXPECT_EQ(output_of("tail -1 text | weft-vocab <(head -1 text) - --min-count 2 -o >(cat) | cat"), counts);
-  EXPECT_EQ(output_of("echo first; weft-vocab text --min-count 2 -o /dev/stdout"), "first\n" + counts);
+  EXPECT_EQ(output_of("echo first; weft-vocab text --min-count 2 -o /dev/stdout; echo last"),
+            "first\n" + counts + "last\n");
 }
 
 TEST_F(Tools, RefuseAnEmptyNameAndStdinTwice) {
