@@ -10,7 +10,7 @@
 namespace weft {
 
 struct SkipgramSettings {
-  static constexpr Index largest_size = Index{1} << 30;
+  static constexpr Index largest_size = Index{1} << 24;  // the most that a vector file may have
   static constexpr int most_negatives = 100000;
 
   Index size = 100;

@@ -1,6 +1,7 @@
 // weft-skipgram and weft-word2vec, from text to neighbours.
 #include <fmt/core.h>
 
+#include <numbers>
 #include <set>
 
 #include "compute/random.h"
@@ -78,7 +79,8 @@ TEST_F(Training, RefusesBadInputAndKeepsTheOldOutput) {
   EXPECT_TRUE(fails_with("weft-skipgram empty -o absent/v", 1, "absent/v: cannot write"));
   EXPECT_TRUE(fails_with("weft-skipgram text -o v --context-output v", 1, "another run or option"));
   EXPECT_TRUE(
-      fails_with("seq 100000 | weft-skipgram --min-count 1 --size 1000000000 -o v", 1, "not enough memory"));
+      fails_with("seq 100000 | weft-skipgram --min-count 1 --size 16000000 -o v", 1, "not enough memory"));
+  EXPECT_TRUE(fails_with("weft-skipgram text --size 16777217 -o v", 2, "16777216 or less"));
   EXPECT_TRUE(fails_with("weft-skipgram text --window 0 -o v", 2, "--window"));
   EXPECT_TRUE(fails_with("weft-skipgram text --negative 0 -o v", 2, "--hs"));
   for (const char* mode : {"", "--cbow", "--hs"})
@@ -92,8 +94,8 @@ TEST_F(Training, FindsAnOutputThatWouldBeLostBeforeItTrains) {
   EXPECT_TRUE(fails_with("weft-skipgram text >&-", 1, "stdout: cannot write"));
   EXPECT_TRUE(fails_with("ulimit -f 1; weft-skipgram text -o v", 1, "raise ulimit -f"));
   EXPECT_TRUE(fails_with("weft-skipgram text --log v > v", 1, "another run or option"));
-  EXPECT_THAT(output_of("weft-skipgram text --log /dev/stdout"),
-              AllOf(HasSubstr("loss"), HasSubstr("40 100")));
+  EXPECT_THAT(output_of("weft-skipgram text --size 2 --log /dev/stdout"),
+              AllOf(HasSubstr("loss"), HasSubstr("40 2\n")));
 }
 
 TEST_F(Training, KeepsTheOldWordsIfTheContextsCannotBeWritten) {
@@ -116,6 +118,20 @@ TEST_F(Training, RunsOutOfAddressSpaceBeforeItTrainsOrNotAtAll) {
     if (outcome.status == 0) continue;
     EXPECT_THAT(outcome.err, AllOf(HasSubstr("not enough memory"), Not(HasSubstr("epoch")))) << megabytes;
     EXPECT_LT(megabytes, 170);
+  }
+}
+
+// Where the rate begins to do harm depends on the back end, so try rates all the way up to divergence.
+TEST_F(Training, WarnsOfALossWellAboveGuessing) {
+  const double guessing = 6 * std::numbers::ln2;  // a little less if a noise word is the centre
+  for (int percent = 15; percent <= 40; ++percent) {
+    const Outcome outcome =
+        run(fmt::format("weft-skipgram text --epochs 1 --sample 0 --size 8 --threads 1 --log log --rate {}",
+                        percent / 100.0));
+    if (outcome.status != 0) break;
+    const double loss = logged("loss").back() / guessing;
+    if (loss > 1.2 && loss < 1.25) continue;
+    EXPECT_EQ(outcome.err.find("worse than guessing") != std::string::npos, loss > 1.2) << outcome.err;
   }
 }
 
