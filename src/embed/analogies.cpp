@@ -69,6 +69,7 @@ AnalogySet read_analogies(const std::string& path) {
   if (skipped > 0)
     warn("{}:{}: a question has four words, so this line is skipped ({} in all)", in.name(), first_skipped,
          skipped);
+  if (set.questions.empty()) warn("{}: there are no questions; write each as a line 'a b c d'", in.name());
   return set;
 }
 

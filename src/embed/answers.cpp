@@ -45,6 +45,8 @@ void print_answers(const WordVectors& units, QueryReader& queries, const AnswerO
         out.print("{}\t{}\t{:.6f}\n", label, units.words[each.row], each.score);
     });
   }
+  if (queries.is_stdin_empty() && !options.plus.empty())
+    throw UsageError("--plus adds to a query, and there is none; give the first word without --plus");
 }
 
 void print_rows(const WordVectors& vectors, QueryReader& queries, OutputFile& out) {

@@ -25,6 +25,9 @@ class QueryReader {
   // that flushes its answers to each batch can be driven through a pipe.
   std::vector<Rows> next_batch(const WordTable& keys);
 
+  // Whether stdin has given no line at all.
+  bool is_stdin_empty() const { return in_ && in_->line_number() == 0; }
+
  private:
   using Words = std::vector<std::string>;
 
