@@ -1,0 +1,227 @@
+// Vector files: what is written, what is read, and what is refused.
+#include <array>
+#include <cfloat>
+#include <cmath>
+#include <cstdio>
+#include <random>
+
+#include "base/error.h"
+#include "formats/read_vectors.h"
+#include "formats/write_vectors.h"
+#include "support/files.h"
+
+namespace weft {
+namespace {
+
+using namespace std::string_literals;
+using enum VectorFormat;
+
+class VectorFiles : public InFolder {};
+
+WordVectors table(const std::vector<std::string>& keys, std::vector<float> values) {
+  WordVectors vectors;
+  for (const std::string& key : keys) vectors.words.insert(key);
+  vectors.size = static_cast<Index>(values.size() / keys.size());
+  vectors.values = std::move(values);
+  return vectors;
+}
+
+// Values of many magnitudes.
+WordVectors random_table(Id rows, Index size) {
+  std::vector<std::string> keys(rows);
+  for (Id row = 0; row < rows; ++row) keys[row] = "w" + std::to_string(row);
+  std::mt19937 random(1);
+  std::vector<float> values(rows * size);
+  for (float& value : values)
+    value =
+        std::ldexp(std::uniform_real_distribution(-1.F, 1.F)(random), static_cast<int>(random() % 64) - 28);
+  return table(keys, values);
+}
+
+std::string written(const WordVectors& vectors, VectorFormat format, Digits digits = Digits::exact,
+                    Id first_row = 0) {
+  OutputFile out("out");
+  write_vectors(vectors, out, format, digits, first_row);
+  out.commit();
+  return read_file("out");
+}
+
+std::string raw(const std::vector<float>& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)};
+}
+
+VectorFile read(std::string_view bytes, const ReadOptions& options = {}) {
+  return read_vectors(write_file("f", bytes), options);
+}
+
+// The rows that a file holds, in one form.
+std::string rows_of(std::string_view bytes, const ReadOptions& options = {}) {
+  return written(read(bytes, options).vectors, glove);
+}
+
+std::string refusal(std::string_view bytes, const ReadOptions& options = {}) {
+  return error_of([&] { read(bytes, options); });
+}
+
+TEST_F(VectorFiles, EachFormatHasItsLayout) {
+  const WordVectors vectors = table({"a", "b"}, {0.5, -1, 0.1, 2e-7});
+  EXPECT_EQ(written(vectors, text, Digits::six_decimals),
+            "2 2\na 0.500000 -1.000000 \nb 0.100000 0.000000 \n");
+  EXPECT_EQ(written(vectors, text), "2 2\na 0.5 -1\nb 0.1 2e-07\n");
+  EXPECT_EQ(written(vectors, glove), "a 0.5 -1\nb 0.1 2e-07\n");
+  EXPECT_EQ(written(vectors, binary), "2 2\na " + raw({0.5, -1}) + "\nb " + raw({0.1, 2e-7}) + "\n");
+  EXPECT_EQ(written(vectors, text, Digits::exact, /*first_row=*/1), "1 2\nb 0.1 2e-07\n");
+}
+
+TEST_F(VectorFiles, SixDecimalsAreThoseOfPrintf) {
+  std::vector<float> values = random_table(1, 20'000).values;
+  // Signed zeros, exact ties, a carry, and both sides of the fast path's limit.
+  values.insert(values.end(),
+                {0.F, -0.F, -1e-9F, 0x1p-7F, 0x3p-7F, 0.9999996F, 999'999'936.F, 1e9F, -FLT_MAX});
+  std::vector<std::string> keys(values.size());
+  for (size_t i = 0; i < keys.size(); ++i) keys[i] = std::to_string(i);
+  const std::vector<std::string> lines =
+      split_lines(written(table(keys, values), glove, Digits::six_decimals));
+  ASSERT_EQ(lines.size(), values.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    std::array<char, 64> expected{};
+    std::snprintf(expected.data(), expected.size(), "%zu %f", i, values[i]);
+    ASSERT_EQ(lines[i], expected.data());
+  }
+}
+
+TEST_F(VectorFiles, NoFileIsSmallerThanItsLeastSize) {
+  for (const VectorFormat format : {text, binary, glove})
+    EXPECT_LE(least_file_size(2, 2, format),
+              std::ssize(written(table({"a", "b"}, {0, 0, 0, 0}), format, Digits::six_decimals)));
+}
+
+TEST_F(VectorFiles, EveryFormatIsRecognisedAndReadsBackExactly) {
+  const WordVectors vectors = random_table(14'500, 301);  // many batches, and enough for the forecast of size
+  for (const VectorFormat format : {text, binary, glove}) {
+    const VectorFile file = read(written(vectors, format));
+    EXPECT_EQ(file.format, format);
+    EXPECT_TRUE(file.vectors.values == vectors.values);
+    EXPECT_EQ(file.vectors.words.find("w14499"), 14'499);
+  }
+}
+
+TEST_F(VectorFiles, TheOutputFormatFollowsTheNameUnlessOneIsNamed) {
+  EXPECT_EQ(output_format("", "v.bin.gz"), binary);
+  EXPECT_EQ(output_format("", "-"), text);
+  EXPECT_EQ(output_format("glove", "v.bin"), glove);
+  EXPECT_THAT(error_of([] { output_format("", "v.npy.gz"); }), HasSubstr("NumPy"));
+  EXPECT_THAT(error_of([] { output_format("", "v.ft"); }), HasSubstr("fastText"));
+}
+
+TEST_F(VectorFiles, AKeyThatTheFormatCannotHoldIsRefused) {
+  EXPECT_THAT(error_of([] { written(table({"a b"}, {1}), binary); }), HasSubstr("'a b' has a space"));
+  EXPECT_THAT(error_of([] { written(table({"a\nb"}, {1}), text); }), HasSubstr("has a line end"));
+}
+
+TEST_F(VectorFiles, TheFormOfTheTextDoesNotMatter) {
+  for (const std::string header : {"", "2 2"}) {
+    for (const std::string end : {"\n", "\r\n", "\r", "  \n", "\n\n"}) {
+      const std::string body = (header.empty() ? "" : header + end) + "a 1 2" + end + "b  3  4";
+      for (const std::string& bytes : {body, body + end + end, "\xEF\xBB\xBF" + body, gzipped(body)})
+        EXPECT_EQ(rows_of(bytes), "a 1 2\nb 3 4\n") << quote(bytes);
+    }
+  }
+}
+
+TEST_F(VectorFiles, NumbersMayHaveAnySpelling) {
+  EXPECT_EQ(rows_of("a 1e-05 -0 3 0.1234567890123456789 +.5 1E2 1e-60\n"),
+            "a 1e-05 -0 3 0.12345679 0.5 100 0\n");
+}
+
+TEST_F(VectorFiles, OnlyTheAsciiSpaceEndsAKey) {
+  const std::string rows = "12 1 2\n\u00A0 1 2\na\u0085b 1 2\n\u2028 1 2\n\u3000 1 2\nnan 0 0\n";
+  EXPECT_EQ(messages_of([&] { EXPECT_EQ(rows_of(rows), rows); }), "");
+  messages_of([] { EXPECT_EQ(rows_of("cut\xE3\x83 1 2\n"), "cut\xE3\x83 1 2\n"); });
+}
+
+TEST_F(VectorFiles, OddKeysEarnOneWarningForEachKind) {
+  const std::string said = messages_of([] {
+    EXPECT_EQ(rows_of("7 2\na 1 2\n 0 0\n. . . 3 4\na 0 0\n   0 0\nb 5 6 7\nc 8 9\n"),
+              "a 1 2\n. . . 3 4\nb 5 6 7\nc 8 9\n");
+  });
+  EXPECT_THAT(split_lines(said), ElementsAre(HasSubstr("no key: 2 (first: row 2)"),
+                                             HasSubstr("earlier row: 1 (first: row 4, 'a')"),
+                                             HasSubstr("spaces in the key: 2 (first: row 3, '. . .')")));
+}
+
+TEST_F(VectorFiles, BinaryRowsNeedNoLineEndAndMayHoldAnyByte) {
+  for (const std::string end : {"", "\n"}) {
+    const VectorFile file = read("2 1\na \n \n?" + end + "b  \n ?" + end);
+    EXPECT_EQ(file.format, binary);
+    EXPECT_EQ(raw(file.vectors.values), "\n \n? \n ?");
+    EXPECT_EQ(file.vectors.words[1], "b");
+  }
+}
+
+TEST_F(VectorFiles, AFormatCanBeForced) {
+  EXPECT_EQ(rows_of("1 2\n3 4\n", {.format = glove}), "1 2\n3 4\n");
+  EXPECT_EQ(raw(read("1 1\na 0.25\n", {.format = binary}).vectors.values), "0.25");
+  EXPECT_THAT(refusal("a 1 2\n", {.format = text}), HasSubstr("f:1: 'a 1 2' is not a header"));
+}
+
+TEST_F(VectorFiles, ACutFileNamesTheLimitThatReadsIt) {
+  const std::string as_text = "3 2\na 1 2\nb 3 4\n", as_binary = "3 2\na " + raw({1, 2}) + "b " + raw({3, 4});
+  const auto cut_gzip = [](const std::string& bytes) {
+    return gzipped(bytes).substr(0, gzipped(bytes).size() - 8);
+  };
+  for (const std::string& bytes :
+       {as_text, as_text + "c 5", as_binary, as_binary + "c \1", cut_gzip(as_text), cut_gzip(as_binary)}) {
+    EXPECT_THAT(refusal(bytes), HasSubstr("2 of the header's 3; --limit 2")) << quote(bytes);
+    EXPECT_EQ(rows_of(bytes, {.limit = 2}), "a 1 2\nb 3 4\n") << quote(bytes);
+  }
+}
+
+TEST_F(VectorFiles, DataAfterTheLastRowIsIgnoredInTextAndRefusedInBinary) {
+  EXPECT_THAT(messages_of([] { EXPECT_EQ(rows_of("1 1\na 1\nb 2\n"), "a 1\n"); }),
+              HasSubstr("f:3: this and the rest"));
+  EXPECT_THAT(refusal("1 1\na " + raw({1}) + "\nb"), HasSubstr("more data follows"));
+  EXPECT_EQ(rows_of("1 1\na " + raw({1}) + "\n \n"), "a 1\n");
+}
+
+TEST_F(VectorFiles, ABadValueIsNamedWithItsPlaceAndKey) {
+  for (const std::string value : {"x", "1,5", "nan", "-inf", "1e39"})
+    EXPECT_THAT(refusal("a 1 2\nb 3 " + value + "\n"), StartsWith("f:2: 'b' has the value '" + value + "'"));
+  EXPECT_THAT(refusal("a 1 2\nword 3\n"), StartsWith("f:2: 'word' has 1 of 2 values"));
+  EXPECT_THAT(refusal("a 1 nan 2\n"), StartsWith("f:1: 'a' has the value 'nan'"));
+  EXPECT_THAT(refusal("1 1\na " + raw({INFINITY})), StartsWith("f: row 1, 'a', has a value that is NaN"));
+}
+
+TEST_F(VectorFiles, AFileThatIsNeitherTextNorBinaryGetsBothReasons) {
+  EXPECT_THAT(refusal("1 3\na 1 2\n"),
+              AllOf(HasSubstr("is cut short"), HasSubstr("line 2, 'a' has 2 of 3 values")));
+  // Its eight bytes would pass for two floats.
+  EXPECT_THAT(refusal("1 2\na 0.1 nan\n"),
+              AllOf(StartsWith("f:2: 'a' has the value 'nan'"), HasSubstr("not binary")));
+}
+
+TEST_F(VectorFiles, AHeaderIsNotTrusted) {
+  for (const std::string header : {"1 0", "1 99999999999", "99999999999999999999 2", "9999999999 2"})
+    EXPECT_THAT(refusal(header + "\na 1 2\n"), HasSubstr("cannot be right"));
+  for (const VectorFormat format : {text, binary})  // 32 PB, if it were allocated
+    EXPECT_THAT(refusal("500000000 16000000\na 1 2\n", {.format = format}),
+                HasSubstr("0 of the header's 500000000"));
+}
+
+TEST_F(VectorFiles, OtherKindsOfFileAreNamed) {
+  const std::array<int, 8> settings = {100, 5, 5, 5, 5, 1, 2, 2};
+  EXPECT_THAT(refusal({reinterpret_cast<const char*>(settings.data()), sizeof settings}),
+              HasSubstr("fastText"));
+  EXPECT_THAT(refusal("\xBA\x16\x4F\x2F\x0C\0\0\0"s), HasSubstr("fastText"));
+  EXPECT_THAT(refusal("\x80\x04\x95"), HasSubstr("pickle"));
+  EXPECT_THAT(refusal("\x93NUMPY\1"), HasSubstr("NumPy"));
+  EXPECT_THAT(refusal("PK\3\4"), HasSubstr("zip"));
+  EXPECT_THAT(refusal("\n<!DOCTYPE html>\n"), HasSubstr("HTML"));
+  EXPECT_THAT(refusal("a\t1\t2\n"), HasSubstr("tabs"));
+  EXPECT_THAT(refusal("plain words\n"), HasSubstr("neither a header"));
+  EXPECT_THAT(refusal(""), HasSubstr("empty"));
+  EXPECT_EQ(rows_of("<html> 1 2\n"), "<html> 1 2\n");
+}
+
+}  // namespace
+}  // namespace weft

@@ -1,0 +1,118 @@
+// weft-vectors in pipelines.
+#include "support/shell.h"
+
+namespace weft {
+namespace {
+
+class VectorsTool : public InFolder {
+ protected:
+  VectorsTool() { write_file("v.txt", "5 3\n" + rows); }
+
+  const std::string rows = "man 1 0 0\nwoman 0 1 0\nking 3 0 4\nqueen 0 3 4\napple 0 0 -2\n";
+};
+
+TEST_F(VectorsTool, NearestTakesArgumentsOrLines) {
+  const std::string expected =
+      "king\tqueen\t0.640000\nking\tman\t0.600000\nwoman\tqueen\t0.600000\nwoman\tman\t0.000000\n";
+  EXPECT_EQ(output_of("weft-vectors nearest v.txt --top 2 king woman"), expected);
+  EXPECT_EQ(output_of(R"(printf 'king\r\n\n woman' | weft-vectors nearest v.txt --top 2)"), expected);
+  EXPECT_EQ(output_of("gzip < v.txt | weft-vectors nearest - king woman --top 2"), expected);
+}
+
+TEST_F(VectorsTool, AnAnalogyIsASumOfThreeWordsInAnyForm) {
+  const std::string expected = "man king woman\tqueen\t0.924241\n";  // 1.24 / sqrt(1.8)
+  EXPECT_EQ(output_of("weft-vectors analogy v.txt --top 1 man king woman 'man king woman'"),
+            expected + expected);
+  EXPECT_EQ(output_of("echo man king woman | weft-vectors analogy v.txt --top 1"), expected);
+  EXPECT_EQ(output_of("weft-vectors nearest v.txt --top 1 --plus woman --minus man king"),
+            "king\tqueen\t0.924241\n");
+  EXPECT_EQ(output_of("weft-vectors analogy v.txt --top 1 --method multiply man king woman"),
+            "man king woman\tqueen\t1.311997\n");
+}
+
+TEST_F(VectorsTool, KeysMayHaveSpacesOrBeginWithADash) {
+  write_file("odd.txt", rows + "new york 1 0 0\n-x 0 1 0\n");
+  EXPECT_EQ(output_of("weft-vectors lookup odd.txt -- -x 'new york'"), "-x 0 1 0\nnew york 1 0 0\n");
+  EXPECT_EQ(output_of(R"(printf 'new york\tking\twoman\n' | weft-vectors analogy odd.txt --top 1 | cut -f2)"),
+            "queen\n");
+}
+
+TEST_F(VectorsTool, ABadQueryFailsAloneAndTheOthersGoOn) {
+  const Outcome outcome =
+      run(R"(printf 'man King woman\nman\nman king woman\n' | weft-vectors analogy v.txt --top 1)");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(split_lines(outcome.out), ElementsAre(StartsWith("man king woman\tqueen")));
+  EXPECT_THAT(split_lines(outcome.err), ElementsAre(HasSubstr("stdin:1: 'King' has no vector"),
+                                                    HasSubstr("stdin:2: a query has 3 words")));
+}
+
+TEST_F(VectorsTool, AnswersBeforeItWaitsForTheNextQuery) {
+  EXPECT_EQ(output_of(R"(coproc weft-vectors nearest v.txt --top 1
+                         word=woman
+                         for turn in 1 2 3; do
+                           echo $word >&${COPROC[1]}
+                           read -r _ word _ <&${COPROC[0]}
+                           echo $word
+                         done)"),
+            "queen\nking\nqueen\n");
+}
+
+TEST_F(VectorsTool, AnswersEveryLineOfALongInputInOrder) {
+  EXPECT_EQ(output_of(R"(for i in $(seq 1500); do echo king; echo woman; done |
+                         weft-vectors nearest v.txt --top 1 | cut -f1 | uniq | wc -l)"),
+            "3000\n");
+}
+
+// The cores are hidden while OpenBLAS loads.
+TEST_F(VectorsTool, KeepsAllItsCoresAndStartsNoThreadsUnasked) {
+  EXPECT_EQ(output_of(R"(coproc { exec weft-vectors nearest v.txt --top 1 --threads 1; }
+                         echo king >&${COPROC[1]}; read -r <&${COPROC[0]}
+                         grep -E '^(Threads|Cpus_allowed):' /proc/$COPROC_PID/status)"),
+            output_of("grep -E '^(Threads|Cpus_allowed):' /proc/self/status"));
+}
+
+TEST_F(VectorsTool, LookupPrintsRowsOfATextFile) {
+  EXPECT_EQ(output_of("weft-vectors lookup v.txt king man"), "king 3 0 4\nman 1 0 0\n");
+  EXPECT_EQ(output_of("echo king | weft-vectors lookup v.txt --unit"), "king 0.6 0 0.8\n");
+  EXPECT_TRUE(fails_with("weft-vectors lookup v.txt --limit 2 king", 1, "'king' has no vector"));
+}
+
+TEST_F(VectorsTool, ConvertFollowsTheNameAndLosesNothing) {
+  EXPECT_EQ(output_of("weft-vectors convert v.txt -o v.bin.gz && zcat v.bin.gz | "
+                      "weft-vectors convert --input-format binary --format glove"),
+            rows);
+  EXPECT_EQ(output_of("weft-vectors convert v.bin.gz --limit 1"), "1 3\nman 1 0 0\n");
+}
+
+TEST_F(VectorsTool, AFailedConversionLeavesTheOldOutput) {
+  write_file("old.bin", "old");
+  EXPECT_TRUE(fails_with("head -3 v.txt | weft-vectors convert -o old.bin", 1, "--limit 2"));
+  EXPECT_EQ(read_file("old.bin"), "old");
+  EXPECT_TRUE(fails_with("weft-vectors convert v.txt -o v.txt", 1, "also an output"));
+  EXPECT_TRUE(fails_with("weft-vectors convert missing -o no/folder", 1, "cannot write"));
+}
+
+TEST_F(VectorsTool, EvalPrintsATable) {
+  write_file("q", ": royal\nMan King Woman Queen\nman king woman apple\nman king dog cat\n");
+  write_file("p", "king\tqueen\t6.4\nman\tking\t6\nman\twoman\t0\nman\tdog\t5\n");
+  EXPECT_EQ(output_of("weft-vectors eval v.txt --analogies q --pairs p"),
+            "#kind\tname\taccuracy\tright\tanswered\tquestions\tunknown\n"
+            "section\troyal\t0.500000\t1\t2\t3\t0.333333\n"
+            "analogies\tq\t0.500000\t1\t2\t3\t0.333333\n"
+            "#kind\tname\tpearson\tspearman\tused\tpairs\tunknown\n"
+            "pairs\tp\t1.000000\t1.000000\t3\t4\t0.250000\n");
+  EXPECT_THAT(output_of("weft-vectors eval v.txt --analogies q --count-unknown --case-sensitive"),
+              HasSubstr("analogies\tq\t0.000000\t0\t3\t3\t0.666667\n"));
+}
+
+TEST_F(VectorsTool, WrongUsageHasStatusTwo) {
+  EXPECT_TRUE(fails_with("weft-vectors analogy v.txt man king", 2, "'man king' is incomplete"));
+  EXPECT_TRUE(fails_with("weft-vectors nearest < v.txt", 2, "stdin cannot hold both"));
+  EXPECT_TRUE(fails_with("weft-vectors nearest v.txt --plus king", 2, "--plus adds to a query"));
+  EXPECT_TRUE(fails_with("weft-vectors nearest v.txt king --top 0", 2, "--top"));
+  EXPECT_TRUE(fails_with("weft-vectors eval v.txt", 2, "nothing to test"));
+  EXPECT_TRUE(fails_with("weft-vectors convert v.txt -o v.npy", 2, "NumPy"));
+}
+
+}  // namespace
+}  // namespace weft
