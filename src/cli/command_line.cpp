@@ -1,6 +1,7 @@
 // What the two syntaxes share, word2vec's syntax, and configuration files.
 #include "cli/command_line.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/line_reader.h"
@@ -9,10 +10,16 @@
 namespace weft {
 namespace {
 
-std::string_view unquote(std::string_view text) {
-  const bool is_quoted =
-      text.size() >= 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'');
-  return is_quoted ? text.substr(1, text.size() - 2) : text;
+// What follows the '=' of a line, without its quotes and without a comment, which begins with " #".
+std::string_view value_in(std::string_view text) {
+  const std::string_view value = trim(text);
+  if (value.starts_with('"') || value.starts_with('\'')) {
+    if (const size_t close = value.find(value[0], 1); close != std::string_view::npos) {
+      const std::string_view rest = trim(value.substr(close + 1));
+      if (rest.empty() || rest.starts_with('#')) return value.substr(1, close - 1);
+    }
+  }
+  return trim(text.substr(0, std::min(text.find(" #"), text.find("\t#"))));
 }
 
 }  // namespace
@@ -46,7 +53,8 @@ CommandLine::Request CommandLine::parse_word2vec(Command& tool, const std::vecto
     if (name == "--version") return {.answer = version + "\n"};
     Option* const option = find(tool, name);
     if (option == nullptr) throw UsageError("unknown flag {}; see {} --help", quote(name), tool.name_);
-    if (i + 1 == words.size()) throw UsageError("{} needs a value; see {} --help", name, tool.name_);
+    if (i + 1 == words.size() || find(tool, words[i + 1]) != nullptr)
+      throw UsageError("{} needs a value; see {} --help", name, tool.name_);
     if (!option->given_) option->set(words[i + 1]);  // as in word2vec, the first of a repeated flag wins
   }
   return {.command = &tool, .answer = {}};
@@ -80,7 +88,7 @@ void CommandLine::read_config(Command& command) {
       throw UsageError("{}{} is set twice; delete one", place, quote(name));
     if (option->given_ && !set_here.contains(option)) continue;
     set_here.insert(option);
-    option->set(std::string(unquote(trim(line.substr(equals + 1)))), place);
+    option->set(std::string(value_in(line.substr(equals + 1))), place);
   }
 }
 

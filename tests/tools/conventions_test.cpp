@@ -28,7 +28,13 @@ TEST_F(Tools, ReadAndWriteFilesPipesAndGzip) {
   EXPECT_EQ(output_of("weft-vocab text --min-count 2"), counts);
   EXPECT_EQ(output_of("gzip < text | weft-vocab --min-count=2 -o v.gz && zcat v.gz"), counts);
   EXPECT_EQ(output_of("tail -1 text | weft-vocab <(head -1 text) - --min-count 2 -o >(cat) | cat"), counts);
-  EXPECT_EQ(output_of("echo first; weft-vocab text --min-count 2 -o /dev/stdout"), "first\n" + counts);
+  EXPECT_EQ(output_of("echo first; weft-vocab text --min-count 2 -o /dev/stdout; echo last"),
+            "first\n" + counts + "last\n");
+}
+
+TEST_F(Tools, RefuseAnEmptyNameAndStdinTwice) {
+  EXPECT_TRUE(fails_with("weft-vocab ''", 2, "the name of an input is empty"));
+  EXPECT_TRUE(fails_with("echo 'a 3' | weft-vocab --vocab -", 2, "stdin can be only one"));
 }
 
 TEST_F(Tools, CheckTheirNumbers) {
@@ -42,6 +48,16 @@ TEST_F(Tools, CheckTheirNumbers) {
   EXPECT_TRUE(fails_with("weft-skipgram text --seed -1", 2, "--seed"));
 }
 
+TEST_F(Tools, DoNotTakeASlipForAFileName) {
+  EXPECT_TRUE(fails_with("weft-vocab -output text", 2, "write --output"));
+  EXPECT_TRUE(fails_with("weft-vocab text -o --quiet", 2, "--output needs a value"));
+  EXPECT_TRUE(fails_with("weft-vocab text --vocab ''", 2, "--vocab cannot be ''"));
+  EXPECT_TRUE(fails_with("weft-word2vec -train text -output ''", 2, "-output cannot be ''"));
+  EXPECT_TRUE(fails_with("weft-word2vec -train text -output -binary 1", 2, "-output needs a value"));
+  EXPECT_THAT(list_folder(), ElementsAre("text"));
+  EXPECT_EQ(output_of("weft-vocab text --min-count 2 -ov && cat v"), counts);
+}
+
 TEST_F(Tools, TakeAConfigurationFileThatTheCommandLineOverrides) {
   write_file("conf", "# a comment\r\nmin-count = 2\r\n\r\noutput = \"my counts\"\r\nquiet = true\r\n");
   EXPECT_EQ(output_of("weft-vocab text --config conf && cat 'my counts'"), counts);
@@ -50,6 +66,13 @@ TEST_F(Tools, TakeAConfigurationFileThatTheCommandLineOverrides) {
       fails_with("weft-vocab --config " + write_file("a", "\nmin_count = 2"), 2, "a:2: unknown option"));
   EXPECT_TRUE(fails_with("weft-vocab --config " + write_file("b", "min-count = x"), 2, "b:1: --min-count"));
   EXPECT_TRUE(fails_with("weft-vocab --config " + write_file("c", "min-count 2"), 2, "c:1:"));
+}
+
+TEST_F(Tools, AllowACommentAfterAValueInAConfigurationFile) {
+  write_file("a", "min-count = 2  # it's small\noutput = a#1\t# the first\n");
+  write_file("b", "min-count = '2'#\noutput = 'b #2' # the 'second'\n");
+  EXPECT_EQ(output_of("weft-vocab text --config a && weft-vocab text --config b && cat 'a#1' 'b #2'"),
+            counts + counts);
 }
 
 TEST_F(Tools, NeverWriteOverTheirInput) {

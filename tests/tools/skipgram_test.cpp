@@ -1,6 +1,7 @@
 // weft-skipgram and weft-word2vec, from text to neighbours.
 #include <fmt/core.h>
 
+#include <numbers>
 #include <set>
 
 #include "compute/random.h"
@@ -78,7 +79,8 @@ TEST_F(Training, RefusesBadInputAndKeepsTheOldOutput) {
   EXPECT_TRUE(fails_with("weft-skipgram empty -o absent/v", 1, "absent/v: cannot write"));
   EXPECT_TRUE(fails_with("weft-skipgram text -o v --context-output v", 1, "another run or option"));
   EXPECT_TRUE(
-      fails_with("seq 100000 | weft-skipgram --min-count 1 --size 1000000000 -o v", 1, "not enough memory"));
+      fails_with("seq 100000 | weft-skipgram --min-count 1 --size 16000000 -o v", 1, "not enough memory"));
+  EXPECT_TRUE(fails_with("weft-skipgram text --size 16777217 -o v", 2, "16777216 or less"));
   EXPECT_TRUE(fails_with("weft-skipgram text --window 0 -o v", 2, "--window"));
   EXPECT_TRUE(fails_with("weft-skipgram text --negative 0 -o v", 2, "--hs"));
   for (const char* mode : {"", "--cbow", "--hs"})
@@ -86,6 +88,51 @@ TEST_F(Training, RefusesBadInputAndKeepsTheOldOutput) {
                            "--rate"));
   EXPECT_EQ(read_file("v"), "old");
   EXPECT_THAT(list_folder(), ElementsAre("cut.gz", "empty", "text", "v"));
+}
+
+TEST_F(Training, FindsAnOutputThatWouldBeLostBeforeItTrains) {
+  EXPECT_TRUE(fails_with("weft-skipgram text >&-", 1, "stdout: cannot write"));
+  EXPECT_TRUE(fails_with("ulimit -f 1; weft-skipgram text -o v", 1, "raise ulimit -f"));
+  EXPECT_TRUE(fails_with("weft-skipgram text --log v > v", 1, "another run or option"));
+  EXPECT_THAT(output_of("weft-skipgram text --size 2 --log /dev/stdout"),
+              AllOf(HasSubstr("loss"), HasSubstr("40 2\n")));
+}
+
+TEST_F(Training, KeepsTheOldWordsIfTheContextsCannotBeWritten) {
+  write_file("v", "old");
+  EXPECT_TRUE(fails_with("weft-skipgram text --quiet -o v --context-output /dev/full", 1, "no space"));
+  EXPECT_EQ(read_file("v"), "old");
+}
+
+// The tables take 80 MB and the finished vectors 40 MB more, so the caps lie on both sides of what is needed.
+TEST_F(Training, RunsOutOfAddressSpaceBeforeItTrainsOrNotAtAll) {
+  const std::string command =
+      "weft-skipgram many --min-count 1 --size 1000 --epochs 1 --threads 2 --format binary -o /dev/null "
+      "--context-output /dev/null";
+  const auto run_within = [&](int megabytes) {
+    return run(fmt::format("seq 10000 > many; ulimit -v {}; {}", megabytes << 10, command));
+  };
+  if (run_within(400).status != 0) GTEST_SKIP() << "sanitizers and cards need far more address space";
+  for (int megabytes = 110; megabytes <= 200; megabytes += 15) {
+    const Outcome outcome = run_within(megabytes);
+    if (outcome.status == 0) continue;
+    EXPECT_THAT(outcome.err, AllOf(HasSubstr("not enough memory"), Not(HasSubstr("epoch")))) << megabytes;
+    EXPECT_LT(megabytes, 170);
+  }
+}
+
+// Where the rate begins to do harm depends on the back end, so try rates all the way up to divergence.
+TEST_F(Training, WarnsOfALossWellAboveGuessing) {
+  const double guessing = 6 * std::numbers::ln2;  // a little less if a noise word is the centre
+  for (int percent = 15; percent <= 40; ++percent) {
+    const Outcome outcome =
+        run(fmt::format("weft-skipgram text --epochs 1 --sample 0 --size 8 --threads 1 --log log --rate {}",
+                        percent / 100.0));
+    if (outcome.status != 0) break;
+    const double loss = logged("loss").back() / guessing;
+    if (loss > 1.2 && loss < 1.25) continue;
+    EXPECT_EQ(outcome.err.find("worse than guessing") != std::string::npos, loss > 1.2) << outcome.err;
+  }
 }
 
 TEST_F(Training, WarnsWhenThereWasNothingToLearn) {
