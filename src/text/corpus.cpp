@@ -16,14 +16,6 @@ namespace {
 
 using Blocks = std::vector<std::vector<Id>>;
 
-Vocabulary with_words(Vocabulary vocabulary, const std::string& name, const CorpusSource& source) {
-  if (vocabulary.size() > 1) return vocabulary;
-  if (vocabulary.highest_count() == 0) throw Error("{}: there are no words in it; check the file", name);
-  throw Error(
-      "{}: no word occurs {} times or more (the commonest occurs {} times); lower {} or give more text", name,
-      source.limits.min_count, vocabulary.highest_count(), source.min_count_name);
-}
-
 // Gives each id its new number, and drops those that have none.
 void renumber(std::vector<Id>& ids, const std::vector<Id>& new_ids) {
   size_t kept = 0;
@@ -67,10 +59,8 @@ class KnownWords {
   }
 
   std::vector<Index> counts(const CorpusSource& source) const {
-    if (std::all_of(counts_.begin() + 1, counts_.end(), [](Index count) { return count == 0; })) {
-      throw Error("{}: none of the words of {} is in it; check that the two belong together",
-                  corpus_name(source.paths), input_name(source.vocabulary_path));
-    }
+    if (std::all_of(counts_.begin() + 1, counts_.end(), [](Index count) { return count == 0; }))
+      throw unrelated_vocabulary(source);
     return {counts_.begin(), counts_.end()};
   }
 
@@ -119,6 +109,19 @@ Corpus read_and_count(const CorpusSource& source) {
 }  // namespace
 
 Index Corpus::size() const { return std::accumulate(counts.begin(), counts.end(), Index{0}); }
+
+Vocabulary with_words(Vocabulary vocabulary, const std::string& name, const CorpusSource& source) {
+  if (vocabulary.size() > 1) return vocabulary;
+  if (vocabulary.highest_count() == 0) throw Error("{}: there are no words in it; check the file", name);
+  throw Error(
+      "{}: no word occurs {} times or more (the commonest occurs {} times); lower {} or give more text", name,
+      source.limits.min_count, vocabulary.highest_count(), source.min_count_name);
+}
+
+Error unrelated_vocabulary(const CorpusSource& source) {
+  return Error("{}: none of the words of {} is in it; check that the two belong together",
+               corpus_name(source.paths), input_name(source.vocabulary_path));
+}
 
 Vocabulary count_words(const CorpusSource& source) {
   return with_words(source.vocabulary_path.empty() ? count_all_words(source) : count_listed_words(source),

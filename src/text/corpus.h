@@ -31,6 +31,12 @@ Vocabulary count_words(const CorpusSource& source);
 Vocabulary given_vocabulary(const CorpusSource& source);
 Corpus read_corpus(const CorpusSource& source);
 
+// Returns the vocabulary, or throws if the limits have left it no word. `name` is where it came from.
+Vocabulary with_words(Vocabulary vocabulary, const std::string& name, const CorpusSource& source);
+
+// For a text that has no word of its vocabulary file.
+Error unrelated_vocabulary(const CorpusSource& source);
+
 // The size of a corpus, for a note. The tokens include line ends.
 std::string describe(const Vocabulary& vocabulary, Index tokens);
 

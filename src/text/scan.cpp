@@ -26,6 +26,7 @@ WordKey token_at(const char* start) {
 void scan_block(TextBlock& block, ScannedBlock& result) {
   result.number = block.number;
   result.ids.clear();
+  result.stray_ends.clear();
   result.words.clear();
   result.words.insert(sentence_end);
 
@@ -37,6 +38,7 @@ void scan_block(TextBlock& block, ScannedBlock& result) {
     if (!is_space(*at)) {
       const WordKey token = token_at(at);
       at += token.text.size();
+      if (last_of_line == end_id) result.stray_ends.push_back(std::ssize(result.ids) - 1);
       if (!std::exchange(at_line_start, false) || token.text != sentence_start)
         result.ids.push_back(last_of_line = result.words.insert(token).first);
     }
@@ -45,6 +47,7 @@ void scan_block(TextBlock& block, ScannedBlock& result) {
       at_line_start = true;
     }
   }
+  if (last_of_line == end_id) result.stray_ends.push_back(std::ssize(result.ids) - 1);  // the line goes on
 
   result.counts.assign(result.words.size(), 0);
   for (const Id id : result.ids) ++result.counts[id];

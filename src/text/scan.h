@@ -15,9 +15,10 @@ constexpr Id end_id = 0;
 
 struct ScannedBlock {
   Index number = 0;
-  WordTable words;            // </s>, then the others by first appearance
-  std::vector<Index> counts;  // of each of these words
-  std::vector<Id> ids;        // the text in these words
+  WordTable words;                // </s>, then the others by first appearance
+  std::vector<Index> counts;      // of each of these words
+  std::vector<Id> ids;            // the text in these words
+  std::vector<Index> stray_ends;  // where in `ids` a </s> stands that does not end its line
 };
 
 // A <s> that begins a line and a </s> that ends one are the line's own marks, and add nothing.

@@ -53,7 +53,10 @@ void TextBlocks::stop() {
 
 bool TextBlocks::read_more(std::string& text) {
   while (!reader_ || !reader_->append_to(text)) {
-    if (reader_) bytes_of_earlier_files_ += reader_->file_offset();
+    if (reader_) {
+      bytes_of_earlier_files_ += reader_->file_offset();
+      line_counts_.push_back(reader_->line_number() - 1);
+    }
     reader_.reset();
     if (next_path_ == paths_.size()) return false;
     reader_.emplace(open_input(paths_[next_path_++]));

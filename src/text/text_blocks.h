@@ -31,6 +31,9 @@ class TextBlocks {
   // Makes every later next() return false.
   void stop();
 
+  // The number of lines in each file, once the text is used up.
+  const std::vector<Index>& line_counts() const { return line_counts_; }
+
  private:
   bool read_more(std::string& text);
   size_t find_cut(std::string& text) const;
@@ -42,6 +45,7 @@ class TextBlocks {
   size_t next_path_ = 0;
   std::optional<TextReader> reader_;
   std::string left_over_;
+  std::vector<Index> line_counts_;
   Index next_number_ = 0, bytes_of_earlier_files_ = 0;
   bool at_line_start_ = true, is_stopped_ = false;
 };

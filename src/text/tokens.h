@@ -6,7 +6,7 @@
 
 namespace weft {
 
-constexpr std::string_view sentence_start = "<s>", sentence_end = "</s>";
+constexpr std::string_view sentence_start = "<s>", sentence_end = "</s>", unknown_word = "<unk>";
 
 // Space, tab, LF, VT, FF or CR.
 constexpr bool is_space(char byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); }

@@ -39,6 +39,7 @@ std::vector<Id> WordCounter::add(const ScannedBlock& block) {
 }
 
 void WordCounter::forget_rarer_half(Shard& shard) {
+  is_exact_ = false;
   std::vector<Index> counts(shard.entries.size());
   std::transform(shard.entries.begin(), shard.entries.end(), counts.begin(), [](Entry e) { return e.count; });
   const auto median = counts.begin() + (std::ssize(counts) - 1) / 2;

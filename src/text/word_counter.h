@@ -20,6 +20,9 @@ class WordCounter {
   // Returns the serial number of each of the block's words. Safe to call from several threads.
   std::vector<Id> add(const ScannedBlock& block);
 
+  // Whether no word has been forgotten so far.
+  bool is_exact() const { return is_exact_; }
+
   // Warns if words were forgotten.
   Vocabulary vocabulary(VocabularyLimits limits) const;
 
@@ -48,6 +51,7 @@ class WordCounter {
   Index memory_;
   std::array<Shard, shard_count> shards_;
   std::atomic<Index> line_ends_ = 0, next_serial_ = 1;
+  std::atomic<bool> is_exact_ = true;
 };
 
 }  // namespace weft

@@ -1,0 +1,32 @@
+// Word classes, for a class softmax: by frequency, by the exchange algorithm, or from a file.
+// Each way gives a class for every id of the vocabulary. Classes are dense from 0, and none is empty.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "text/vocabulary.h"
+
+namespace weft {
+
+// About the square root of the vocabulary's size, where a class softmax has the least to do.
+Id default_class_count(const Vocabulary& vocabulary);
+
+// RNNLM's bins: runs of words by falling count, with equal sums of the counts' square roots.
+// Here and below, more classes than words are cut to the words.
+std::vector<Id> frequency_classes(const Vocabulary& vocabulary, Id classes);
+
+// Classes that the word before predicts well. Each line of `text` ends in end_id.
+// The result does not depend on the number of threads.
+std::vector<Id> exchange_classes(const Vocabulary& vocabulary, std::span<const Id> text, Id classes);
+
+// An empty `layout` is told from the content. Words that the file lacks share one class, with a warning.
+std::vector<Id> read_classes(const std::string& path, const Vocabulary& vocabulary,
+                             const std::string& layout);
+std::vector<std::string> class_layout_names();
+
+// Writes "word TAB class" lines.
+void write_classes(const Vocabulary& vocabulary, std::span<const Id> classes, OutputFile& out);
+
+}  // namespace weft

@@ -1,0 +1,32 @@
+// Reads a text as a language model does: once, on all threads, and without dropping a token.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "text/corpus.h"
+
+namespace weft {
+
+// Each line ends in the id of </s>, and <s> is left out. A word outside the vocabulary is <unk>, and so,
+// with a warning, is a <s> or </s> that is not the line's own mark.
+struct NumberedText {
+  std::vector<Id> ids;
+  std::vector<Index> file_ends;  // for each path, where its part of `ids` ends
+};
+
+struct Sentences {
+  // Has </s> and <unk>, whatever the limits, and never <s>. The counts are those of `text`, so they can be 0.
+  Vocabulary vocabulary;
+  Index folded_words;  // the distinct words that became <unk>; no mark is one, nor is a literal <unk>
+  NumberedText text;
+};
+
+// With a vocabulary file, the limits apply to the file's counts. Throws if no word is left, or if the counts
+// outgrow their memory: which words would then be forgotten depends on the threads.
+Sentences read_sentences(const CorpusSource& source);
+
+// `words` is a model's table, in any order, with </s> and <unk>. The files may be empty.
+NumberedText number_text(const std::vector<std::string>& paths, const WordTable& words);
+
+}  // namespace weft
