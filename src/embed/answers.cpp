@@ -12,7 +12,7 @@ Rows rows_of(const std::vector<std::string>& words, const WordTable& keys) {
   Rows rows;
   for (const std::string& word : words) {
     rows.push_back(keys.find(word));
-    if (rows.back() == no_word) throw Error("{}", unknown_word(word));
+    if (rows.back() == no_word) throw Error("{}", unknown_word_message(word));
   }
   return rows;
 }

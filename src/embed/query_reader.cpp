@@ -72,12 +72,12 @@ void QueryReader::look_up(const Words& words, const WordTable& keys, std::vector
   Rows rows;
   for (const std::string& word : words) {
     rows.push_back(keys.find(word));
-    if (rows.back() == no_word) return complain(unknown_word(word));
+    if (rows.back() == no_word) return complain(unknown_word_message(word));
   }
   batch.push_back(std::move(rows));
 }
 
-std::string unknown_word(std::string_view word) {
+std::string unknown_word_message(std::string_view word) {
   return fmt::format("{} has no vector; check its spelling and case", quote(word));
 }
 

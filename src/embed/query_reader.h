@@ -39,6 +39,6 @@ class QueryReader {
 };
 
 // The message for a word that has no row.
-std::string unknown_word(std::string_view word);
+std::string unknown_word_message(std::string_view word);
 
 }  // namespace weft
