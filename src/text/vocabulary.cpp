@@ -32,6 +32,14 @@ Vocabulary::Vocabulary(std::vector<WordCount> candidates, VocabularyLimits limit
 
 Index Vocabulary::total_count() const { return std::accumulate(counts_.begin(), counts_.end(), Index{0}); }
 
+std::vector<Id> ranked_ids(const Vocabulary& vocabulary) {
+  const std::span<const Index> counts = vocabulary.counts();
+  std::vector<Id> ids(counts.size());
+  std::iota(ids.begin(), ids.end(), 0);
+  std::stable_sort(ids.begin(), ids.end(), [&](Id a, Id b) { return counts[a] > counts[b]; });
+  return ids;
+}
+
 Vocabulary read_vocabulary(LineReader in, VocabularyLimits limits) {
   WordTable words;
   std::vector<Index> counts, line_of;

@@ -43,6 +43,9 @@ class Vocabulary {
   Index highest_count_ = 0;
 };
 
+// All the ids by falling count, with </s> in its place among them. Ties go to the lower id.
+std::vector<Id> ranked_ids(const Vocabulary& vocabulary);
+
 Vocabulary read_vocabulary(LineReader in, VocabularyLimits limits);
 void write_vocabulary(const Vocabulary& vocabulary, OutputFile& out);
 
