@@ -39,6 +39,7 @@ class RecodedSource final : public ByteSource {
                 encoding_);
   }
 
+  bool wait(double seconds) override { return coded_.wait(seconds); }
   Index file_offset() const override { return coded_.file_offset(); }
 
  private:

@@ -18,6 +18,9 @@ class ByteSource {
   // Fills the start of `room` with what is at hand, waiting only if nothing is. Returns 0 at the end.
   virtual size_t read(std::span<char> room) = 0;
 
+  // Waits up to `seconds` for something to read, or for the end. Returns false if neither came.
+  virtual bool wait(double /*seconds*/) { return true; }
+
   // How much of the underlying file has been read.
   virtual Index file_offset() const = 0;
 };
@@ -35,6 +38,11 @@ class ByteReader {
   std::string_view peek(size_t wanted = 1) {
     if (end_ - begin_ < wanted) fill(wanted);
     return {buffer_.data() + begin_, end_ - begin_};
+  }
+
+  // Unless `wanted` bytes are at hand, waits up to `seconds` for more, or for the end. False if neither came.
+  bool wait(double seconds, size_t wanted = 1) {
+    return end_ - begin_ >= wanted || at_end_ || source_->wait(seconds);
   }
 
   // Moves past bytes that peek has shown.

@@ -45,6 +45,7 @@ class GzipSource final : public ByteSource {
     }
   }
 
+  bool wait(double seconds) override { return packed_.wait(seconds); }
   Index file_offset() const override { return packed_.file_offset(); }
 
  private:

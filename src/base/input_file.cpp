@@ -2,6 +2,7 @@
 #include "base/input_file.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 
 #include <array>
@@ -25,6 +26,12 @@ class FileSource final : public ByteSource {
     if (count < 0) throw Error("{}: cannot read: {}", name_, system_message());
     offset_ += count;
     return count;
+  }
+
+  // A failure counts as input, so that the next read reports it.
+  bool wait(double seconds) override {
+    pollfd request{.fd = file_.number(), .events = POLLIN, .revents = 0};
+    return TEMP_FAILURE_RETRY(poll(&request, 1, static_cast<int>(1000 * seconds))) != 0;
   }
 
   Index file_offset() const override { return offset_; }

@@ -12,14 +12,8 @@ LineReader::LineReader(ByteReader bytes) : text_(std::move(bytes)) {}
 bool LineReader::next(std::string_view& line) {
   size_t end = buffer_.find('\n', begin_);
   while (end == std::string::npos) {
-    buffer_.erase(0, std::exchange(begin_, 0));
-    const size_t searched = buffer_.size();
-    if (searched > longest_line) {
-      ++line_number_;
-      throw error("the line is longer than {}; check that this is the right file, or break it into lines",
-                  show_bytes(longest_line));
-    }
-    if (!text_.append_to(buffer_)) return false;
+    const size_t searched = buffer_.size() - begin_;
+    if (!read_more()) return false;
     end = buffer_.find('\n', searched);
   }
   line = std::string_view(buffer_).substr(begin_, end - begin_);
@@ -27,6 +21,26 @@ bool LineReader::next(std::string_view& line) {
   begin_ = end + 1;
   ++line_number_;
   return true;
+}
+
+bool LineReader::wait(double seconds) {
+  for (size_t searched = begin_; buffer_.find('\n', searched) == std::string::npos;) {
+    if (!text_.wait(seconds)) return false;
+    searched = buffer_.size() - begin_;
+    if (!read_more()) break;
+  }
+  return true;
+}
+
+// Moves the unfinished line to the start of the buffer, and adds to it.
+bool LineReader::read_more() {
+  buffer_.erase(0, std::exchange(begin_, 0));
+  if (buffer_.size() > longest_line) {
+    ++line_number_;
+    throw error("the line is longer than {}; check that this is the right file, or break it into lines",
+                show_bytes(longest_line));
+  }
+  return text_.append_to(buffer_);
 }
 
 }  // namespace weft

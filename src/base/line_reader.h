@@ -23,6 +23,9 @@ class LineReader {
   // Whether next() can answer without reading, and so without waiting.
   bool has_line_at_hand() const { return buffer_.find('\n', begin_) != std::string::npos; }
 
+  // Reads on until next() can answer without waiting. Returns false once no input has come for `seconds`.
+  bool wait(double seconds);
+
   const std::string& name() const { return text_.name(); }
   Index file_offset() const { return text_.file_offset(); }
 
@@ -35,6 +38,8 @@ class LineReader {
   }
 
  private:
+  bool read_more();
+
   TextReader text_;
   std::string buffer_;
   size_t begin_ = 0;

@@ -53,6 +53,10 @@ bool TextReader::append_to(std::string& text) {
   return true;
 }
 
+bool TextReader::wait(double seconds) {
+  return bytes_.wait(seconds, unfinished_character(bytes_.peek(0)) + 1);
+}
+
 void TextReader::refuse_binary() {
   const std::string_view start = bytes_.peek().substr(0, 1024);
   const Index nuls = std::count(start.begin(), start.end(), '\0');

@@ -17,6 +17,9 @@ class TextReader {
   // Appends what is at hand, which may stop anywhere in a line. Returns false at the end of the file.
   bool append_to(std::string& text);
 
+  // Waits up to `seconds` for something to append, or for the end. Returns false if neither came.
+  bool wait(double seconds);
+
   const std::string& name() const { return bytes_.name(); }
   Index file_offset() const { return bytes_.file_offset(); }
 
