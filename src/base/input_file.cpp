@@ -92,6 +92,17 @@ Index check_input(const std::string& path) {
   return file.st_size;
 }
 
+Index check_inputs(const std::vector<std::string>& paths) {
+  Index total = 0;
+  bool is_known = true;
+  for (const std::string& path : paths) {
+    const Index size = check_input(path);
+    total += size;
+    is_known = is_known && size > 0;
+  }
+  return is_known ? total : 0;
+}
+
 ByteReader open_input(const std::string& path) {
   check_input(path);
   Descriptor file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "base/byte_reader.h"
 
@@ -13,6 +14,9 @@ ByteReader open_input(const std::string& path);
 // Throws what opening would, without disturbing a pipe, so that a wrong name is found before the long work.
 // Returns the size of the file, or 0 if it has none.
 Index check_input(const std::string& path);
+
+// The same for several. Returns the sum of their sizes, or 0 if a pipe is among them.
+Index check_inputs(const std::vector<std::string>& paths);
 
 // What messages call the input.
 std::string input_name(const std::string& path);

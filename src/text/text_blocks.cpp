@@ -7,26 +7,11 @@
 #include "text/tokens.h"
 
 namespace weft {
-namespace {
-
-// 0 if a pipe is among the files.
-Index check_all(const std::vector<std::string>& paths) {
-  Index total = 0;
-  bool is_known = true;
-  for (const std::string& path : paths) {
-    const Index size = check_input(path);
-    total += size;
-    is_known = is_known && size > 0;
-  }
-  return is_known ? total : 0;
-}
-
-}  // namespace
 
 TextBlocks::TextBlocks(std::vector<std::string> paths, size_t block_size)
     : paths_(paths.empty() ? std::vector<std::string>{"-"} : std::move(paths)),
       block_size_(block_size),
-      progress_("reading", check_all(paths_), "bytes") {}
+      progress_("reading", check_inputs(paths_), "bytes") {}
 
 bool TextBlocks::next(TextBlock& block) {
   const std::lock_guard lock(mutex_);
