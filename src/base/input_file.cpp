@@ -2,6 +2,7 @@
 #include "base/input_file.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 
 #include <array>
@@ -27,6 +28,12 @@ class FileSource final : public ByteSource {
     if (count < 0) throw Error("{}: cannot read: {}", name_, system_message());
     offset_ += count;
     return count;
+  }
+
+  // A failure counts as input, so that the next read reports it.
+  bool wait(double seconds) override {
+    pollfd request{.fd = file_.number(), .events = POLLIN, .revents = 0};
+    return TEMP_FAILURE_RETRY(poll(&request, 1, static_cast<int>(1000 * seconds))) != 0;
   }
 
   Index file_offset() const override { return offset_; }
@@ -95,6 +102,17 @@ Index check_input(const std::string& path) {
   if (is_open_output({file.st_dev, file.st_ino}))
     throw Error("{}: this input is also an output; write to another name", input_name(path));
   return file.st_size;
+}
+
+Index check_inputs(const std::vector<std::string>& paths) {
+  Index total = 0;
+  bool is_known = true;
+  for (const std::string& path : paths) {
+    const Index size = check_input(path);
+    total += size;
+    is_known = is_known && size > 0;
+  }
+  return is_known ? total : 0;
 }
 
 ByteReader open_input(const std::string& path) {
