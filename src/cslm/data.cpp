@@ -1,0 +1,39 @@
+// The texts of a training run.
+#include "cslm/data.h"
+
+#include <algorithm>
+
+namespace weft {
+
+std::vector<Id> hold_out(NumberedText& text, Id end, std::uint64_t key) {
+  constexpr Index one_line_in = 50, most_lines = 3000;
+  const Index lines = std::count(text.ids.begin(), text.ids.end(), end);
+  if (lines < 2) throw Error("the text has one line, so none can be held out; put a sentence on each line, or give --valid");
+  const auto wanted = static_cast<std::uint64_t>(std::min(divide_up(lines, one_line_in), most_lines));
+
+  std::vector<Id> held;
+  Index read = 0, kept = 0, line = 0;
+  for (Index& file_end : text.file_ends) {
+    while (read < file_end) {
+      const bool is_held = permute(line++, lines, key) < wanted;
+      for (Id id = no_word; id != end;) (is_held ? held.emplace_back() : text.ids[kept++]) = id = text.ids[read++];
+    }
+    file_end = kept;
+  }
+  text.ids.resize(kept);
+  return held;
+}
+
+std::vector<CorpusShare> share_out(const NumberedText& text, std::span<const double> weights) {
+  std::vector<CorpusShare> shares;
+  Index begin = 0;
+  for (size_t file = 0; file < text.file_ends.size(); begin = text.file_ends[file++]) {
+    const Index size = text.file_ends[file] - begin;
+    const auto taken = static_cast<Index>(static_cast<double>(size) * (weights.empty() ? 1 : weights[file]));
+    if (taken > 0) shares.push_back({begin, size, taken});
+  }
+  if (shares.empty()) throw Error("an epoch would have no examples; give more text, or raise --corpus-weights");
+  return shares;
+}
+
+}  // namespace weft

@@ -1,0 +1,72 @@
+// A continuous-space language model.
+#include "cslm/model.h"
+
+#include <algorithm>
+
+namespace weft {
+namespace {
+
+const std::string side = "target";
+
+const ModelFile& of_right_kind(const ModelFile& file) {
+  if (file.kind() == CslmModel::kind) return file;
+  throw Error("{}: this model is of the kind {}; give one from weft-cslm", file.name(), quote(file.kind()));
+}
+
+}  // namespace
+
+CslmModel::CslmModel(Architecture shape, Lexicon words)
+    : architecture(std::move(shape)),
+      lexicon(std::move(words)),
+      table(layout.add("vectors." + side, lexicon.words.size(), architecture.size, Layout::Role::table,
+                       architecture.tie ? Names{"vectors", "output"} : Names{"vectors"})),
+      layers(declare_layers()),
+      output(layout, architecture.output, layers.empty() ? architecture.width() * architecture.size : layers.back().outputs(),
+             lexicon.class_starts, architecture.tie ? std::optional(table) : std::nullopt) {}
+
+CslmModel::CslmModel(Architecture shape, Lexicon words, double init_range, std::uint64_t key)
+    : CslmModel(std::move(shape), std::move(words)) {
+  weights = ParameterValues(layout, "the weights");
+  randomize(layout, weights, init_range, key);
+  output.start_biases(lexicon.counts, weights);
+}
+
+CslmModel::CslmModel(const ModelFile& file) : CslmModel(architecture_of(of_right_kind(file)), Lexicon(of_right_kind(file), side)) {
+  if (output.kind != OutputKind::classes && output.classes() > 1) throw file.damaged("it has classes but no use for them");
+  require_values(layout, file);
+  weights = ParameterValues(layout, "the weights");
+  load_values(layout, file, weights);
+}
+
+std::vector<Dense> CslmModel::declare_layers() {
+  std::vector<Dense> declared;
+  Index inputs = architecture.width() * architecture.size;
+  for (size_t i = 0; i < architecture.hidden.size(); ++i) {
+    declared.emplace_back(layout, fmt::format("hidden.{}", i), "hidden", inputs, architecture.hidden[i], architecture.activation(i));
+    inputs = architecture.hidden[i];
+  }
+  if (architecture.tie) declared.emplace_back(layout, "down", "hidden", inputs, architecture.size, Activation::identity);
+  return declared;
+}
+
+Index CslmModel::start_from(const WordVectors& vectors) {
+  std::vector<Real> rows = download(weights.vector(table));
+  Index matched = 0;
+  for (Id word = 0; word < lexicon.words.size(); ++word) {
+    const Id row = vectors.words.find(lexicon.words[word]);
+    if (row == no_word) continue;
+    std::copy_n(vectors.row(row).begin(), table.columns, rows.begin() + word * table.columns);
+    ++matched;
+  }
+  upload(rows, weights.vector(table));
+  return matched;
+}
+
+ModelFile CslmModel::describe() const {
+  ModelFile file(kind);
+  file.options = architecture.options();
+  lexicon.save(file, side);
+  return file;
+}
+
+}  // namespace weft

@@ -1,0 +1,37 @@
+// A continuous-space language model: its words, its layers and their weights.
+#pragma once
+
+#include "cslm/architecture.h"
+#include "formats/word_vectors.h"
+#include "nn/lexicon.h"
+
+namespace weft {
+
+// The vectors of the last order - 1 words, side by side, go through the dense layers into the output layer.
+struct CslmModel {
+  static constexpr const char* kind = "cslm";
+
+  // With random weights; see randomize.
+  CslmModel(Architecture shape, Lexicon words, double init_range, std::uint64_t key);
+  explicit CslmModel(const ModelFile& file);
+
+  // Gives each word that the vectors have its row. Returns how many there were.
+  Index start_from(const WordVectors& vectors);
+
+  // All of the file but the weights and the options of training.
+  ModelFile describe() const;
+
+  Architecture architecture;
+  Lexicon lexicon;
+  Layout layout;
+  Parameter table;
+  std::vector<Dense> layers;  // the hidden layers and, if tied, a linear one down to the size of a vector
+  OutputParameters output;
+  ParameterValues weights;
+
+ private:
+  CslmModel(Architecture shape, Lexicon words);
+  std::vector<Dense> declare_layers();
+};
+
+}  // namespace weft

@@ -1,0 +1,36 @@
+// The passes through a continuous-space language model, and the room that they need.
+#pragma once
+
+#include "cslm/model.h"
+
+namespace weft {
+
+// A context is `order - 1` ids, oldest first, with no_word before the start of the line.
+class Network {
+ public:
+  explicit Network(const CslmModel& model, const OutputTraining& training = {});
+
+  // The input of the output layer, for scoring: no dropout, and exact products. Valid until the next pass.
+  ConstMatrix encode(Ids contexts) { return forward(contexts, 0, {}, Precision::exact); }
+
+  OutputLayer& output() { return *output_; }
+
+  // Sets the outcomes, and every gradient of the sum of their losses.
+  void train(Ids contexts, Ids targets, double dropout, StepView state, DeviceSpan<Outcome> outcomes, ParameterValues& d);
+
+ private:
+  ConstMatrix forward(Ids contexts, double dropout, StepView state, Precision precision);
+  void backward(Ids contexts, double dropout, StepView state, ParameterValues& d);
+
+  // Level 0 is the word vectors side by side, and level i + 1 the output of layer i.
+  Index columns(size_t level) const;
+  Matrix x(size_t level) { return values_[level](rows_, columns(level)); }
+  Matrix dx(size_t level) { return gradients_[level](rows_, columns(level)); }
+
+  const CslmModel& model_;
+  std::unique_ptr<OutputLayer> output_;
+  std::vector<Scratch> values_, gradients_;
+  Index rows_ = 0;
+};
+
+}  // namespace weft

@@ -1,0 +1,98 @@
+// A continuous-space language model and its texts.
+#include "cslm/trainee.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/checksum.h"
+
+namespace weft {
+namespace {
+
+std::string fingerprint_of(const CslmModel& model, const CslmTexts& texts) {
+  Checksum sum;
+  sum.add(model.describe().checksum()).add_values(texts.training).add_values(texts.shares);
+  return sum.add_values(texts.validation).text();
+}
+
+Index total_taken(std::span<const CorpusShare> shares) {
+  return std::accumulate(shares.begin(), shares.end(), Index{0}, [](Index sum, CorpusShare share) { return sum + share.taken; });
+}
+
+// How often an epoch has each word as a target.
+std::vector<double> count_targets(const CslmTexts& texts, Id words) {
+  std::vector<double> counts(words);
+  for (const CorpusShare share : texts.shares) {
+    const double weight = static_cast<double>(share.taken) / static_cast<double>(share.size);
+    for (const Id word : std::span(texts.training).subspan(share.begin, share.size)) counts[word] += weight;
+  }
+  return counts;
+}
+
+OutputTraining with_counts(OutputTraining output, const CslmModel& model, const CslmTexts& texts) {
+  if (model.output.kind == OutputKind::nce) output.counts = count_targets(texts, model.output.words());
+  return output;
+}
+
+std::string describe_normalizers(std::span<const Outcome> outcomes) {
+  double sum = 0, squares = 0;
+  for (const Outcome& outcome : outcomes) {
+    sum += outcome.log_normalizer;
+    squares += outcome.log_normalizer * outcome.log_normalizer;
+  }
+  const auto count = static_cast<double>(outcomes.size());
+  const double mean = sum / count;
+  return fmt::format(", ln Z {:.3f} +- {:.3f}", mean, std::sqrt(std::max(0.0, squares / count - mean * mean)));
+}
+
+}  // namespace
+
+CslmTrainee::CslmTrainee(CslmModel& model, CslmTexts texts, const TrainingSettings& settings, OutputTraining output, Metadata options)
+    : model_(model),
+      options_(std::move(options)),
+      fingerprint_(fingerprint_of(model, texts)),
+      dropout_(settings.dropout),
+      aims_at_unit_normalizer_(model.output.kind == OutputKind::nce || output.self_normalization > 0),
+      text_(texts.training, "the text"),
+      contexts_(settings.batch * model.architecture.width(), "a batch"),
+      targets_(settings.batch, "a batch"),
+      shares_(texts.shares, "the text"),
+      outcomes_(settings.batch, "a batch"),
+      source_{text_.span(), shares_.span(), total_taken(texts.shares), model.lexicon.start, model.lexicon.end, model.architecture.width()},
+      network_(model, with_counts(std::move(output), model, texts)),
+      predictor_(model) {
+  for (auto line = texts.validation.begin(); line != texts.validation.end();) {
+    const auto next = std::find(line, texts.validation.end(), source_.end) + 1;
+    validation_.add_line({std::exchange(line, next), next}, source_.start, source_.width);
+  }
+}
+
+DeviceSpan<const Outcome> CslmTrainee::find_gradients(StepView state, ParameterValues& gradients) {
+  take_ngrams(source_, state, contexts_.span(), targets_.span());
+  network_.train(contexts_.span(), targets_.span(), dropout_, state, outcomes_.span(), gradients);
+  return outcomes_.span();
+}
+
+Validation CslmTrainee::validate(bool is_rehearsal) {
+  Ngrams few;
+  if (is_rehearsal) few.add_line(std::vector(Predictor::largest_batch, source_.end), source_.start, source_.width);
+  const std::vector<Outcome> outcomes = predictor_.outcomes(is_rehearsal ? few : validation_);
+  Tally tally;
+  for (const Outcome& outcome : outcomes) tally.add(outcome);
+  return {std::exp(tally.loss / static_cast<double>(tally.counted)),
+          aims_at_unit_normalizer_ ? describe_normalizers(outcomes) : remark_on(tally)};
+}
+
+std::string CslmTrainee::remark_on(const Tally& training) const {
+  if (model_.output.kind != OutputKind::classes) return "";
+  return fmt::format(", class error {:.2f}%", 100 * static_cast<double>(training.missed) / static_cast<double>(training.counted));
+}
+
+ModelFile CslmTrainee::describe() const {
+  ModelFile file = model_.describe();
+  file.options = options_;
+  return file;
+}
+
+}  // namespace weft

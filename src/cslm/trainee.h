@@ -1,0 +1,45 @@
+// A continuous-space language model and its texts, as the training loop sees them.
+#pragma once
+
+#include "compute/ngrams.h"
+#include "cslm/predictor.h"
+#include "train/loop.h"
+
+namespace weft {
+
+// In the model's ids.
+struct CslmTexts {
+  std::vector<Id> training, validation;
+  std::vector<CorpusShare> shares;
+};
+
+class CslmTrainee final : public Trainee {
+ public:
+  // `options` are those that the model file records. The counts of `output` are taken from the text.
+  CslmTrainee(CslmModel& model, CslmTexts texts, const TrainingSettings& settings, OutputTraining output, Metadata options);
+
+  const Layout& layout() const override { return model_.layout; }
+  ParameterValues& weights() override { return model_.weights; }
+  Index examples_per_epoch() const override { return source_.examples; }
+  DeviceSpan<const Outcome> find_gradients(StepView state, ParameterValues& gradients) override;
+  Validation validate(bool is_rehearsal) override;
+  std::string remark_on(const Tally& training) const override;
+  ModelFile describe() const override;
+  std::string fingerprint() const override { return fingerprint_; }
+
+ private:
+  CslmModel& model_;
+  Metadata options_;
+  std::string fingerprint_;
+  double dropout_;
+  bool aims_at_unit_normalizer_;
+  Buffer<Id> text_, contexts_, targets_;
+  Buffer<CorpusShare> shares_;
+  Buffer<Outcome> outcomes_;
+  NgramSource source_;
+  Network network_;
+  Predictor predictor_;
+  Ngrams validation_;
+};
+
+}  // namespace weft

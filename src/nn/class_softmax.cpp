@@ -1,0 +1,54 @@
+// The class softmax.
+#include "nn/class_softmax.h"
+
+#include <algorithm>
+
+#include "nn/logits.h"
+
+namespace weft {
+
+ClassSoftmax::ClassSoftmax(const OutputParameters& parameters)
+    : OutputLayer(parameters), all_classes_(std::vector<Id>{0, parameters.classes()}, "the classes") {
+  std::vector<Id> class_of_word;
+  for (Id k = 0; k < p_.classes(); ++k) {
+    class_of_word.resize(p_.starts[k + 1], k);
+    largest_class_ = std::max<Index>(largest_class_, p_.starts[k + 1] - p_.starts[k]);
+  }
+  class_of_word_ = Buffer<Id>(class_of_word, "the classes");
+}
+
+WithinClassLoss ClassSoftmax::within_class(const ParameterValues& w, ConstMatrix h, Ids targets) {
+  return {h, w[p_.weight], w.vector(p_.bias), {class_of_word_.span(), starts_.span()}, targets,
+          word_scores_(h.rows(), largest_class_)};
+}
+
+void ClassSoftmax::score(const ParameterValues& w, ConstMatrix h, Ids targets, DeviceSpan<Outcome> outcomes) {
+  const Matrix u = logits(h, w[p_.class_weight], class_scores_, Precision::exact);
+  softmax_loss({u, w.vector(p_.class_bias), targets, class_of_word_.span()}, outcomes);
+  within_class_loss(within_class(w, h, targets), outcomes);
+}
+
+// The best class need not hold the best word, so every word is scored.
+ConstMatrix ClassSoftmax::score_all(const ParameterValues& w, ConstMatrix h) {
+  const Matrix u = logits(h, w[p_.class_weight], class_scores_, Precision::exact);
+  const Matrix z = logits(h, w[p_.weight], word_scores_, Precision::exact);
+  log_softmax(u, w.vector(p_.class_bias), all_classes_.span(), {});
+  log_softmax(z, w.vector(p_.bias), starts_.span(), u);
+  return z;
+}
+
+void ClassSoftmax::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView, DeviceSpan<Outcome> outcomes,
+                         Matrix dh, ParameterValues& d) {
+  const Matrix u = logits(h, w[p_.class_weight], class_scores_, Precision::fast);
+  softmax_loss({.scores = u, .bias = w.vector(p_.class_bias), .targets = targets, .column_of = class_of_word_.span(), .wants_gradient = true},
+               outcomes);
+  logits_backward(h, w[p_.class_weight], u, dh, d[p_.class_weight], d.vector(p_.class_bias));
+
+  WithinClassLoss words = within_class(w, h, targets);
+  words.dhidden = dh;
+  words.dweight = d[p_.weight];
+  words.dbias = d.vector(p_.bias);
+  within_class_loss(words, outcomes);
+}
+
+}  // namespace weft

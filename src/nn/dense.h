@@ -1,0 +1,31 @@
+// The dense layer y = dropout(f(x W' + b)), with x [batch, in], W [out, in] and y [batch, out].
+#pragma once
+
+#include "base/choices.h"
+#include "compute/pointwise.h"
+#include "compute/product.h"
+#include "nn/parameters.h"
+
+namespace weft {
+
+inline Names names_of(Activation) { return {"identity", "relu", "tanh", "hardtanh"}; }
+
+class Dense {
+ public:
+  // Adds NAME.weight and NAME.bias to the layout.
+  Dense(Layout& layout, const std::string& name, const std::string& part, Index inputs, Index outputs, Activation f);
+
+  Index outputs() const { return weight_.rows; }
+
+  void forward(const ParameterValues& w, ConstMatrix x, Matrix y, Dropout dropout, Precision precision) const;
+
+  // Sets dx and this layer's gradients in d. Overwrites dy with dz.
+  void backward(const ParameterValues& w, ConstMatrix x, ConstMatrix y, Dropout dropout, Matrix dy, Matrix dx,
+                ParameterValues& d) const;
+
+ private:
+  Parameter weight_, bias_;
+  Activation activation_;
+};
+
+}  // namespace weft

@@ -1,0 +1,24 @@
+// The full softmax: P(w) = exp(z_w) / Z over all the words.
+#pragma once
+
+#include "nn/output_layer.h"
+
+namespace weft {
+
+class FullSoftmax : public OutputLayer {
+ public:
+  // Training adds self_normalization (ln Z)^2 to the loss, so that z comes close to ln P.
+  FullSoftmax(const OutputParameters& parameters, double self_normalization)
+      : OutputLayer(parameters), self_normalization_(static_cast<Real>(self_normalization)) {}
+
+  void score(const ParameterValues& w, ConstMatrix h, Ids targets, DeviceSpan<Outcome> outcomes) override;
+  ConstMatrix score_all(const ParameterValues& w, ConstMatrix h) override;
+  void train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state, DeviceSpan<Outcome> outcomes,
+             Matrix dh, ParameterValues& d) override;
+
+ private:
+  Real self_normalization_;
+  Scratch scores_;
+};
+
+}  // namespace weft

@@ -1,0 +1,24 @@
+// Noise-contrastive estimation: training learns to tell the target from a few noise words, and takes Z to be
+// 1. The batch shares its noise words, which makes their scores one product. Scoring is a full softmax's.
+#pragma once
+
+#include "compute/alias_table.h"
+#include "nn/full_softmax.h"
+
+namespace weft {
+
+class Nce final : public FullSoftmax {
+ public:
+  Nce(const OutputParameters& parameters, const OutputTraining& training);
+
+  void train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state, DeviceSpan<Outcome> outcomes,
+             Matrix dh, ParameterValues& d) override;
+
+ private:
+  Buffer<AliasSlot> distribution_;
+  Buffer<Real> log_expected_;
+  Buffer<Id> noise_;
+  Scratch of_targets_, of_noise_, target_scores_, noise_scores_, noise_gradients_, noise_sums_;
+};
+
+}  // namespace weft

@@ -1,0 +1,68 @@
+// AdamW and SGD.
+#include "nn/optimizer.h"
+
+#include <algorithm>
+
+namespace weft {
+namespace {
+
+constexpr const char *first_prefix = "training.first-moment.", *second_prefix = "training.second-moment.";
+
+bool is_frozen(const Layout::Entry& entry, const std::vector<std::string>& frozen) {
+  return std::find_first_of(entry.parts.begin(), entry.parts.end(), frozen.begin(), frozen.end()) != entry.parts.end();
+}
+
+std::vector<Piece> cut_into_pieces(const Layout& layout, const OptimizerSettings& settings) {
+  std::vector<Piece> pieces;
+  for (const Layout::Entry& entry : layout.entries()) {
+    if (is_frozen(entry, settings.frozen)) continue;
+    const bool decays = settings.kind == OptimizerKind::adam || entry.role == Layout::Role::weight;
+    const Index size = round_up(entry.place.size(), Piece::alignment);
+    const auto first = static_cast<std::int32_t>(pieces.size());
+    const auto end = first + static_cast<std::int32_t>(divide_up(size, Piece::largest));
+    for (Index at = 0; at < size; at += Piece::largest) {
+      pieces.push_back({entry.place.offset + at, static_cast<std::int32_t>(std::min(Piece::largest, size - at)), first,
+                        end, static_cast<Real>(decays ? settings.weight_decay : 0)});
+    }
+  }
+  if (pieces.empty()) throw UsageError("--freeze names every part, which leaves nothing to train; name fewer");
+  for (Piece& piece : pieces) {
+    if (settings.clip_mode == ClipMode::matrix) break;
+    piece.group_begin = 0;
+    piece.group_end = static_cast<std::int32_t>(pieces.size());
+  }
+  return pieces;
+}
+
+}  // namespace
+
+Optimizer::Optimizer(const Layout& layout, const OptimizerSettings& settings)
+    : layout_(layout),
+      settings_(settings),
+      pieces_(cut_into_pieces(layout, settings), "the optimizer"),
+      squares_(pieces_.size(), "the optimizer") {
+  if (moments() == 0) return;
+  first_moments_ = ParameterValues(layout, "Adam's moments");
+  second_moments_ = ParameterValues(layout, "Adam's moments");
+}
+
+void Optimizer::finish_step(ParameterValues& weights, const ParameterValues& gradients,
+                            DeviceSpan<const Outcome> outcomes, DeviceSpan<StepState> state) {
+  weft::finish_step({weights.all(), gradients.all(), first_moments_.all(), second_moments_.all(), pieces_.span(),
+                     static_cast<Real>(settings_.clip), squares_.span(), static_cast<Real>(settings_.sgd_factor)},
+                    outcomes, state);
+}
+
+void Optimizer::save(ModelFile& file) const {
+  if (moments() == 0) return;
+  save_values(layout_, first_moments_, file, first_prefix);
+  save_values(layout_, second_moments_, file, second_prefix);
+}
+
+void Optimizer::load(const ModelFile& file) {
+  if (moments() == 0) return;
+  load_values(layout_, file, first_moments_, first_prefix);
+  load_values(layout_, file, second_moments_, second_prefix);
+}
+
+}  // namespace weft

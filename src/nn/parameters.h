@@ -1,0 +1,75 @@
+// The parameters of a network: a layout of named matrices, and flat buffers that follow it. Weights,
+// gradients and moments are each one such buffer, so that the optimizer is one pass.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "compute/matrix.h"
+#include "formats/model_file.h"
+
+namespace weft {
+
+// Where a matrix lies in a flat buffer. A bias is one row.
+struct Parameter {
+  Index offset = 0, rows = 0, columns = 0;
+
+  Index size() const { return rows * columns; }
+};
+
+class Layout {
+ public:
+  enum class Role { table, weight, bias };
+
+  struct Entry {
+    std::string name;  // of its tensor in a model file
+    Parameter place;
+    Role role;
+    std::vector<std::string> parts;  // the names by which --freeze knows it
+
+    Shape shape() const { return role == Role::bias ? Shape{place.columns} : Shape{place.rows, place.columns}; }
+  };
+
+  Parameter add(std::string name, Index rows, Index columns, Role role, std::vector<std::string> parts);
+
+  std::span<const Entry> entries() const { return entries_; }
+
+  // With the gaps that align each matrix.
+  Index size() const { return size_; }
+
+ private:
+  std::vector<Entry> entries_;
+  Index size_ = 0;
+};
+
+class ParameterValues {
+ public:
+  ParameterValues() = default;
+
+  // All zeros. The purpose is for the message if there is no room.
+  ParameterValues(const Layout& layout, std::string_view purpose);
+
+  Matrix operator[](Parameter p) { return {vector(p), p.rows, p.columns, p.columns}; }
+  ConstMatrix operator[](Parameter p) const { return {vector(p), p.rows, p.columns, p.columns}; }
+  Vector vector(Parameter p) { return values_.span().part(p.offset, p.size()); }
+  ConstVector vector(Parameter p) const { return values_.span().part(p.offset, p.size()); }
+  Vector all() { return values_.span(); }
+  ConstVector all() const { return values_.span(); }
+
+ private:
+  Buffer<Real> values_;
+};
+
+// Tables start in +-0.1, weights in +-1 / sqrt(rows + columns), biases at 0. A range above 0 replaces the
+// first two.
+void randomize(const Layout& layout, ParameterValues& weights, double range, std::uint64_t key);
+
+// A file holds a tensor of floats for each entry, whose name has the prefix.
+void save_values(const Layout& layout, const ParameterValues& values, ModelFile& file, const std::string& prefix = "");
+void load_values(const Layout& layout, const ModelFile& file, ParameterValues& values, const std::string& prefix = "");
+
+// Throws unless the file has every tensor, so that its options cannot ask for more memory than it fills.
+void require_values(const Layout& layout, const ModelFile& file);
+
+}  // namespace weft

@@ -1,0 +1,79 @@
+// The file MODEL.checkpoint.
+#include "train/checkpoint.h"
+
+#include <filesystem>
+
+#include "base/messages.h"
+
+namespace weft {
+namespace {
+
+constexpr const char* fingerprint_key = "data";
+constexpr std::string_view cure = "repeat that command to go on, or add --restart to discard the checkpoint";
+
+bool write_or_warn(const ModelFile& file, const std::string& path) {
+  try {
+    OutputFile out(path);
+    file.write(out);
+    out.commit();
+    return true;
+  } catch (const std::exception& failure) {
+    warn("the checkpoint could not be renewed: {}", failure.what());
+    return false;
+  }
+}
+
+}  // namespace
+
+Checkpoint::Checkpoint(const OutputFile& model, bool restart) {
+  if (!model.is_file()) return;
+  path_ = model.name() + ".checkpoint";
+  { const OutputFile trial(path_); }
+  if (restart || !std::filesystem::exists(path_)) return;
+  try {
+    found_ = ModelFile::read(path_);
+  } catch (const Error& failure) {
+    throw Error("{}, or add --restart to discard it", failure.what());
+  }
+  if (!found_->progress.contains(fingerprint_key))
+    throw Error("{}: this is a finished model, not a checkpoint; move it away, or add --restart to discard it", path_);
+}
+
+void Checkpoint::require_options(const Metadata& options) const {
+  if (!found_) return;
+  for (const auto& [name, value] : options) {
+    const auto before = found_->options.find(name);
+    if (before != found_->options.end() && before->second != value)
+      throw Error("{}: it is from a run with --{} {}, not {}; {}", path_, name, quote(before->second), quote(value), cure);
+  }
+}
+
+std::optional<ModelFile> Checkpoint::take_found(const std::string& fingerprint) {
+  fingerprint_ = fingerprint;
+  exists_ = found_.has_value();
+  if (found_ && found_->progress.at(fingerprint_key) != fingerprint)
+    throw Error("{}: it is from a run with other text, vocabulary, classes or start values; {}", path_, cure);
+  return std::exchange(found_, std::nullopt);
+}
+
+void Checkpoint::save(const std::function<ModelFile()>& snapshot) {
+  if (!is_kept()) return;
+  wait();  // before the snapshot, so that memory never holds two
+  ModelFile file = snapshot();
+  file.progress[fingerprint_key] = fingerprint_;
+  writing_ = std::async(std::launch::async, write_or_warn, std::move(file), path_);
+}
+
+bool Checkpoint::wait() {
+  const bool succeeded = writing_.valid() && writing_.get();
+  exists_ = exists_ || succeeded;
+  return succeeded;
+}
+
+void Checkpoint::remove() {
+  wait();
+  std::error_code ignored;  // the model is safe, and a checkpoint that stays does no harm
+  if (is_kept()) std::filesystem::remove(path_, ignored);
+}
+
+}  // namespace weft

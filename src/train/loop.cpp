@@ -1,0 +1,216 @@
+// The one training loop.
+#include "train/loop.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/checksum.h"
+#include "base/interruption.h"
+#include "base/machine.h"
+#include "base/messages.h"
+#include "base/numbers.h"
+#include "base/progress.h"
+#include "train/standing.h"
+
+namespace weft {
+namespace {
+
+constexpr const char* present_weights_prefix = "training.weights.";
+
+double mean_loss(const Tally& tally) { return tally.loss / static_cast<double>(std::max<Index>(tally.counted, 1)); }
+
+class Loop {
+ public:
+  Loop(Trainee& trainee, const TrainingSettings& settings, TrainingFiles& files)
+      : trainee_(trainee),
+        settings_(settings),
+        files_(files),
+        layout_(trainee.layout()),
+        weights_(trainee.weights()),
+        gradients_(layout_, "the gradients"),
+        best_weights_(layout_, "the best weights"),
+        optimizer_(layout_, settings.optimizer),
+        device_state_(1, "the state of a step"),
+        standing_(settings),
+        batches_(divide_up(trainee.examples_per_epoch(), settings.batch)),
+        step_([this] {
+          const DeviceSpan<const Outcome> outcomes = trainee_.find_gradients(device_state_.span(), gradients_);
+          optimizer_.finish_step(weights_, gradients_, outcomes, device_state_.span());
+        }) {}
+
+  double run() {
+    resume();
+    claim_room();
+    Progress progress("training", examples_left(), "examples");
+    first_example_ = state().examples;
+    for (;;) {
+      train_until_check(progress);
+      check();
+      if (is_finished()) break;
+      save_checkpoint();
+    }
+    write_model();
+    return standing_.best_perplexity;
+  }
+
+ private:
+  StepState& state() { return standing_.state; }
+
+  void resume() {
+    const std::string start = Checksum().add_values(download(weights_.all())).text();
+    const std::optional<ModelFile> found = files_.checkpoint.take_found(trainee_.fingerprint() + start);
+    if (!found) return;
+    load_values(layout_, *found, best_weights_);
+    load_values(layout_, *found, weights_, present_weights_prefix);
+    optimizer_.load(*found);
+    standing_.load(*found);
+    if (state().batch >= batches_ || is_finished()) throw found->damaged("its progress lies past the end of the run");
+    earlier_seconds_ = standing_.seconds;
+    files_.log.keep_old_entries();
+    note("going on from {} at step {}, in epoch {}", files_.checkpoint.path(), show_count(state().step), state().epoch);
+  }
+
+  // What the first check or the end would need, and lose the run for want of.
+  void claim_room() {
+    Index bytes = 0;
+    for (const Layout::Entry& entry : layout_.entries()) bytes += entry.place.size() * Index{sizeof(float)};
+    files_.model.reserve(bytes);
+    trainee_.validate(/*is_rehearsal=*/true);
+    upload(std::span(&state(), 1), device_state_.span());
+    trainee_.find_gradients(device_state_.span(), gradients_);
+    const int copies = files_.checkpoint.is_kept() ? 2 + optimizer_.moments() : 1;
+    require_memory(static_cast<double>(bytes) * copies, "saving the model", "choose smaller sizes, or allow more memory");
+  }
+
+  Index steps_left() {
+    const Index of_epochs = (settings_.epochs - state().epoch + 1) * batches_ - state().batch;
+    return settings_.max_steps > 0 ? std::min(of_epochs, settings_.max_steps - state().step) : of_epochs;
+  }
+
+  Index examples_left() { return std::llround(static_cast<double>(steps_left()) / static_cast<double>(batches_) * static_cast<double>(trainee_.examples_per_epoch())); }
+
+  bool is_out_of_patience() const { return settings_.patience > 0 && standing_.checks_without_gain >= settings_.patience; }
+  bool is_finished() { return steps_left() <= 0 || is_out_of_patience(); }
+
+  // The checks divide an epoch evenly, and the last step of a run is always followed by one.
+  Index steps_to_check() {
+    const Index next = state().batch * settings_.checks / batches_ + 1;
+    return std::min(divide_up(next * batches_, settings_.checks) - state().batch, steps_left());
+  }
+
+  void train_until_check(Progress& progress) {
+    constexpr double log_seconds = 60;
+    standing_.set_rate(settings_);
+    upload(std::span(&state(), 1), device_state_.span());
+    for (Index left = steps_to_check(); (left -= run_steps(left)) > 0;) {
+      progress.update(state().examples - first_example_, mean_loss(state().tally));
+      if (unlogged_seconds_ >= log_seconds) log(std::nullopt);
+      if (Interruption::is_pending() || since_checkpoint_.seconds() >= 60 * settings_.checkpoint_minutes) save_checkpoint();
+    }
+  }
+
+  // Runs for about a tenth of a second without waiting for the device, then looks at the state.
+  Index run_steps(Index most) {
+    constexpr double wanted_seconds = 0.1;
+    const Index count = std::min(most, burst_), examples_before = state().examples;
+    const Stopwatch clock;
+    for (Index i = 0; i < count; ++i) step_();
+    state() = download(device_state_.span())[0];
+    const double seconds = clock.seconds();
+    if (state().bad_step != 0) throw diverged(fmt::format("a value is not finite in step {}", show_count(state().bad_step)));
+    unlogged_seconds_ += seconds;
+    unlogged_examples_ += state().examples - examples_before;
+    burst_ = std::clamp<Index>(std::llround(wanted_seconds / seconds * static_cast<double>(count)), 1, 4 * burst_);
+    burst_ = std::min<Index>(burst_, 500);
+    return count;
+  }
+
+  void check() {
+    const Validation validation = trainee_.validate(/*is_rehearsal=*/false);
+    if (!std::isfinite(validation.perplexity))
+      throw diverged(fmt::format("the validation perplexity is not finite after step {}", show_count(state().step)));
+    const bool is_best = standing_.take_check(settings_, validation.perplexity);
+    note("epoch {:.4g}/{}: {} examples/s, loss {:.4f}{}; validation perplexity {:.2f}{}{}",
+         static_cast<double>(state().epoch - 1) + static_cast<double>(state().batch) / static_cast<double>(batches_),
+         settings_.epochs, show_amount(speed()), mean_loss(state().tally), trainee_.remark_on(state().tally),
+         validation.perplexity, validation.remarks, is_best ? "" : " (no gain)");
+    log(validation.perplexity);
+    if (is_out_of_patience()) note("stopping early after {} checks without a gain", settings_.patience);
+
+    if (is_best) copy(weights_.all(), best_weights_.all());
+    if (!is_best && settings_.schedule == Schedule::recover) copy(best_weights_.all(), weights_.all());
+    state().tally = {};
+    if (state().batch == batches_) {
+      ++state().epoch;
+      state().batch = 0;
+    }
+  }
+
+  double speed() const { return static_cast<double>(unlogged_examples_) / unlogged_seconds_; }
+  double seconds() const { return earlier_seconds_ + clock_.seconds(); }
+
+  void log(std::optional<double> perplexity) {
+    files_.log.add({static_cast<int>(state().epoch), state().step, seconds(), state().present_rate(), mean_loss(state().tally), speed(), perplexity});
+    unlogged_seconds_ = 0;
+    unlogged_examples_ = 0;
+  }
+
+  // As a model, a checkpoint shows the best weights so far. This is also where a signal takes effect.
+  void save_checkpoint() {
+    const bool must_stop = Interruption::is_pending();
+    standing_.seconds = seconds();
+    files_.checkpoint.save([&] {
+      ModelFile file = trainee_.describe();
+      save_values(layout_, standing_.has_best() ? best_weights_ : weights_, file);
+      save_values(layout_, weights_, file, present_weights_prefix);
+      optimizer_.save(file);
+      standing_.save(file);
+      return file;
+    });
+    since_checkpoint_ = {};
+    if (!must_stop) return;
+    if (files_.checkpoint.wait())
+      say(fmt::format("stopped at step {}; the same command goes on from {}", show_count(state().step), files_.checkpoint.path()));
+    interruption_.give_way();
+  }
+
+  void write_model() {
+    files_.checkpoint.wait();
+    files_.log.close();
+    ModelFile file = trainee_.describe();
+    save_values(layout_, best_weights_, file);
+    file.write(files_.model);
+    files_.model.commit();
+    files_.checkpoint.remove();
+  }
+
+  Error diverged(std::string_view what) {
+    Checkpoint& checkpoint = files_.checkpoint;
+    checkpoint.wait();
+    return Error("training diverged: {}; lower --rate or set --clip{}", what,
+                 checkpoint.exists() ? fmt::format(", with --restart ({} holds the best model so far)", checkpoint.path()) : "");
+  }
+
+  Trainee& trainee_;
+  const TrainingSettings& settings_;
+  TrainingFiles& files_;
+  const Layout& layout_;
+  ParameterValues &weights_, gradients_, best_weights_;
+  Optimizer optimizer_;
+  Buffer<StepState> device_state_;
+  Standing standing_;
+  const Index batches_;  // in an epoch
+  Replay step_;
+  Interruption interruption_;
+  Stopwatch clock_, since_checkpoint_;
+  Index burst_ = 1, first_example_ = 0, unlogged_examples_ = 0;
+  double earlier_seconds_ = 0, unlogged_seconds_ = 0;
+};
+
+}  // namespace
+
+double train_network(Trainee& trainee, const TrainingSettings& settings, TrainingFiles& files) {
+  return Loop(trainee, settings, files).run();
+}
+
+}  // namespace weft

@@ -1,0 +1,54 @@
+// The one training loop, for every network: steps, checks, the schedule, checkpoints and the model file.
+#pragma once
+
+#include "base/training_log.h"
+#include "train/checkpoint.h"
+#include "train/settings.h"
+
+namespace weft {
+
+struct Validation {
+  double perplexity;
+  std::string remarks;  // for the line that reports a check; empty, or begins with a comma
+};
+
+// A network with its data, as the loop sees it.
+class Trainee {
+ public:
+  virtual ~Trainee() = default;
+
+  virtual const Layout& layout() const = 0;
+  virtual ParameterValues& weights() = 0;
+  virtual Index examples_per_epoch() const = 0;
+
+  // Sets every gradient for the batch that the state points at. It is replayed, so see Replay.
+  virtual DeviceSpan<const Outcome> find_gradients(StepView state, ParameterValues& gradients) = 0;
+
+  // A rehearsal scores only as much as it takes to claim the memory that a real one needs.
+  virtual Validation validate(bool is_rehearsal) = 0;
+
+  // What to say of the training since the last check, besides its loss; empty, or begins with a comma.
+  virtual std::string remark_on(const Tally& training) const = 0;
+
+  // The model file without its weights.
+  virtual ModelFile describe() const = 0;
+
+  // Changes whenever the data does.
+  virtual std::string fingerprint() const = 0;
+};
+
+// All that a run writes. Open it before the work, so that every destination is tried first.
+struct TrainingFiles {
+  TrainingFiles(const std::string& model_path, const std::string& log_path, bool restart)
+      : model(model_path), log(log_path), checkpoint(model, restart) {}
+
+  OutputFile model;
+  TrainingLog log;
+  Checkpoint checkpoint;
+};
+
+// Goes on from the checkpoint if there is one, writes the weights of the best check, and returns its
+// perplexity. SIGINT, SIGTERM and SIGHUP renew the checkpoint before they end the process.
+double train_network(Trainee& trainee, const TrainingSettings& settings, TrainingFiles& files);
+
+}  // namespace weft
