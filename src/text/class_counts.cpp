@@ -16,15 +16,20 @@ ClassCounts::ClassCounts(const Bigrams& bigrams, std::span<const Id> class_of, I
 
 // A sparse row has room for a cell for each distinct word that follows, so it never has to grow.
 void ClassCounts::lay_out_rows(const Bigrams& bigrams, Id classes) {
-  std::vector<Id> followers(bigrams.words());
+  rows_.resize(bigrams.words());
   for (Id word = 0; word < bigrams.words(); ++word) {
-    for (const Bigram& bigram : bigrams.ending_in(word)) ++followers[bigram.context];
+    for (const auto [context, n] : bigrams.ending_in(word)) {
+      ++rows_[context].size;
+      rows_[context].total += n;
+    }
   }
   Index dense = 0, sparse = 0;
-  for (const Id distinct : followers) {
-    const bool is_dense = 2 * distinct >= classes;
-    rows_.push_back(is_dense ? Row{dense, classes, true} : Row{sparse, 0, false});
-    (is_dense ? dense : sparse) += is_dense ? classes : distinct;
+  for (Row& row : rows_) {
+    const Id followers = std::exchange(row.size, 0);
+    row.is_dense = 2 * followers >= classes;
+    Index& used = row.is_dense ? dense : sparse;
+    row.start = used;
+    used += row.is_dense ? classes : followers;
   }
   require_memory(static_cast<double>(dense + sparse) * sizeof(Cell), "the counts of the classes",
                  "make the classes from a part of the text");
@@ -34,11 +39,19 @@ void ClassCounts::lay_out_rows(const Bigrams& bigrams, Id classes) {
 }
 
 void ClassCounts::estimate_fits(std::span<const Bigram> word, Id own_class, std::span<float> fits) const {
+  constexpr size_t ahead = 3;  // the rows of rare words are seldom in the cache
   std::fill(fits.begin(), fits.end(), 0.0F);
-  for (const auto [context, n] : word) {
+  for (size_t i = 0; i < word.size(); ++i) {
+    if (i + 2 * ahead < word.size()) __builtin_prefetch(&rows_[word[i + 2 * ahead].context]);
+    if (i + ahead < word.size()) prefetch_cells(rows_[word[i + ahead].context]);
+    const auto [context, n] = word[i];
     const Row& row = rows_[context];
     row.is_dense ? add_dense_fits(row, n, own_class, fits) : add_sparse_fits(row, n, own_class, fits);
   }
+}
+
+void ClassCounts::prefetch_cells(const Row& row) const {
+  if (!row.is_dense) __builtin_prefetch(cells_.data() + row.start);
 }
 
 void ClassCounts::add_dense_fits(const Row& row, Index n, Id own_class, std::span<float> fits) const {
@@ -48,7 +61,7 @@ void ClassCounts::add_dense_fits(const Row& row, Index n, Id own_class, std::spa
   if (n == 1) {
     for (size_t k = 0; k < fits.size(); ++k) fits[k] += rises[k];
   } else {
-    for (size_t k = 0; k < fits.size(); ++k) fits[k] += static_cast<float>(f_.rise(counts[k], n));
+    f_.add_rises(counts, row.total, n, fits);
   }
   fits[own_class] = own_fit;
 }

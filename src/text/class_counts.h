@@ -26,7 +26,8 @@ class ClassCounts {
   // Most words are followed by a few classes, and their rows list those. The others have dense rows.
   struct Row {
     Index start;  // in `cells_`, or in the two dense tables
-    Id size;
+    Id size;      // the cells in use
+    BigramCount total;
     bool is_dense;
   };
 
@@ -41,6 +42,7 @@ class ClassCounts {
   }
   Index count(const Row& row, Id word_class) const;
   void add(Row& row, Id word_class, Index amount);
+  void prefetch_cells(const Row& row) const;
   void add_dense_fits(const Row& row, Index n, Id own_class, std::span<float> fits) const;
   void add_sparse_fits(const Row& row, Index n, Id own_class, std::span<float> fits) const;
 

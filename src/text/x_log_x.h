@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cmath>
+#include <cstdint>
+#include <span>
 #include <vector>
 
 #include "base/types.h"
@@ -21,6 +23,17 @@ class XLogX {
     if (x + n < table_size) [[likely]]
       return table_[x + n] - table_[x];
     return compute(x + n) - (*this)(x);
+  }
+
+  // Adds d(x, n) to the sum for each x, none of which is above `highest`. That bound spares the usual
+  // loop its branch, so that the compiler can fill its vectors.
+  void add_rises(const std::uint32_t* xs, Index highest, Index n, std::span<float> sums) const {
+    if (highest + n >= table_size) {
+      for (size_t i = 0; i < sums.size(); ++i) sums[i] += static_cast<float>(rise(xs[i], n));
+      return;
+    }
+    const double *const before = table_.data(), *const after = before + n;
+    for (size_t i = 0; i < sums.size(); ++i) sums[i] += static_cast<float>(after[xs[i]] - before[xs[i]]);
   }
 
  private:
