@@ -117,6 +117,16 @@ void check_layout(const ClassFile& file, const Layout& layout) {
   }
 }
 
+// Names may serve as classes, but one among numbers is more likely a heading or a missing value.
+void warn_of_odd_label(const ClassFile& file, const Layout& layout) {
+  if (layout.name == brown.name) return;
+  const auto is_named = [&](const Line& line) { return !parse_number<Index>(line.fields[layout.label]); };
+  const auto first = std::find_if(file.lines.begin(), file.lines.end(), is_named);
+  if (first == file.lines.end() || file.always(is_named)) return;
+  warn("{}:{}: the class {} is not a whole number, as others are; check that it is meant as a class",
+       file.name, first->number, quote(first->fields[layout.label]));
+}
+
 // Numbers the labels by first appearance. A word that the file lacks gets no_class.
 std::vector<Id> look_up_labels(const ClassFile& file, const Layout& layout, const WordTable& words) {
   WordTable labels;
@@ -164,6 +174,7 @@ std::vector<Id> read_classes(const std::string& path, const Vocabulary& vocabula
   const ClassFile file = read_lines(LineReader(path));
   const Layout found = layout.empty() ? tell_layout(file) : layout_named(layout);
   check_layout(file, found);
+  warn_of_odd_label(file, found);
   std::vector<Id> class_of = look_up_labels(file, found, vocabulary.words());
   add_class_for_the_rest(class_of, vocabulary.words(), file.name);
   drop_empty_classes(class_of);

@@ -248,6 +248,11 @@ TEST_F(ClassFiles, ThatLookLikeAVocabularyEarnAWarningUnlessTheLayoutIsNamed) {
   EXPECT_EQ(said, "");
 }
 
+TEST_F(ClassFiles, WithANameAmongNumbersEarnAWarning) {
+  EXPECT_THAT(read("</s> 0\na NaN\nb 0\n1 1\n"), ElementsAre(0, 1, 0, 2));
+  EXPECT_THAT(said, HasSubstr("classes:2: the class 'NaN' is not a whole number"));
+}
+
 TEST_F(ClassFiles, ExplainWhatIsWrong) {
   EXPECT_THAT(error_with("a 1\nb 1\n\na 2\n"), StartsWith("classes:4: 'a' is in another class on line 1"));
   EXPECT_THAT(error_with("a 1\nb\n"), StartsWith("classes:2: 'b' is not a word and its class"));
