@@ -56,10 +56,12 @@ class VectorsTool : public Tool {
                std::function<void()> action) {
     Command& added = command(name, std::move(summary),
                              fmt::format("weft-vectors {} vectors.bin {}", name, example), std::move(action));
-    added.option("vectors", path_, "word2vec text or binary, or GloVe; plain or gzip").default_text("stdin");
+    added.option("vectors", path_, "word2vec text or binary, GloVe, or a .weft model; plain or gzip")
+        .default_text("stdin");
     added.option("--input-format", input_format_, "Of the vectors")
         .one_of(vector_format_names())
         .default_text("from the content");
+    added.option("--side", side_, "Of a model that has several word tables").value_name("NAME");
     added.option("--limit", limit_, "Read only the first rows")
         .at_least(1)
         .value_name("ROWS")
@@ -77,7 +79,7 @@ class VectorsTool : public Tool {
   Method method() const { return method_ == "add" ? Method::add : Method::multiply; }
 
   WordVectors load(bool to_unit) const {
-    ReadOptions options;
+    ReadOptions options{.side = side_};
     if (!input_format_.empty()) options.format = vector_format_named(input_format_);
     if (limit_) options.limit = *limit_;
     WordVectors vectors = read_vectors(path_, options).vectors;
@@ -123,7 +125,7 @@ class VectorsTool : public Tool {
     out.commit();
   }
 
-  std::string path_ = "-", input_format_, format_, method_ = "add";
+  std::string path_ = "-", input_format_, side_, format_, method_ = "add";
   std::optional<Index> limit_;
   bool unit_ = false;
   std::vector<std::string> words_;

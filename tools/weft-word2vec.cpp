@@ -67,6 +67,7 @@ void train(const Flags& flags, std::optional<OutputFile>& vocabulary_file) {
   if (flags.settings.negative == 0 && !flags.settings.tree)
     throw UsageError("-negative 0 with -hs 0 leaves nothing to learn from; turn one of them on");
   const VectorFormat format = flags.binary != 0 ? VectorFormat::binary : VectorFormat::text;
+  refuse_model_name(flags.output);
   OutputFile out(flags.output);
   const std::string device = open_device({});
 

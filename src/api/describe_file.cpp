@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "api/describe_model.h"
 #include "base/byte_order_mark.h"
 #include "base/input_file.h"
 #include "base/numbers.h"
@@ -43,7 +44,7 @@ Kind guess_kind(std::string_view start) {
 Facts describe_vectors(ByteReader bytes, Index file_size) {
   const auto [vectors, format] = read_vectors(std::move(bytes), {}, file_size);
   return {{"kind", "word vectors"},
-          {"format", std::string(vector_format_name(format))},
+          {"format", std::string(vector_format_name(format.value()))},
           {"words", std::to_string(vectors.rows())},
           {"size", std::to_string(vectors.size)}};
 }
@@ -74,6 +75,7 @@ Facts describe_text(LineReader lines) {
 
 Facts describe_file(const std::string& path) {
   ByteReader bytes = obey_byte_order_mark(open_input(path));
+  if (is_safetensors(bytes)) return describe_model(ModelFile::read(std::move(bytes), check_input(path)));
   switch (guess_kind(bytes.peek(size_t{1} << 17))) {
     case Kind::vectors: return describe_vectors(std::move(bytes), check_input(path));
     case Kind::vocabulary: return describe_vocabulary(LineReader(std::move(bytes)));

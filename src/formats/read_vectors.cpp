@@ -12,6 +12,7 @@
 #include "base/input_file.h"
 #include "base/line_reader.h"
 #include "base/numbers.h"
+#include "formats/model_vectors.h"
 #include "formats/read_rows.h"
 #include "formats/text_row.h"
 #include "text/tokens.h"
@@ -130,6 +131,12 @@ VectorFile read_text_or_binary(ByteReader bytes, const RowPlan& plan, const Peek
   }
 }
 
+VectorFile read_model(ByteReader bytes, const ReadOptions& options, Index file_size) {
+  const ModelFile model = ModelFile::read(std::move(bytes), file_size);
+  if (options.format) throw Error("{}: this is a .weft model; leave out --input-format", model.name());
+  return {vectors_of(model, options.side, options.limit), std::nullopt};
+}
+
 }  // namespace
 
 VectorFile read_vectors(const std::string& path, const ReadOptions& options) {
@@ -137,6 +144,8 @@ VectorFile read_vectors(const std::string& path, const ReadOptions& options) {
 }
 
 VectorFile read_vectors(ByteReader bytes, const ReadOptions& options, Index file_size) {
+  if (is_safetensors(bytes)) return read_model(std::move(bytes), options, file_size);
+  if (!options.side.empty()) throw Error("{}: only a .weft model has sides; leave out --side", bytes.name());
   bytes = obey_byte_order_mark(std::move(bytes));
   RowPlan plan{
       .name = bytes.name(), .file_size = file_size, .limit = options.limit, .promised = std::nullopt};

@@ -1,4 +1,4 @@
-// Reads a vector file of any format, which it tells from the content.
+// Reads a vector file of any format, or the vectors of a .weft model. It tells which from the content.
 #pragma once
 
 #include <limits>
@@ -14,11 +14,12 @@ namespace weft {
 struct ReadOptions {
   std::optional<VectorFormat> format = std::nullopt;  // forces one
   Index limit = std::numeric_limits<Index>::max();    // rows of the file; the rest is not looked at
+  std::string side = {};                              // of a model; empty means its only one
 };
 
 struct VectorFile {
   WordVectors vectors;
-  VectorFormat format;
+  std::optional<VectorFormat> format;  // none for a model
 };
 
 // "-" is stdin.

@@ -26,7 +26,13 @@ VectorFormat vector_format_named(std::string_view name) {
   return static_cast<VectorFormat>(found - names.begin());
 }
 
+void refuse_model_name(std::string_view path) {
+  if (path.ends_with(".weft") || path.ends_with(".weft.gz"))
+    throw UsageError("{}: this name stands for a whole model, not for vectors; end it in .bin or .txt", path);
+}
+
 VectorFormat output_format(const std::string& named, const std::string& path) {
+  refuse_model_name(path);
   if (!named.empty()) return vector_format_named(named);
   std::string_view name = path;
   if (name.ends_with(".gz")) name.remove_suffix(3);

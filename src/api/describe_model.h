@@ -1,0 +1,11 @@
+// Describes a model or checkpoint of any kind, from its file alone.
+#pragma once
+
+#include "base/facts.h"
+#include "formats/model_file.h"
+
+namespace weft {
+
+Facts describe_model(const ModelFile& model);
+
+}  // namespace weft
