@@ -1,0 +1,49 @@
+// What a user can ask of the scores of a text.
+#include "score/score_options.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "text/tokens.h"
+
+namespace weft {
+namespace {
+
+Field field_named(std::string_view name) {
+  constexpr std::array names = {"logprob", "mean", "tokens", "oov", "text"};  // in the order of the enum
+  const auto* const found = std::find(names.begin(), names.end(), name);
+  if (found == names.end()) throw UsageError("expected some of {}", fmt::join(names, ","));
+  return static_cast<Field>(found - names.begin());
+}
+
+}  // namespace
+
+std::vector<Field> parse_fields(std::string_view list) {
+  std::vector<Field> fields;
+  for (size_t start = 0, end = 0; start <= list.size(); start = end + 1) {
+    end = std::min(list.find(',', start), list.size());
+    fields.push_back(field_named(trim(list.substr(start, end - start))));
+  }
+  return fields;
+}
+
+void ScoreOptions::check(size_t models) const {
+  std::vector<std::string_view> forms;
+  if (!fields.empty()) forms.emplace_back("--fields");
+  if (per_word) forms.emplace_back("--per-word");
+  if (perplexity) forms.emplace_back("--perplexity");
+  if (next_words > 0) forms.emplace_back("--next");
+  if (forms.size() > 1)
+    throw UsageError("{} and {} ask for different output; choose one", forms[0], forms[1]);
+
+  if (unnormalized && (perplexity || next_words > 0))
+    throw UsageError("{} needs true probabilities; leave out --unnormalized", forms[0]);
+  if (next_words > 0 && unknowns == Unknowns::shared)
+    throw UsageError("--next lists <unk> with its whole probability; leave out --unk shared");
+  if (next_words > 0 && models > 1) throw UsageError("--next lists the words of one model; give only one");
+}
+
+}  // namespace weft

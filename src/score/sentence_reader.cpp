@@ -1,0 +1,103 @@
+// Reads the text to be scored in batches.
+#include "score/sentence_reader.h"
+
+#include <algorithm>
+
+#include "base/input_file.h"
+#include "base/machine.h"
+#include "base/messages.h"
+#include "text/text_blocks.h"
+#include "text/tokens.h"
+
+namespace weft {
+namespace {
+
+constexpr double patience = 0.02;               // seconds without input that end a batch
+constexpr size_t most_bytes = size_t{1} << 22;  // end a batch too, for text with few spaces
+constexpr double bytes_per_token = 100;         // about what is held while a token is scored
+
+Index count_tokens(std::string_view line) {
+  Index count = 0;
+  for (size_t i = 0; i < line.size(); ++i)
+    count += !is_space(line[i]) && (i == 0 || is_space(line[i - 1])) ? 1 : 0;
+  return count;
+}
+
+bool is_mark(std::string_view token) { return token == sentence_start || token == sentence_end; }
+
+}  // namespace
+
+SentenceReader::SentenceReader(std::vector<std::string> paths, bool keyed)
+    : paths_(paths.empty() ? std::vector<std::string>{"-"} : std::move(paths)),
+      is_keyed_(keyed),
+      total_bytes_(check_inputs(paths_)) {}
+
+std::string SentenceReader::name() const { return corpus_name(paths_); }
+
+std::span<const InputLine> SentenceReader::next_batch(Index tokens, Index tokens_per_line) {
+  text_.clear();
+  batch_.clear();
+  std::string_view line;
+  if (!first_line(line)) return {};
+  Index number = in_->line_number();
+  do {
+    tokens -= keep(line) + tokens_per_line;
+  } while (tokens > 0 && text_.size() < most_bytes && further_line(line));
+
+  // Only now does the text stay where it is.
+  for (std::string_view rest = text_; !rest.empty(); rest.remove_prefix(line.size() + 1)) {
+    line = rest.substr(0, rest.find('\n'));
+    batch_.push_back(parse(line, number++));
+  }
+  return batch_;
+}
+
+// Opening a pipe may wait, so only a batch that holds nothing yet goes on to the next file.
+bool SentenceReader::first_line(std::string_view& line) {
+  is_paused_ = false;
+  while (!in_ || !in_->next(line)) {
+    if (next_path_ == paths_.size()) return false;
+    bytes_of_earlier_files_ = bytes_read();
+    in_.emplace(paths_[next_path_++]);
+  }
+  return true;
+}
+
+bool SentenceReader::further_line(std::string_view& line) {
+  is_paused_ = !in_->wait(patience);
+  return !is_paused_ && in_->next(line);
+}
+
+// Returns the number of tokens.
+Index SentenceReader::keep(std::string_view line) {
+  const Index tokens = count_tokens(line);
+  if (line.size() > most_bytes) {
+    require_memory(static_cast<double>(tokens) * bytes_per_token,
+                   fmt::format("line {} of {}", in_->line_number(), in_->name()), "break it into sentences");
+  }
+  text_.append(line).push_back('\n');
+  return tokens;
+}
+
+InputLine SentenceReader::parse(std::string_view line, Index number) {
+  InputLine parsed;
+  if (is_keyed_) {
+    line = trim(line);
+    parsed.key = {line.begin(), std::find_if(line.begin(), line.end(), is_space)};
+    line = trim(line.substr(parsed.key.size()));
+  }
+  parsed.text = line;
+
+  std::vector<std::string_view>& tokens = parsed.sentence.tokens = split_tokens(line);
+  parsed.has_start = !tokens.empty() && tokens.front() == sentence_start;
+  parsed.has_end = !tokens.empty() && tokens.back() == sentence_end;
+  if (parsed.has_end) tokens.pop_back();
+  if (parsed.has_start) tokens.erase(tokens.begin());
+  if (!warned_of_marks_ && std::any_of(tokens.begin(), tokens.end(), is_mark)) {
+    warned_of_marks_ = true;
+    warn("{}:{}: a sentence mark inside a line; it and any others count as <unk>", in_->name(), number);
+  }
+  return parsed;
+}
+
+}  // namespace weft
