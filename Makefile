@@ -60,7 +60,7 @@ ifeq ($(BACKEND),cuda)
   compile_cuda := $(NVCC) -std=c++20 -Isrc -O3 -lineinfo -ftz=true --expt-relaxed-constexpr $(architectures) \
     $(addprefix -Xcompiler=,$(warnings)) $(if $(WERROR),-Werror=all-warnings) $(CPPFLAGS) $(NVCCFLAGS)
   cuda_root := $(dir $(realpath $(shell command -v $(NVCC))))..
-  libraries += -L$(cuda_root)/lib64 -lcudart_static -ldl -lrt
+  libraries += -L$(cuda_root)/lib64 -Wl,-rpath,$(abspath $(cuda_root)/lib64) -lcublas -lcudart_static -ldl -lrt
 endif
 
 # Prints a short line for a step, or the whole command with V=1.
@@ -80,7 +80,8 @@ $(BUILD)/obj/%.cu.o: %.cu $(BUILD)/settings
 	$(call step,compile,$<) $(compile_cuda) -MMD -MP -c $< -o $@
 
 $(kernel_objects): $(BUILD)/obj/kernels/%.o: src/cpu/kernels/table.cpp $(BUILD)/settings
-	$(call step,compile,$< for $*) $(compile) $(flags_$*) -ffp-contract=fast -DWEFT_KERNELS=$*_kernels -MMD -MP -c $< -o $@
+	$(call step,compile,$< for $*) $(compile) $(flags_$*) -ffp-contract=fast -fno-math-errno \
+	  -DWEFT_KERNELS=$*_kernels -MMD -MP -c $< -o $@
 
 $(library): $(library_objects)
 	$(call step,archive,$@) $(RM) $@; $(AR) qcs $@ $^

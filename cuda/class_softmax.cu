@@ -60,7 +60,8 @@ __global__ __launch_bounds__(threads) void score_tiles(const __grid_constant__ W
       for (int column = lane(); column < job.hidden.columns(); column += warp_size) {
         const float h = __ldg(job.hidden.raw(example.row) + column);
 #pragma unroll
-        for (int w = 0; w < tile_words; ++w) sums[w] += h * __ldg(job.weight.raw(first_word + min(w, words - 1)) + column);
+        for (int w = 0; w < tile_words; ++w)
+          sums[w] += h * __ldg(job.weight.raw(first_word + min(w, words - 1)) + column);
       }
       const float score = sum_each(sums);
       const Id word = first_word + lane();
@@ -75,7 +76,8 @@ __global__ void class_losses(const __grid_constant__ WithinClassLoss job, Device
   const Id target = job.targets.raw()[blockIdx.x];
   if (target == no_word) return;
   const Example example = example_of(job, blockIdx.x);
-  const SoftmaxRow row{job.scratch.raw(example.row), job.bias.raw() + example.first, example.end - example.first};
+  const SoftmaxRow row{job.scratch.raw(example.row), job.bias.raw() + example.first,
+                       example.end - example.first};
   const float loss = row.loss(target - example.first, job.wants_gradient(), 0).loss;
   if (threadIdx.x == 0) outcomes.raw()[example.row].loss += loss;
 }
@@ -92,18 +94,21 @@ __global__ __launch_bounds__(threads) void tile_gradients(const __grid_constant_
 
   float weights[tile_words], dweights[tile_words] = {}, dbias = 0;
 #pragma unroll
-  for (int w = 0; w < tile_words; ++w) weights[w] = has_column && w < words ? __ldg(job.weight.raw(first_word + w) + column) : 0;
+  for (int w = 0; w < tile_words; ++w)
+    weights[w] = has_column && w < words ? __ldg(job.weight.raw(first_word + w) + column) : 0;
 
   for_examples_of_tile(job, first_word, words, [&](const Example* examples, int count) {
     for (int first = 0; first < count; first += staged) {
       const int present = min(staged, count - first);
       float h[staged];
 #pragma unroll
-      for (int i = 0; i < staged; ++i) h[i] = has_column && i < present ? __ldg(job.hidden.raw(examples[first + i].row) + column) : 0;
+      for (int i = 0; i < staged; ++i)
+        h[i] = has_column && i < present ? __ldg(job.hidden.raw(examples[first + i].row) + column) : 0;
       const int slot = threadIdx.x / tile_words;
       const Id word = first_word + threadIdx.x % tile_words;
       const Example own = examples[first + min(slot, present - 1)];
-      const float own_dz = word >= own.first && word < own.end ? job.scratch.raw(own.row)[word - own.first] : 0;
+      const float own_dz =
+          word >= own.first && word < own.end ? job.scratch.raw(own.row)[word - own.first] : 0;
       __syncthreads();
       dz[slot][threadIdx.x % tile_words] = own_dz;
       __syncthreads();
@@ -136,7 +141,8 @@ void within_class_loss(const WithinClassLoss& job, DeviceSpan<Outcome> outcomes)
   const Index tiles = divide_up(job.weight.rows(), tile_words);
   launch(step, score_tiles, tiles, threads, job);
   launch(step, class_losses, job.hidden.rows(), threads_for_row(job.scratch.columns()), job, outcomes);
-  if (job.wants_gradient()) launch(step, tile_gradients, tiles * divide_up(job.hidden.columns(), threads), threads, job);
+  if (job.wants_gradient())
+    launch(step, tile_gradients, tiles * divide_up(job.hidden.columns(), threads), threads, job);
 }
 
 }  // namespace weft

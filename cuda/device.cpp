@@ -71,7 +71,9 @@ void* device_allocate(Index bytes, std::string_view purpose) {
 
 void device_free(void* address) { cudaFree(address); }
 
-void device_zero(void* address, Index bytes) { check(cudaMemsetAsync(address, 0, bytes, stream()), "clearing memory"); }
+void device_zero(void* address, Index bytes) {
+  check(cudaMemsetAsync(address, 0, bytes, stream()), "clearing memory");
+}
 
 void copy_to_device(const void* from, void* to, Index bytes) {
   check(cudaMemcpy(to, from, bytes, cudaMemcpyHostToDevice), "taking data");

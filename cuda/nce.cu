@@ -10,7 +10,8 @@ namespace {
 constexpr int threads = 128;
 
 __global__ void draw_each(DeviceSpan<const AliasSlot> distribution, StepView state, DeviceSpan<Id> noise) {
-  if (const Index i = thread_index(); i < noise.size()) noise.raw()[i] = noise_word(distribution, *state.raw(), i);
+  if (const Index i = thread_index(); i < noise.size())
+    noise.raw()[i] = noise_word(distribution, *state.raw(), i);
 }
 
 // A warp owns a row.
@@ -18,7 +19,8 @@ __global__ void row_losses(NceLoss job, DeviceSpan<Outcome> outcomes) {
   const Index row = thread_index() / warp_size;
   if (row >= job.targets.size()) return;
   float loss = 0;
-  for (Index column = lane() - 1; column < job.noise.size(); column += warp_size) loss += job.settle(row, column);
+  for (Index column = lane() - 1; column < job.noise.size(); column += warp_size)
+    loss += job.settle(row, column);
   loss = warp_sum(loss);
   if (lane() == 0) outcomes.raw()[row] = {.loss = loss, .counted = job.targets.raw()[row] != no_word ? 1 : 0};
 }
@@ -26,11 +28,13 @@ __global__ void row_losses(NceLoss job, DeviceSpan<Outcome> outcomes) {
 }  // namespace
 
 void draw_noise(DeviceSpan<const AliasSlot> distribution, StepView state, DeviceSpan<Id> noise) {
-  launch("drawing noise words", draw_each, divide_up(noise.size(), threads), threads, distribution, state, noise);
+  launch("drawing noise words", draw_each, divide_up(noise.size(), threads), threads, distribution, state,
+         noise);
 }
 
 void nce_loss(const NceLoss& job, DeviceSpan<Outcome> outcomes) {
-  launch("telling words from noise", row_losses, divide_up(job.targets.size() * warp_size, threads), threads, job, outcomes);
+  launch("telling words from noise", row_losses, divide_up(job.targets.size() * warp_size, threads), threads,
+         job, outcomes);
 }
 
 }  // namespace weft

@@ -6,15 +6,18 @@
 namespace weft {
 namespace {
 
-__global__ void take_each(NgramSource source, StepView state, DeviceSpan<Id> contexts, DeviceSpan<Id> targets) {
-  if (const Index row = thread_index(); row < targets.size()) source.take(*state.raw(), row, contexts, targets);
+__global__ void take_each(NgramSource source, StepView state, DeviceSpan<Id> contexts,
+                          DeviceSpan<Id> targets) {
+  if (const Index row = thread_index(); row < targets.size())
+    source.take(*state.raw(), row, contexts, targets);
 }
 
 }  // namespace
 
 void take_ngrams(const NgramSource& source, StepView state, DeviceSpan<Id> contexts, DeviceSpan<Id> targets) {
   constexpr int threads = 32;
-  launch("drawing a batch", take_each, divide_up(targets.size(), threads), threads, source, state, contexts, targets);
+  launch("drawing a batch", take_each, divide_up(targets.size(), threads), threads, source, state, contexts,
+         targets);
 }
 
 }  // namespace weft

@@ -31,7 +31,8 @@ struct Band {
 
 __global__ void activate_bands(Matrix y, ConstVector bias, Activation f, Dropout dropout) {
   const unsigned across = divide_up(y.columns(), blockDim.x);
-  const Index row = Index{blockIdx.x / across} * band, column = blockIdx.x % across * blockDim.x + threadIdx.x;
+  const Index row = Index{blockIdx.x / across} * band,
+              column = blockIdx.x % across * blockDim.x + threadIdx.x;
   if (column >= y.columns()) return;
   const Band z(y, row, column);
   const float offset = bias.size() > 0 ? bias.raw()[column] : 0;
@@ -62,15 +63,17 @@ __device__ void sum_columns(Index rows, Vector sums, SumOfBand sum_of_band) {
   if (threadIdx.y == 0 && column < sums.size()) sums.raw()[column] = *own;
 }
 
-__global__ __launch_bounds__(column_threads) void activate_columns_backward(ConstMatrix y, Matrix dy, Activation f,
-                                                                           Dropout dropout, Vector dbias) {
+__global__ __launch_bounds__(column_threads) void activate_columns_backward(ConstMatrix y, Matrix dy,
+                                                                            Activation f, Dropout dropout,
+                                                                            Vector dbias) {
   sum_columns(y.rows(), dbias, [&](Index row, Index column) {
     const Band outputs(y, row, column), gradients(dy, row, column);
     const Factors factors(dropout, row, column);
     float total = 0;
 #pragma unroll
     for (int i = 0; i < band; ++i) {
-      const float dz = gradients.of_row[i] * factors.of_row[i] * slope(f, outputs.of_row[i], dropout.kept_share());
+      const float dz =
+          gradients.of_row[i] * factors.of_row[i] * slope(f, outputs.of_row[i], dropout.kept_share());
       if (row + i < y.rows()) dy.raw(row + i)[column] = dz;
       total += dz;
     }
@@ -96,14 +99,14 @@ dim3 column_block(Index columns) {
 
 void activate(Matrix y, ConstVector bias, Activation f, Dropout dropout) {
   constexpr int threads = 128;
-  launch("applying an activation", activate_bands, divide_up(y.rows(), band) * divide_up(y.columns(), threads),
-         threads, y, bias, f, dropout);
+  launch("applying an activation", activate_bands,
+         divide_up(y.rows(), band) * divide_up(y.columns(), threads), threads, y, bias, f, dropout);
 }
 
 void activate_backward(ConstMatrix y, Matrix dy, Activation f, Dropout dropout, Vector dbias) {
   const dim3 block = column_block(y.columns());
-  launch("going back through an activation", activate_columns_backward, divide_up(y.columns(), block.x), block, y,
-         dy, f, dropout, dbias);
+  launch("going back through an activation", activate_columns_backward, divide_up(y.columns(), block.x),
+         block, y, dy, f, dropout, dbias);
 }
 
 void sum_rows(ConstMatrix x, Vector sums) {

@@ -36,11 +36,12 @@ void multiply(Operand a, Operand b, Matrix c, Precision precision, Write write) 
   const auto side = [](Operand x) { return x.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
   const auto n = [](Index size) { return static_cast<int>(size); };
   const float one = 1, kept = write == Write::add ? 1 : 0;
-  check(cublasGemmEx(handle(), side(b), side(a), n(c.columns()), n(c.rows()), n(a.columns()), &one,
-                     b.values.raw(), CUDA_R_32F, n(b.values.stride()), a.values.raw(), CUDA_R_32F,
-                     n(a.values.stride()), &kept, c.raw(), CUDA_R_32F, n(c.stride()),
-                     precision == Precision::fast ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F_PEDANTIC,
-                     CUBLAS_GEMM_DEFAULT));
+  check(
+      cublasGemmEx(handle(), side(b), side(a), n(c.columns()), n(c.rows()), n(a.columns()), &one,
+                   b.values.raw(), CUDA_R_32F, n(b.values.stride()), a.values.raw(), CUDA_R_32F,
+                   n(a.values.stride()), &kept, c.raw(), CUDA_R_32F, n(c.stride()),
+                   precision == Precision::fast ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F_PEDANTIC,
+                   CUBLAS_GEMM_DEFAULT));
 }
 
 // Where to cut a long side so that its first part is a multiple of 4; 0 if there is no need.

@@ -20,7 +20,8 @@ __global__ void gather(ConstMatrix table, Ids ids, Matrix x, unsigned parts) {
   const float* __restrict__ const from = table.raw(max(id, 0));
   float* __restrict__ const to = x.raw(i / parts) + i % parts * size;
 #pragma unroll 8
-  for (unsigned column = lane(); column < size; column += warp_size) to[column] = id == no_word ? 0 : __ldg(from + column);
+  for (unsigned column = lane(); column < size; column += warp_size)
+    to[column] = id == no_word ? 0 : __ldg(from + column);
 }
 
 // Words repeat within a batch, so the additions are atomic, and their order can change the last bit.
@@ -30,14 +31,16 @@ __global__ void scatter(ConstMatrix dx, Ids ids, Matrix dtable, unsigned parts) 
   const float* const from = dx.raw(i / parts) + i % parts * size;
   float* const to = dtable.raw(ids.raw()[i]);
 #pragma unroll 8
-  for (unsigned column = lane(); column < size; column += warp_size) atomicAdd(to + column, __ldg(from + column));
+  for (unsigned column = lane(); column < size; column += warp_size)
+    atomicAdd(to + column, __ldg(from + column));
 }
 
 __global__ void add_dots(ConstMatrix x, ConstMatrix y, Vector dots) {
   const Index row = warp_index();
   if (row >= x.rows()) return;
   float total = 0;
-  for (Index column = lane(); column < x.columns(); column += warp_size) total += x.raw(row)[column] * y.raw(row)[column];
+  for (Index column = lane(); column < x.columns(); column += warp_size)
+    total += x.raw(row)[column] * y.raw(row)[column];
   total = warp_sum(total);
   if (lane() == 0) dots.raw()[row] += total;
 }
@@ -58,7 +61,8 @@ void gather_rows(ConstMatrix table, Ids ids, Matrix x) {
 
 void scatter_rows(ConstMatrix dx, Ids ids, Matrix dtable) {
   const Index parts = dx.columns() / dtable.columns();
-  launch("adding to the rows of words", scatter, blocks_for(dx.rows() * parts), threads, dx, ids, dtable, parts);
+  launch("adding to the rows of words", scatter, blocks_for(dx.rows() * parts), threads, dx, ids, dtable,
+         parts);
 }
 
 void add_row_dots(ConstMatrix x, ConstMatrix y, Vector dots) {

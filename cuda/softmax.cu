@@ -32,13 +32,14 @@ __global__ void normalize_ranges(Matrix scores, ConstVector bias, Ids starts, Co
 }  // namespace
 
 void softmax_loss(const SoftmaxLoss& job, DeviceSpan<Outcome> outcomes) {
-  launch("taking a softmax", row_losses, job.scores.rows(), threads_for_row(job.scores.columns()), job, outcomes);
+  launch("taking a softmax", row_losses, job.scores.rows(), threads_for_row(job.scores.columns()), job,
+         outcomes);
 }
 
 void log_softmax(Matrix scores, ConstVector bias, Ids starts, ConstMatrix offsets) {
   const Index ranges = starts.size() - 1;
-  launch("taking a softmax", normalize_ranges, scores.rows() * ranges, threads_for_row(scores.columns() / ranges),
-         scores, bias, starts, offsets);
+  launch("taking a softmax", normalize_ranges, scores.rows() * ranges,
+         threads_for_row(scores.columns() / ranges), scores, bias, starts, offsets);
 }
 
 }  // namespace weft

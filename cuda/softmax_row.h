@@ -65,14 +65,17 @@ struct SoftmaxRow {
     const bool missed = score < all.highest || has_score_before(target, score);
     if (wants_gradient) {
       const float scale = (1 + 2 * self_normalization * log_normalizer) / all.sum;
-      rewrite([&](float each, int column) { return scale * exp(each - all.highest) - (column == target ? 1 : 0); });
+      rewrite([&](float each, int column) {
+        return scale * exp(each - all.highest) - (column == target ? 1 : 0);
+      });
     }
     return {log_sum - (score - all.highest), log_normalizer, 1, missed ? 1 : 0};
   }
 
   __device__ bool has_score_before(int end, float score) const {
     bool found = false;
-    for (int column = threadIdx.x; column < end; column += blockDim.x) found |= z[column] + bias[column] == score;
+    for (int column = threadIdx.x; column < end; column += blockDim.x)
+      found |= z[column] + bias[column] == score;
     return __syncthreads_or(found) != 0;
   }
 };

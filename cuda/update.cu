@@ -10,7 +10,9 @@ namespace {
 
 constexpr int threads = 256;
 
-__device__ float4& quad_at(const float* values, Index at) { return *reinterpret_cast<float4*>(const_cast<float*>(values) + at); }
+__device__ float4& quad_at(const float* values, Index at) {
+  return *reinterpret_cast<float4*>(const_cast<float*>(values) + at);
+}
 
 __global__ void measure_pieces(Update update) {
   const Piece piece = update.pieces.raw()[blockIdx.x];
@@ -24,11 +26,13 @@ __global__ void measure_pieces(Update update) {
 }
 
 // One block.
-__global__ void advance_state(Update update, DeviceSpan<const Outcome> outcomes, DeviceSpan<StepState> state) {
+__global__ void advance_state(Update update, DeviceSpan<const Outcome> outcomes,
+                              DeviceSpan<StepState> state) {
   Tally own;
   for (Index row = threadIdx.x; row < outcomes.size(); row += threads) own.add(outcomes.raw()[row]);
   float squares = 0;
-  for (Index i = threadIdx.x; update.clip > 0 && i < update.pieces.size(); i += threads) squares += update.squares.raw()[i];
+  for (Index i = threadIdx.x; update.clip > 0 && i < update.pieces.size(); i += threads)
+    squares += update.squares.raw()[i];
   const Tally batch{block_sum(own.loss), block_sum(own.counted), block_sum(own.missed)};
   const bool is_broken = __syncthreads_or(!isfinite(squares)) != 0;
   if (threadIdx.x > 0) return;
@@ -38,7 +42,8 @@ __global__ void advance_state(Update update, DeviceSpan<const Outcome> outcomes,
 
 __device__ float squares_of_group(const Update& update, Piece piece) {
   float squares = 0;
-  for (int i = piece.group_begin + threadIdx.x; i < piece.group_end; i += threads) squares += update.squares.raw()[i];
+  for (int i = piece.group_begin + threadIdx.x; i < piece.group_end; i += threads)
+    squares += update.squares.raw()[i];
   return block_sum(squares);
 }
 
@@ -53,9 +58,12 @@ __global__ __launch_bounds__(threads) void update_pieces(Update update, DeviceSp
     float4 weight = quad_at(update.weights.raw(), at);
     float4 direction = scale * quad_at(update.gradients.raw(), at);
     if (update.is_adam()) {
-      float4 first = quad_at(update.first_moments.raw(), at), second = quad_at(update.second_moments.raw(), at);
-      direction = {adam_direction(direction.x, first.x, second.x, factors), adam_direction(direction.y, first.y, second.y, factors),
-                   adam_direction(direction.z, first.z, second.z, factors), adam_direction(direction.w, first.w, second.w, factors)};
+      float4 first = quad_at(update.first_moments.raw(), at),
+             second = quad_at(update.second_moments.raw(), at);
+      direction = {adam_direction(direction.x, first.x, second.x, factors),
+                   adam_direction(direction.y, first.y, second.y, factors),
+                   adam_direction(direction.z, first.z, second.z, factors),
+                   adam_direction(direction.w, first.w, second.w, factors)};
       quad_at(update.first_moments.raw(), at) = first;
       quad_at(update.second_moments.raw(), at) = second;
     }

@@ -12,7 +12,9 @@ namespace {
 
 class CslmTool : public Tool {
  public:
-  CslmTool() : Tool("weft-cslm", "Train a continuous-space language model.", "weft-cslm train.txt --valid dev.txt -o lm.weft") {
+  CslmTool()
+      : Tool("weft-cslm", "Train a continuous-space language model.",
+             "weft-cslm train.txt --valid dev.txt -o lm.weft") {
     job_.source.limits.min_count = 2;
     TrainingSettings& training = job_.training;
     training.batch = 1024;
@@ -24,7 +26,10 @@ class CslmTool : public Tool {
 
     option("--log", log_path_, "Write a line of JSON for each check");
     add_corpus_options(*this, job_.source);
-    custom_option("--corpus-weights", [&](const std::string& text) { set_corpus_weights(text); }, "The share of each text that an epoch takes, such as 1,0.1").value_name("LIST");
+    custom_option(
+        "--corpus-weights", [&](const std::string& text) { set_corpus_weights(text); },
+        "The share of each text that an epoch takes, such as 1,0.1")
+        .value_name("LIST");
     option("--valid", job_.validation_paths, "Validation text").default_text("some lines of the text");
     option("--vectors", job_.vectors_path, "Start from these word vectors");
     option("--parent", job_.parent_path, "Adapt this model to the text").value_name("MODEL");
@@ -45,19 +50,34 @@ class CslmTool : public Tool {
     add_shape("order", "N", "One more than the words of context");
     add_shape("size", "N", "Values in a word vector; follows --vectors");
     add_shape("hidden", "LIST", "Sizes of the hidden layers, or none");
-    add_shape("activation", "LIST", "For all hidden layers, or each: " + join_list(names_of(Activation()), ", "));
-    custom_flag("--tie", [&](bool on) { choose("tie", on ? "true" : "false"); }, "Use the word vectors in the output layer too").default_text("on");
-    custom_flag("--no-tie", [&](bool on) { choose("tie", on ? "false" : "true"); }, "Give the output layer vectors of its own");
-    add_shape("output-layer", "class|full|nce", "Class softmax, full softmax, or noise-contrastive estimation");
-    option("--classes", job_.classes, "class: find this many by the exchange algorithm").at_least(1).default_text("the square root of the vocabulary");
+    add_shape("activation", "LIST",
+              "For all hidden layers, or each: " + join_list(names_of(Activation()), ", "));
+    custom_flag(
+        "--tie", [&](bool on) { choose("tie", on ? "true" : "false"); },
+        "Use the word vectors in the output layer too")
+        .default_text("on");
+    custom_flag(
+        "--no-tie", [&](bool on) { choose("tie", on ? "false" : "true"); },
+        "Give the output layer vectors of its own");
+    add_shape("output-layer", "class|full|nce",
+              "Class softmax, full softmax, or noise-contrastive estimation");
+    option("--classes", job_.classes, "class: find this many by the exchange algorithm")
+        .at_least(1)
+        .default_text("the square root of the vocabulary");
     option("--class-file", job_.class_path, "class: take the classes from this file");
-    option("--class-layout", job_.class_layout, "Of that file").one_of(class_layout_names()).default_text("from the content");
-    option("--self-normalize", job_.output.self_normalization, "full: add this times (ln Z)^2 to the loss, such as 0.1").above(0).value_name("ALPHA");
+    option("--class-layout", job_.class_layout, "Of that file")
+        .one_of(class_layout_names())
+        .default_text("from the content");
+    option("--self-normalize", job_.output.self_normalization,
+           "full: add this times (ln Z)^2 to the loss, such as 0.1")
+        .above(0)
+        .value_name("ALPHA");
     option("--negative", job_.output.noise_words, "nce: noise words").at_least(1).at_most(1 << 20);
   }
 
   void add_shape(const std::string& name, std::string value_name, std::string help) {
-    custom_option("--" + name, [this, name](const std::string& text) { choose(name, text); }, std::move(help))
+    custom_option(
+        "--" + name, [this, name](const std::string& text) { choose(name, text); }, std::move(help))
         .value_name(std::move(value_name))
         .default_text(Architecture().options().at(name));
   }
@@ -70,7 +90,8 @@ class CslmTool : public Tool {
   void set_corpus_weights(const std::string& text) {
     for (const std::string& item : split_list(text)) {
       const double weight = job_.corpus_weights.emplace_back(parse_number<double>(item).value_or(-1));
-      if (weight < 0 || weight > 1000) throw UsageError("expected numbers from 0 to 1000, with commas between them");
+      if (weight < 0 || weight > 1000)
+        throw UsageError("expected numbers from 0 to 1000, with commas between them");
     }
   }
 
@@ -78,12 +99,14 @@ class CslmTool : public Tool {
   void imply_output_layer(const std::string& name, const std::string& layer) {
     if (!given(name)) return;
     if (job_.chosen.contains("output-layer") && name_of(job_.architecture.output) != layer)
-      throw UsageError("{} belongs to --output-layer {}, not {}; leave it out", name, layer, name_of(job_.architecture.output));
+      throw UsageError("{} belongs to --output-layer {}, not {}; leave it out", name, layer,
+                       name_of(job_.architecture.output));
     choose("output-layer", layer);
   }
 
   void settle_options() {
-    for (const char* name : {"--vocab", "--min-count", "--max-vocab", "--vectors", "--classes", "--class-file", "--init-range"})
+    for (const char* name :
+         {"--vocab", "--min-count", "--max-vocab", "--vectors", "--classes", "--class-file", "--init-range"})
       refuse_both("--parent", name);
     refuse_both("--classes", "--class-file");
     for (const char* name : {"--classes", "--class-file"}) imply_output_layer(name, "class");
@@ -91,9 +114,11 @@ class CslmTool : public Tool {
     imply_output_layer("--negative", "nce");
     if (!job_.architecture.has_enough_activations() && !given("--parent"))
       throw UsageError("--activation must have one name, or one for each layer of --hidden");
-    if (given("--corpus-weights") && job_.corpus_weights.size() != std::max<size_t>(1, job_.source.paths.size()))
+    if (given("--corpus-weights") &&
+        job_.corpus_weights.size() != std::max<size_t>(1, job_.source.paths.size()))
       throw UsageError("--corpus-weights has {} numbers; give one for each text", job_.corpus_weights.size());
-    if (output() == "-" && isatty(STDOUT_FILENO) != 0) throw UsageError("a model cannot go to a terminal; name a file with -o");
+    if (output() == "-" && isatty(STDOUT_FILENO) != 0)
+      throw UsageError("a model cannot go to a terminal; name a file with -o");
 
     // SGD has CSLM's step and defaults.
     TrainingSettings& training = job_.training;

@@ -6,6 +6,7 @@
 #include "base/threads.h"
 #include "cli/tool.h"
 #include "compute/device.h"
+#include "compute/host_product.h"
 #include "embed/kmeans.h"
 #include "embed/vector_trainer.h"
 #include "formats/write_vectors.h"
@@ -70,6 +71,7 @@ void train(const Flags& flags, std::optional<OutputFile>& vocabulary_file) {
   refuse_model_name(flags.output);
   OutputFile out(flags.output);
   const std::string device = open_device({});
+  if (flags.classes > 0) prepare_blas();
 
   Corpus corpus = read_corpus(flags.source);
   VectorTrainer trainer(corpus, flags.settings, false);

@@ -36,6 +36,9 @@ class OutputFile {
 
   const std::string& name() const { return name_; }
 
+  // As opposed to stdout, a pipe or a device.
+  bool is_file() const { return replacement_ != nullptr; }
+
   // Whether it writes to this file or is going to replace it.
   bool overwrites(FileIdentity file) const { return overwrites_ == file; }
 

@@ -1,6 +1,8 @@
 // The file of --log.
 #include "base/training_log.h"
 
+#include <fstream>
+
 #include "base/error.h"
 #include "base/messages.h"
 
@@ -24,12 +26,20 @@ TrainingLog::TrainingLog(const std::string& path) {
   if (!path.empty()) out_.emplace(path);
 }
 
+void TrainingLog::keep_old_entries() {
+  if (!out_ || !out_->is_file()) return;
+  std::ifstream old(out_->name());  // the one reader refuses a file that is being replaced
+  for (std::string line; std::getline(old, line) && line.starts_with(R"({"epoch")") && line.ends_with('}');)
+    write_or_give_up(out_, [&] { out_->print("{}\n", line); });
+}
+
 void TrainingLog::add(const LogEntry& entry) {
   write_or_give_up(out_, [&] {
     out_->print(R"({{"epoch": {}, "step": {}, "seconds": {:.6f}, "rate": {:.6g}, "loss": {:.6f}, )"
-                R"("per_second": {:.1f}}})"
-                "\n",
+                R"("per_second": {:.1f})",
                 entry.epoch, entry.step, entry.seconds, entry.rate, entry.loss, entry.per_second);
+    if (entry.valid_perplexity) out_->print(R"(, "valid_perplexity": {:.4f})", *entry.valid_perplexity);
+    out_->write("}\n");
     out_->publish();
   });
 }

@@ -15,12 +15,16 @@ struct LogEntry {
   double rate;
   double loss;
   double per_second;  // since the last entry, training alone
+  std::optional<double> valid_perplexity{};
 };
 
 class TrainingLog {
  public:
   // An empty path means no log. An old file of that name lasts until the first entry.
   explicit TrainingLog(const std::string& path = "");
+
+  // For a run that goes on from a checkpoint. Call it before the first entry.
+  void keep_old_entries();
 
   void add(const LogEntry& entry);
   void close();

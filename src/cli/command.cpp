@@ -31,10 +31,25 @@ Option& Command::custom_option(std::string names, Option::Parser parser, std::st
 }
 
 Option& Command::flag(std::string names, bool& variable, std::string help) {
-  const auto store = [&variable](const std::string& text) { variable = parse_truth(text); };
+  return custom_flag(
+      std::move(names), [&variable](bool value) { variable = value; }, std::move(help));
+}
+
+Option& Command::custom_flag(std::string names, const std::function<void(bool)>& set, std::string help) {
+  const auto store = [set](const std::string& text) { set(parse_truth(text)); };
   Option& added = custom_option(std::move(names), store, std::move(help));
   added.is_flag_ = true;
   return added;
+}
+
+bool Command::given(std::string_view name) const {
+  return std::any_of(options_.begin(), options_.end(),
+                     [&](const Option& each) { return each.name() == name && each.given(); });
+}
+
+void Command::refuse_both(std::string_view first, std::string_view second) const {
+  if (given(first) && given(second))
+    throw UsageError("{} and {} do not go together; leave one out", first, second);
 }
 
 Command& Command::command(std::string name, std::string summary, std::string example,

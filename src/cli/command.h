@@ -5,6 +5,7 @@
 #include <list>
 #include <string>
 
+#include "base/choices.h"
 #include "cli/option.h"
 
 namespace weft {
@@ -29,6 +30,22 @@ class Command {
 
   Option& custom_option(std::string names, Option::Parser parser, std::string help);
   Option& flag(std::string names, bool& variable, std::string help);
+  Option& custom_flag(std::string names, const std::function<void(bool)>& set, std::string help);
+
+  // The variable is an enumeration with names; see base/choices.h.
+  template <class Choice>
+  Option& choice(std::string names, Choice& variable, std::string help) {
+    const auto set = [&variable](const std::string& text) { variable = choice_named<Choice>(text).value(); };
+    return custom_option(std::move(names), set, std::move(help))
+        .one_of(names_of(variable))
+        .default_text(name_of(variable));
+  }
+
+  // Whether the user gave the option of this long name, such as "--rate".
+  bool given(std::string_view name) const;
+
+  // Throws a UsageError if the user gave both.
+  void refuse_both(std::string_view first, std::string_view second) const;
 
   // Adds a subcommand, whose action runs once its options are set.
   Command& command(std::string name, std::string summary, std::string example, std::function<void()> action);

@@ -17,7 +17,8 @@ void add_freeze_option(Command& command, std::vector<std::string>& frozen, const
         throw UsageError("expected some of {}, with commas between them", join_list(parts, ", "));
     }
   };
-  command.custom_option("--freeze", set, "Leave these parts as they start: " + join_list(parts, ", ")).value_name("LIST");
+  command.custom_option("--freeze", set, "Leave these parts as they start: " + join_list(parts, ", "))
+      .value_name("LIST");
 }
 
 }  // namespace
@@ -26,23 +27,39 @@ void add_training_options(Command& command, TrainingSettings& settings, const Na
   OptimizerSettings& optimizer = settings.optimizer;
   command.option("--batch", settings.batch, "Examples in a step").at_least(1).at_most(1 << 20);
   command.option("--epochs", settings.epochs, "Passes over the text").at_least(1).at_most(1e6);
-  command.option("--max-steps", settings.max_steps, "Stop after this many steps").at_least(1).default_text("no limit");
+  command.option("--max-steps", settings.max_steps, "Stop after this many steps")
+      .at_least(1)
+      .default_text("no limit");
   command.option("--checks", settings.checks, "Validations in an epoch").at_least(1).at_most(1e6);
-  command.option("--patience", settings.patience, "Stop after this many checks without a gain; 0 never does").at_least(0);
+  command.option("--patience", settings.patience, "Stop after this many checks without a gain; 0 never does")
+      .at_least(0);
   command.choice("--optimizer", optimizer.kind, "adam is AdamW");
   command.option("--rate", settings.rate, "First learning rate").above(0);
   command.choice("--schedule", settings.schedule, "How the rate falls");
-  command.option("--hold", settings.hold, "linear: the share of the epochs at the full rate").at_least(0).at_most(1);
-  command.option("--decay", settings.decay, "step, plateau, recover: the factor of each cut").above(0).at_most(1);
+  command.option("--hold", settings.hold, "linear: the share of the epochs at the full rate")
+      .at_least(0)
+      .at_most(1);
+  command.option("--decay", settings.decay, "step, plateau, recover: the factor of each cut")
+      .above(0)
+      .at_most(1);
   command.option("--decay-from", settings.decay_from, "step: the first epoch that is cut").at_least(1);
   command.option("--weight-decay", optimizer.weight_decay, "Decoupled from the gradient").at_least(0);
-  command.option("--clip", optimizer.clip, "Longest mean gradient").at_least(0).default_text("0: no clipping");
+  command.option("--clip", optimizer.clip, "Longest mean gradient")
+      .at_least(0)
+      .default_text("0: no clipping");
   command.choice("--clip-mode", optimizer.clip_mode, "Clip all the gradient as one, or each matrix");
   command.option("--dropout", settings.dropout, "Chance that a unit is dropped").at_least(0).at_most(0.99);
-  command.option("--init-range", settings.init_range, "Start all weights within this of 0").above(0).at_most(1e6).default_text("by the matrix");
+  command.option("--init-range", settings.init_range, "Start all weights within this of 0")
+      .above(0)
+      .at_most(1e6)
+      .default_text("by the matrix");
   add_freeze_option(command, optimizer.frozen, parts);
   add_seed_option(command, settings.seed);
-  command.option("--checkpoint-every", settings.checkpoint_minutes, "Renew MODEL.checkpoint this often, besides at each check").at_least(0).value_name("MINUTES");
+  command
+      .option("--checkpoint-every", settings.checkpoint_minutes,
+              "Renew MODEL.checkpoint this often, besides at each check")
+      .at_least(0)
+      .value_name("MINUTES");
   command.flag("--restart", settings.restart, "Discard MODEL.checkpoint and start afresh");
 }
 

@@ -1,4 +1,4 @@
-// A matrix product on the host, by OpenBLAS held to one thread. No other file includes its header.
+// A matrix product on the host, by OpenBLAS held to one thread.
 #include "compute/host_product.h"
 
 #include <cblas.h>
@@ -45,7 +45,9 @@ void require_address_space() {
   munmap(trial, bytes);
 }
 
-void prepare() {
+}  // namespace
+
+void prepare_blas() {
   static std::mutex mutex;
   static bool is_ready = false;
   const std::lock_guard lock(mutex);
@@ -55,11 +57,9 @@ void prepare() {
   is_ready = true;
 }
 
-}  // namespace
-
 void host_product(std::span<const float> a, std::span<const float> b, Index depth, std::span<float> c) {
   if (a.empty() || b.empty()) return;
-  prepare();
+  prepare_blas();
   const auto m = static_cast<blasint>(std::ssize(a) / depth), n = static_cast<blasint>(std::ssize(b) / depth);
   const auto k = static_cast<blasint>(depth);
   cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, m, n, k, 1, a.data(), k, b.data(), k, 0, c.data(), n);

@@ -8,6 +8,10 @@
 
 namespace weft {
 
+// Must come before any call of OpenBLAS; host_product sees to that itself. Throws if the buffers of all the
+// threads would not fit, so a tool that multiplies only at its end can call it first.
+void prepare_blas();
+
 // c = a b', with a [m, depth], b [n, depth] and c [m, n], all row by row with no gaps.
 // It runs on the calling thread alone: the caller splits a large product over the pool.
 void host_product(std::span<const float> a, std::span<const float> b, Index depth, std::span<float> c);

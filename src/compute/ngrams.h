@@ -33,7 +33,8 @@ struct NgramSource {
   }
 
   // A context has its oldest word first, and no_word before the line's start. So has all of a padding row.
-  WEFT_FORMULA void take(const StepState& state, Index row, DeviceSpan<Id> contexts, DeviceSpan<Id> targets) const {
+  WEFT_FORMULA void take(const StepState& state, Index row, DeviceSpan<Id> contexts,
+                         DeviceSpan<Id> targets) const {
     const Index example = state.batch * targets.size() + row;
     bool is_inside = example < examples;
     Index at = is_inside ? position(state, example) : 0;

@@ -24,7 +24,8 @@ WEFT_FORMULA FourWords philox(FourWords counter, std::uint64_t key) {
   std::uint32_t first_key = low_half(key), second_key = high_half(key);
   for (int round = 0; round < 10; ++round) {
     const std::uint64_t x = std::uint64_t{0xD2511F53} * counter.a, y = std::uint64_t{0xCD9E8D57} * counter.c;
-    counter = {high_half(y) ^ counter.b ^ first_key, low_half(y), high_half(x) ^ counter.d ^ second_key, low_half(x)};
+    counter = {high_half(y) ^ counter.b ^ first_key, low_half(y), high_half(x) ^ counter.d ^ second_key,
+               low_half(x)};
     first_key += 0x9E3779B9;
     second_key += 0xBB67AE85;
   }

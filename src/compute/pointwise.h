@@ -17,9 +17,9 @@ class Dropout {
   static constexpr int band = 8;
 
   Dropout() = default;
-  Dropout(double chance, StepView state, int layer)
+  Dropout(double chance, StepView state, size_t layer)
       : state_(state),
-        purpose_(StepState::first_dropout + layer),
+        purpose_(StepState::first_dropout + static_cast<std::uint32_t>(layer)),
         threshold_(static_cast<std::uint32_t>(chance * 65536)),
         kept_share_(1 - static_cast<Real>(threshold_) / 65536) {}
 
@@ -28,9 +28,10 @@ class Dropout {
   WEFT_FORMULA std::uint64_t key() const { return state_.raw()->key(purpose_, state_.raw()->step); }
 
   // The factors of rows first_row, first_row + 1, ... of a column, `stride` apart. first_row starts a band.
-  WEFT_FORMULA void draw(std::uint64_t step_key, Index first_row, Index column, Real* factors, int stride) const {
-    const FourWords bits =
-        philox({static_cast<std::uint32_t>(column), static_cast<std::uint32_t>(first_row / band), 0, 0}, step_key);
+  WEFT_FORMULA void draw(std::uint64_t step_key, Index first_row, Index column, Real* factors,
+                         int stride) const {
+    const FourWords bits = philox(
+        {static_cast<std::uint32_t>(column), static_cast<std::uint32_t>(first_row / band), 0, 0}, step_key);
     const std::uint32_t words[] = {bits.a, bits.b, bits.c, bits.d};
     for (int row = 0; row < band; ++row)
       factors[row * stride] = (words[row / 2] >> 16 * (row % 2) & 0xFFFF) < threshold_ ? 0 : 1 / kept_share_;
@@ -71,9 +72,9 @@ WEFT_FORMULA Lane activation(Activation f, Lane x) {
 template <class Lane>
 WEFT_FORMULA Lane slope(Activation f, Lane y, Real kept_share) {
   switch (f) {
-    case Activation::relu: return select(y > Real{0}, Real{1}, Real{0});
+    case Activation::relu: return select(y > Real{0}, Lane(1), Lane(0));
     case Activation::tanh: return Real{1} - (y * kept_share) * (y * kept_share);
-    case Activation::hardtanh: return select(1 / kept_share > abs(y), Real{1}, Real{0});
+    case Activation::hardtanh: return select(1 / kept_share > abs(y), Lane(1), Lane(0));
     default: return Real{1};
   }
 }

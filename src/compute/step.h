@@ -6,8 +6,8 @@
 #include <functional>
 #include <memory>
 
-#include "compute/random.h"
 #include "compute/buffer.h"
+#include "compute/random.h"
 
 namespace weft {
 

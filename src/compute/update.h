@@ -18,7 +18,7 @@ struct Piece {
 
 struct Update {
   Vector weights;
-  ConstVector gradients;               // summed over the batch
+  ConstVector gradients;                 // summed over the batch
   Vector first_moments, second_moments;  // empty for SGD
   DeviceSpan<const Piece> pieces;        // what is not listed is frozen
   Real clip = 0;                         // the longest mean gradient of a group; 0 for no clipping
@@ -44,13 +44,15 @@ WEFT_FORMULA void advance(StepState& state, Tally batch, const Update& update) {
   ++state.step;
   ++state.batch;
   state.examples += batch.counted;
-  state.tally = {state.tally.loss + batch.loss, state.tally.counted + batch.counted, state.tally.missed + batch.missed};
+  state.tally = {state.tally.loss + batch.loss, state.tally.counted + batch.counted,
+                 state.tally.missed + batch.missed};
   if (!std::isfinite(batch.loss)) mark_bad(state);
 
   const auto steps = static_cast<double>(state.step);
   const auto counted = static_cast<double>(batch.counted > 0 ? batch.counted : 1);
   state.factors = {static_cast<Real>(state.present_rate() * (update.is_adam() ? 1 : update.sgd_factor)),
-                   static_cast<Real>(1 / counted), static_cast<Real>(-1 / std::expm1(steps * std::log(first_memory))),
+                   static_cast<Real>(1 / counted),
+                   static_cast<Real>(-1 / std::expm1(steps * std::log(first_memory))),
                    static_cast<Real>(-1 / std::expm1(steps * std::log(second_memory)))};
 }
 

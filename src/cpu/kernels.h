@@ -39,12 +39,14 @@ struct Kernels {
 
   // The operations of these names, on a block that starts with a band of the dropout.
   void (*activate)(Matrix y, ConstVector bias, Activation f, Dropout dropout, Block block);
-  void (*activate_backward)(ConstMatrix y, Matrix dy, Activation f, Dropout dropout, Vector dbias, Block block);
+  void (*activate_backward)(ConstMatrix y, Matrix dy, Activation f, Dropout dropout, Vector dbias,
+                            Block block);
 
   // On `count` values in a row.
   void (*add)(const Real* from, Real* to, Index count);
   Real (*add_and_find_max)(const Real* from, Real* to, Index count);
-  Real (*sum_exp)(const Real* x, Index count, Real shift, Real* exps);  // of x - shift; `exps` may be null or x
+  Real (*sum_exp)(const Real* x, Index count, Real shift,
+                  Real* exps);  // of x - shift; `exps` may be null or x
   void (*scale_and_shift)(Real* x, Index count, Real scale, Real shift);
   Real (*sum_squares)(const Real* x, Index count);
 

@@ -19,7 +19,7 @@ void fill_uniform(Matrix values, float range, std::uint64_t key) {
 }
 
 std::vector<Real> download(ConstMatrix values) {
- std::vector<Real> copy;
+  std::vector<Real> copy;
   copy.reserve(values.rows() * values.columns());
   for (Index row = 0; row < values.rows(); ++row)
     copy.insert(copy.end(), values.raw(row), values.raw(row) + values.columns());

@@ -1,4 +1,5 @@
-// Bias, activation and dropout on the CPU. A column is summed by one thread, in order, so sums repeat exactly.
+// Bias, activation and dropout on the CPU. A column is summed by one thread, in order, so sums repeat
+// exactly.
 #include "compute/pointwise.h"
 
 #include "cpu/kernels.h"
@@ -13,14 +14,16 @@ Index columns_per_thread(Index columns) { return round_up(divide_up(columns, thr
 
 void activate(Matrix y, ConstVector bias, Activation f, Dropout dropout) {
   const auto kernel = kernels().activate;
-  for_each_range(y.rows(), 4 * Dropout::band,
-                 [&](Index first, Index end) { kernel(y, bias, f, dropout, {first, end, 0, y.columns()}); });
+  for_each_range(y.rows(), 4 * Dropout::band, [&](Index first, Index end) {
+    kernel(y, bias, f, dropout, {first, end, 0, y.columns()});
+  });
 }
 
 void activate_backward(ConstMatrix y, Matrix dy, Activation f, Dropout dropout, Vector dbias) {
   const auto kernel = kernels().activate_backward;
-  for_each_range(y.columns(), columns_per_thread(y.columns()),
-                 [&](Index first, Index end) { kernel(y, dy, f, dropout, dbias, {0, y.rows(), first, end}); });
+  for_each_range(y.columns(), columns_per_thread(y.columns()), [&](Index first, Index end) {
+    kernel(y, dy, f, dropout, dbias, {0, y.rows(), first, end});
+  });
 }
 
 void sum_rows(ConstMatrix x, Vector sums) {

@@ -13,11 +13,13 @@
 namespace weft {
 namespace {
 
-bool prepare_blas() {
-  hold_blas_to_one_thread();
+bool prepare() {
+  prepare_blas();
   if (blas_kernel() == "Prescott" && instruction_sets().size() > 1) {
-    warn("OpenBLAS does not know this CPU and uses its slowest kernel; set OPENBLAS_CORETYPE={} to go about "
-         "four times as fast", instruction_sets().back().name == "avx512" ? "SkylakeX" : "Haswell");
+    warn(
+        "OpenBLAS does not know this CPU and uses its slowest kernel; set OPENBLAS_CORETYPE={} to go about "
+        "four times as fast",
+        instruction_sets().back().name == "avx512" ? "SkylakeX" : "Haswell");
   }
   return true;
 }
@@ -42,10 +44,10 @@ std::pair<Index, Index> choose_block_size(Index rows, Index columns, Index depth
 }  // namespace
 
 void product_on_this_thread(Operand a, Operand b, Matrix c, Write write) {
-  [[maybe_unused]] static const bool is_prepared = prepare_blas();
+  [[maybe_unused]] static const bool is_prepared = prepare();
   const auto side = [](Operand x) { return x.is_transposed ? CblasTrans : CblasNoTrans; };
   const auto n = [](Index size) { return static_cast<blasint>(size); };
-  const auto gemm = std::get<std::is_same_v<Real, float> ? 0 : 1>(std::pair(cblas_sgemm, cblas_dgemm));
+  const auto gemm = std::get < std::is_same_v<Real, float> ? 0 : 1 > (std::pair(&cblas_sgemm, &cblas_dgemm));
   gemm(CblasRowMajor, side(a), side(b), n(c.rows()), n(c.columns()), n(a.columns()), 1, a.values.raw(),
        n(a.values.stride()), b.values.raw(), n(b.values.stride()), write == Write::add ? 1 : 0, c.raw(),
        n(c.stride()));
@@ -57,7 +59,8 @@ void product(Operand a, Operand b, Matrix c, Precision, Write write) {
   for_each_range(divide_up(c.rows(), size.first) * across, 1, [&](Index block, Index) {
     const Index row = block / across * size.first, rows = std::min(size.first, c.rows() - row);
     const Index column = block % across * size.second, columns = std::min(size.second, c.columns() - column);
-    product_on_this_thread(a.rows(row, rows), b.columns(column, columns), c.rows(row, rows).columns(column, columns), write);
+    product_on_this_thread(a.rows(row, rows), b.columns(column, columns),
+                           c.rows(row, rows).columns(column, columns), write);
   });
 }
 

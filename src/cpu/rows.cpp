@@ -28,7 +28,8 @@ void scatter_rows(ConstMatrix dx, Ids ids, Matrix dtable) {
   for_each_range(owners, 1, [&](Index owner, Index) {
     for (Index i = 0; i < dx.rows() * parts; ++i) {
       const Id id = ids.raw()[i];
-      if (id != no_word && id % owners == owner) add(dx.raw(i / parts) + i % parts * size, dtable.raw(id), size);
+      if (id != no_word && id % owners == owner)
+        add(dx.raw(i / parts) + i % parts * size, dtable.raw(id), size);
     }
   });
 }
@@ -42,7 +43,8 @@ void add_row_dots(ConstMatrix x, ConstMatrix y, Vector dots) {
 void scale_rows(ConstMatrix x, ConstVector scales, Matrix y) {
   for_each_row(x.rows(), x.columns(), [&](Index row) {
     const Real scale = scales.raw()[row];
-    std::transform(x.raw(row), x.raw(row) + x.columns(), y.raw(row), [scale](Real value) { return scale * value; });
+    std::transform(x.raw(row), x.raw(row) + x.columns(), y.raw(row),
+                   [scale](Real value) { return scale * value; });
   });
 }
 

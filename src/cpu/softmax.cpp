@@ -17,7 +17,8 @@ struct SoftmaxRow {
   Index count;
 };
 
-Outcome row_loss(const Kernels& kernel, SoftmaxRow row, Index target, bool wants_gradient, Real self_normalization) {
+Outcome row_loss(const Kernels& kernel, SoftmaxRow row, Index target, bool wants_gradient,
+                 Real self_normalization) {
   const Real highest = kernel.add_and_find_max(row.bias, row.z, row.count), score = row.z[target];
   const bool missed = score < highest || std::find(row.z, row.z + target, highest) != row.z + target;
   const Real sum = kernel.sum_exp(row.z, row.count, highest, wants_gradient ? row.z : nullptr);
@@ -29,14 +30,16 @@ Outcome row_loss(const Kernels& kernel, SoftmaxRow row, Index target, bool wants
   return {log_sum - (score - highest), log_normalizer, 1, missed ? 1 : 0};
 }
 
-// The rows of the batch, sorted by their target's class. Those of class k are rows[starts[k] .. starts[k + 1]).
+// The rows of the batch, sorted by their target's class. Those of class k are rows[starts[k] .. starts[k +
+// 1]).
 struct Groups {
   std::vector<Index> starts, rows;
 
   void sort(const WithinClassLoss& job) {
     const auto for_each_example = [&](const auto& body) {
       for (Index row = 0; row < job.hidden.rows(); ++row) {
-        if (const Id target = job.targets.raw()[row]; target != no_word) body(row, job.classes.of_word.raw()[target]);
+        if (const Id target = job.targets.raw()[row]; target != no_word)
+          body(row, job.classes.of_word.raw()[target]);
       }
     };
     starts.assign(job.classes.starts.size() + 1, 0);
@@ -48,13 +51,15 @@ struct Groups {
 };
 
 // The examples of one class make three small products with that class's rows of the weight.
-void class_loss(const Kernels& kernel, const WithinClassLoss& job, const Groups& groups, Index group, Outcome* outcomes) {
+void class_loss(const Kernels& kernel, const WithinClassLoss& job, const Groups& groups, Index group,
+                Outcome* outcomes) {
   const Id first = job.classes.starts.raw()[group], words = job.classes.starts.raw()[group + 1] - first;
   const Index* const rows = groups.rows.data() + groups.starts[group];
   const Index count = groups.starts[group + 1] - groups.starts[group], size = job.hidden.columns();
   if (job.wants_gradient()) std::fill_n(job.dbias.raw() + first, words, 0);
   if (count == 0) {
-    for (Id word = first; job.wants_gradient() && word < first + words; ++word) std::fill_n(job.dweight.raw(word), size, 0);
+    for (Id word = first; job.wants_gradient() && word < first + words; ++word)
+      std::fill_n(job.dweight.raw(word), size, 0);
     return;
   }
 
@@ -67,7 +72,8 @@ void class_loss(const Kernels& kernel, const WithinClassLoss& job, const Groups&
   product_on_this_thread(h, transposed(weight), z, Write::set);
   for (Index i = 0; i < count; ++i) {
     outcomes[rows[i]].loss += row_loss(kernel, {z.raw(i), job.bias.raw() + first, words},
-                                       job.targets.raw()[rows[i]] - first, job.wants_gradient(), 0).loss;
+                                       job.targets.raw()[rows[i]] - first, job.wants_gradient(), 0)
+                                  .loss;
   }
   if (!job.wants_gradient()) return;
 
@@ -114,7 +120,8 @@ void log_softmax(Matrix scores, ConstVector bias, Ids starts, ConstMatrix offset
       Real* const z = scores.raw(row) + first;
       const Real highest = kernel.add_and_find_max(bias.raw() + first, z, count);
       const Real log_normalizer = highest + std::log(kernel.sum_exp(z, count, highest, nullptr));
-      kernel.scale_and_shift(z, count, 1, (offsets.rows() > 0 ? offsets.raw(row)[range] : 0) - log_normalizer);
+      kernel.scale_and_shift(z, count, 1,
+                             (offsets.rows() > 0 ? offsets.raw(row)[range] : 0) - log_normalizer);
     }
   });
 }

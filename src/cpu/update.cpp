@@ -19,7 +19,8 @@ bool measure_groups(const Update& update) {
     squares[i] = sum_squares(update.gradients.raw() + pieces[i].begin, pieces[i].size);
   });
   for (Index first = 0; first < update.pieces.size(); first = pieces[first].group_end) {
-    squares[first] = static_cast<Real>(std::accumulate(squares + first, squares + pieces[first].group_end, 0.0));
+    squares[first] =
+        static_cast<Real>(std::accumulate(squares + first, squares + pieces[first].group_end, 0.0));
     if (!std::isfinite(squares[first])) return false;
   }
   return true;
@@ -40,7 +41,8 @@ void finish_step(const Update& update, DeviceSpan<const Outcome> outcomes, Devic
   for_each_row(update.pieces.size(), Piece::largest, [&](Index i) {
     const Piece piece = update.pieces.raw()[i];
     const Real squares = update.clip > 0 ? update.squares.raw()[piece.group_begin] : 0;
-    if (!kernel(update, piece, state.factors, gradient_factor(update, state.factors, squares))) is_finite = false;
+    if (!kernel(update, piece, state.factors, gradient_factor(update, state.factors, squares)))
+      is_finite = false;
   });
   if (!is_finite) mark_bad(state);
 }

@@ -40,9 +40,12 @@ Metadata Architecture::options() const {
   Names sizes, functions;
   for (const Index each : hidden) sizes.push_back(std::to_string(each));
   for (const Activation each : activations) functions.push_back(name_of(each));
-  return {{"order", std::to_string(order)}, {"size", std::to_string(size)},
-          {"hidden", hidden.empty() ? "none" : join_list(sizes)}, {"activation", join_list(functions)},
-          {"tie", tie ? "true" : "false"}, {"output-layer", name_of(output)}};
+  return {{"order", std::to_string(order)},
+          {"size", std::to_string(size)},
+          {"hidden", hidden.empty() ? "none" : join_list(sizes)},
+          {"activation", join_list(functions)},
+          {"tie", tie ? "true" : "false"},
+          {"output-layer", name_of(output)}};
 }
 
 Architecture architecture_of(const ModelFile& file) {

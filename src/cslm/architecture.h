@@ -19,7 +19,9 @@ struct Architecture {
 
   int width() const { return order - 1; }
   Activation activation(size_t layer) const { return activations[activations.size() == 1 ? 0 : layer]; }
-  bool has_enough_activations() const { return activations.size() == 1 || activations.size() == hidden.size(); }
+  bool has_enough_activations() const {
+    return activations.size() == 1 || activations.size() == hidden.size();
+  }
 
   // Sets one member from the text of its option, or throws a UsageError that says what was expected.
   void set(const std::string& option, const std::string& text);

@@ -8,7 +8,9 @@ namespace weft {
 std::vector<Id> hold_out(NumberedText& text, Id end, std::uint64_t key) {
   constexpr Index one_line_in = 50, most_lines = 3000;
   const Index lines = std::count(text.ids.begin(), text.ids.end(), end);
-  if (lines < 2) throw Error("the text has one line, so none can be held out; put a sentence on each line, or give --valid");
+  if (lines < 2)
+    throw Error(
+        "the text has one line, so none can be held out; put a sentence on each line, or give --valid");
   const auto wanted = static_cast<std::uint64_t>(std::min(divide_up(lines, one_line_in), most_lines));
 
   std::vector<Id> held;
@@ -16,7 +18,8 @@ std::vector<Id> hold_out(NumberedText& text, Id end, std::uint64_t key) {
   for (Index& file_end : text.file_ends) {
     while (read < file_end) {
       const bool is_held = permute(line++, lines, key) < wanted;
-      for (Id id = no_word; id != end;) (is_held ? held.emplace_back() : text.ids[kept++]) = id = text.ids[read++];
+      for (Id id = no_word; id != end;)
+        (is_held ? held.emplace_back() : text.ids[kept++]) = id = text.ids[read++];
     }
     file_end = kept;
   }
@@ -32,7 +35,8 @@ std::vector<CorpusShare> share_out(const NumberedText& text, std::span<const dou
     const auto taken = static_cast<Index>(static_cast<double>(size) * (weights.empty() ? 1 : weights[file]));
     if (taken > 0) shares.push_back({begin, size, taken});
   }
-  if (shares.empty()) throw Error("an epoch would have no examples; give more text, or raise --corpus-weights");
+  if (shares.empty())
+    throw Error("an epoch would have no examples; give more text, or raise --corpus-weights");
   return shares;
 }
 

@@ -21,7 +21,8 @@ CslmModel::CslmModel(Architecture shape, Lexicon words)
       table(layout.add("vectors." + side, lexicon.words.size(), architecture.size, Layout::Role::table,
                        architecture.tie ? Names{"vectors", "output"} : Names{"vectors"})),
       layers(declare_layers()),
-      output(layout, architecture.output, layers.empty() ? architecture.width() * architecture.size : layers.back().outputs(),
+      output(layout, architecture.output,
+             layers.empty() ? architecture.width() * architecture.size : layers.back().outputs(),
              lexicon.class_starts, architecture.tie ? std::optional(table) : std::nullopt) {}
 
 CslmModel::CslmModel(Architecture shape, Lexicon words, double init_range, std::uint64_t key)
@@ -31,8 +32,10 @@ CslmModel::CslmModel(Architecture shape, Lexicon words, double init_range, std::
   output.start_biases(lexicon.counts, weights);
 }
 
-CslmModel::CslmModel(const ModelFile& file) : CslmModel(architecture_of(of_right_kind(file)), Lexicon(of_right_kind(file), side)) {
-  if (output.kind != OutputKind::classes && output.classes() > 1) throw file.damaged("it has classes but no use for them");
+CslmModel::CslmModel(const ModelFile& file)
+    : CslmModel(architecture_of(of_right_kind(file)), Lexicon(of_right_kind(file), side)) {
+  if (output.kind != OutputKind::classes && output.classes() > 1)
+    throw file.damaged("it has classes but no use for them");
   require_values(layout, file);
   weights = ParameterValues(layout, "the weights");
   load_values(layout, file, weights);
@@ -42,10 +45,12 @@ std::vector<Dense> CslmModel::declare_layers() {
   std::vector<Dense> declared;
   Index inputs = architecture.width() * architecture.size;
   for (size_t i = 0; i < architecture.hidden.size(); ++i) {
-    declared.emplace_back(layout, fmt::format("hidden.{}", i), "hidden", inputs, architecture.hidden[i], architecture.activation(i));
+    declared.emplace_back(layout, fmt::format("hidden.{}", i), "hidden", inputs, architecture.hidden[i],
+                          architecture.activation(i));
     inputs = architecture.hidden[i];
   }
-  if (architecture.tie) declared.emplace_back(layout, "down", "hidden", inputs, architecture.size, Activation::identity);
+  if (architecture.tie)
+    declared.emplace_back(layout, "down", "hidden", inputs, architecture.size, Activation::identity);
   return declared;
 }
 

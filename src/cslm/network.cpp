@@ -10,10 +10,12 @@ Network::Network(const CslmModel& model, const OutputTraining& training)
       gradients_(model.layers.size() + 1) {}
 
 Index Network::columns(size_t level) const {
-  return level > 0 ? model_.layers[level - 1].outputs() : model_.architecture.width() * model_.architecture.size;
+  return level > 0 ? model_.layers[level - 1].outputs()
+                   : model_.architecture.width() * model_.architecture.size;
 }
 
-void Network::train(Ids contexts, Ids targets, double dropout, StepView state, DeviceSpan<Outcome> outcomes, ParameterValues& d) {
+void Network::train(Ids contexts, Ids targets, double dropout, StepView state, DeviceSpan<Outcome> outcomes,
+                    ParameterValues& d) {
   // A tied output layer sets the gradient of all the table but its last row, which is that of <s>.
   const Index first_unset = model_.architecture.tie ? model_.output.words() : 0;
   fill_zero(d[model_.table].rows(first_unset, model_.table.rows - first_unset).span());

@@ -16,7 +16,8 @@ class Network {
   OutputLayer& output() { return *output_; }
 
   // Sets the outcomes, and every gradient of the sum of their losses.
-  void train(Ids contexts, Ids targets, double dropout, StepView state, DeviceSpan<Outcome> outcomes, ParameterValues& d);
+  void train(Ids contexts, Ids targets, double dropout, StepView state, DeviceSpan<Outcome> outcomes,
+             ParameterValues& d);
 
  private:
   ConstMatrix forward(Ids contexts, double dropout, StepView state, Precision precision);

@@ -61,11 +61,13 @@ std::vector<Real> Predictor::raw_scores(const Ngrams& ngrams) {
   return all;
 }
 
-void Predictor::distributions(const Ngrams& ngrams, const std::function<void(Index, std::span<const Real>)>& take) {
+void Predictor::distributions(const Ngrams& ngrams,
+                              const std::function<void(Index, std::span<const Real>)>& take) {
   const Index words = model_.output.words();
   for_each_batch(ngrams, words, [&](Index first, ConstMatrix h, Ids) {
     const std::vector<Real> scores = download(network_.output().score_all(model_.weights, h));
-    parallel_for(h.rows(), [&](Index row, int) { take(first + row, std::span(scores).subspan(row * words, words)); });
+    parallel_for(h.rows(),
+                 [&](Index row, int) { take(first + row, std::span(scores).subspan(row * words, words)); });
   });
 }
 

@@ -33,7 +33,8 @@ class Predictor {
 
  private:
   // Calls body(number of the first n-gram, inputs of the output layer, targets) for each batch.
-  void for_each_batch(const Ngrams& ngrams, Index scores_per_row, const std::function<void(Index, ConstMatrix, Ids)>& body);
+  void for_each_batch(const Ngrams& ngrams, Index scores_per_row,
+                      const std::function<void(Index, ConstMatrix, Ids)>& body);
 
   const CslmModel& model_;
   Network network_;

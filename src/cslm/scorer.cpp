@@ -14,12 +14,15 @@ class CslmScorer final : public Scorer {
   explicit CslmScorer(const ModelFile& file)
       : model_(file),
         predictor_(model_),
-        is_self_normalized_(model_.output.kind == OutputKind::nce || file.options.contains("self-normalize")) {}
+        is_self_normalized_(
+            model_.output.kind == OutputKind::nce ||
+            (file.options.contains("self-normalize") && file.options.at("self-normalize") != "0")) {}
 
   Index unknown_words() const override { return std::max<Index>(1, model_.lexicon.folded_words); }
   bool offers_unnormalized() const override { return is_self_normalized_; }
 
-  std::vector<SentenceScore> score(std::span<const Sentence> sentences, const ScoreRequest& request) override {
+  std::vector<SentenceScore> score(std::span<const Sentence> sentences,
+                                   const ScoreRequest& request) override {
     const int width = model_.architecture.width();
     std::vector<SentenceScore> scores(sentences.size());
     std::vector<TokenScore*> tokens;
@@ -38,7 +41,9 @@ class CslmScorer final : public Scorer {
 
     score_tokens(ngrams, request, tokens);
     if (request.next_words > 0) {
-      predictor_.distributions(ends, [&](Index i, std::span<const Real> all) { scores[i].next_words = best_of(all, request.next_words); });
+      predictor_.distributions(ends, [&](Index i, std::span<const Real> all) {
+        scores[i].next_words = best_of(all, request.next_words);
+      });
     }
     return scores;
   }
@@ -52,11 +57,13 @@ class CslmScorer final : public Scorer {
   }
 
   void score_tokens(const Ngrams& ngrams, const ScoreRequest& request, std::span<TokenScore*> tokens) {
-    for (Index i = 0; i < ngrams.size(); ++i) tokens[i]->is_known = ngrams.targets[i] != model_.lexicon.unknown;
+    for (Index i = 0; i < ngrams.size(); ++i)
+      tokens[i]->is_known = ngrams.targets[i] != model_.lexicon.unknown;
     if (request.best_words) {
       predictor_.distributions(ngrams, [&](Index i, std::span<const Real> all) {
         tokens[i]->log_probability = all[ngrams.targets[i]];
-        tokens[i]->best_word = model_.lexicon.words[static_cast<Id>(std::max_element(all.begin(), all.end()) - all.begin())];
+        tokens[i]->best_word =
+            model_.lexicon.words[static_cast<Id>(std::max_element(all.begin(), all.end()) - all.begin())];
       });
     }
     if (request.unnormalized) {

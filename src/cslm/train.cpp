@@ -37,19 +37,23 @@ class Preparation {
   std::vector<std::string> all_inputs() const {
     std::vector<std::string> paths = job_.source.paths.empty() ? Names{"-"} : job_.source.paths;
     paths.insert(paths.end(), job_.validation_paths.begin(), job_.validation_paths.end());
-    for (const std::string& path : {job_.source.vocabulary_path, job_.vectors_path, job_.parent_path, job_.class_path}) {
+    for (const std::string& path :
+         {job_.source.vocabulary_path, job_.vectors_path, job_.parent_path, job_.class_path}) {
       if (!path.empty()) paths.push_back(path);
     }
     return paths;
   }
 
-  std::uint64_t key(StepState::Purpose purpose) const { return StepState{.seed = job_.training.seed}.key(purpose, 0); }
+  std::uint64_t key(StepState::Purpose purpose) const {
+    return StepState{.seed = job_.training.seed}.key(purpose, 0);
+  }
 
   Metadata options() const {
     Metadata all = job_.architecture.options();
     describe(job_.training, all);
     all["self-normalize"] = fmt::format("{}", job_.output.self_normalization);
-    if (job_.architecture.output == OutputKind::nce) all["negative"] = std::to_string(job_.output.noise_words);
+    if (job_.architecture.output == OutputKind::nce)
+      all["negative"] = std::to_string(job_.output.noise_words);
     return all;
   }
 
@@ -58,8 +62,8 @@ class Preparation {
     const Metadata ours = job_.architecture.options(), theirs = model_->architecture.options();
     for (const std::string& name : job_.chosen) {
       if (ours.at(name) != theirs.at(name)) {
-        throw UsageError("{}: this model has --{} {}, not {}; leave the option out", input_name(job_.parent_path), name,
-                         theirs.at(name), ours.at(name));
+        throw UsageError("{}: this model has --{} {}, not {}; leave the option out",
+                         input_name(job_.parent_path), name, theirs.at(name), ours.at(name));
       }
     }
     job_.architecture = model_->architecture;
@@ -68,8 +72,8 @@ class Preparation {
   void read_start_vectors() {
     vectors_ = read_vectors(job_.vectors_path).vectors;
     if (job_.chosen.contains("size") && vectors_->size != job_.architecture.size) {
-      throw UsageError("{}: these vectors have size {}, not {}; leave --size out", input_name(job_.vectors_path),
-                       vectors_->size, job_.architecture.size);
+      throw UsageError("{}: these vectors have size {}, not {}; leave --size out",
+                       input_name(job_.vectors_path), vectors_->size, job_.architecture.size);
     }
     job_.architecture.size = vectors_->size;
   }
@@ -77,10 +81,12 @@ class Preparation {
   void use_start_vectors() {
     const Index matched = model_->start_from(*std::exchange(vectors_, std::nullopt));
     if (matched == 0) {
-      throw Error("{}: none of its words is in the vocabulary; give vectors of a text that is tokenised alike",
-                  input_name(job_.vectors_path));
+      throw Error(
+          "{}: none of its words is in the vocabulary; give vectors of a text that is tokenised alike",
+          input_name(job_.vectors_path));
     }
-    note("{} of {} words start from {}", show_count(matched), show_count(model_->output.words()), input_name(job_.vectors_path));
+    note("{} of {} words start from {}", show_count(matched), show_count(model_->output.words()),
+         input_name(job_.vectors_path));
   }
 
   // `end` is the id of </s> among the words.
@@ -90,7 +96,8 @@ class Preparation {
       note("no --valid was given, so {} lines are held out for validation",
            show_count(std::count(texts_.validation.begin(), texts_.validation.end(), end)));
     } else {
-      texts_.validation = with_words(number_text(job_.validation_paths, words), job_.validation_paths, end).ids;
+      texts_.validation =
+          with_words(number_text(job_.validation_paths, words), job_.validation_paths, end).ids;
     }
     texts_.shares = share_out(text, job_.corpus_weights);
     texts_.training = std::move(text.ids);
@@ -103,7 +110,8 @@ class Preparation {
 
   void read_texts_for_parent() {
     const Lexicon& lexicon = model_->lexicon;
-    split(with_words(number_text(job_.source.paths, lexicon.words), job_.source.paths, lexicon.end), lexicon.words, lexicon.end);
+    split(with_words(number_text(job_.source.paths, lexicon.words), job_.source.paths, lexicon.end),
+          lexicon.words, lexicon.end);
   }
 
   void read_texts_and_make_model() {
@@ -114,7 +122,8 @@ class Preparation {
                    job_.training.init_range, key(StepState::start_values));
 
     std::vector<Id> model_ids(vocabulary.size());
-    for (Id id = 0; id < vocabulary.size(); ++id) model_ids[id] = model_->lexicon.words.find(vocabulary.words()[id]);
+    for (Id id = 0; id < vocabulary.size(); ++id)
+      model_ids[id] = model_->lexicon.words.find(vocabulary.words()[id]);
     for (std::vector<Id>* text : {&texts_.training, &texts_.validation}) {
       for (Id& id : *text) id = model_ids[id];
     }
@@ -123,7 +132,8 @@ class Preparation {
   std::vector<Id> find_classes(const Vocabulary& vocabulary) const {
     if (job_.architecture.output != OutputKind::classes) return {};
     if (!job_.class_path.empty()) return read_classes(job_.class_path, vocabulary, job_.class_layout);
-    return exchange_classes(vocabulary, texts_.training, job_.classes.value_or(default_class_count(vocabulary)));
+    return exchange_classes(vocabulary, texts_.training,
+                            job_.classes.value_or(default_class_count(vocabulary)));
   }
 
   CslmJob job_;
@@ -140,12 +150,16 @@ void train_cslm(CslmJob job, TrainingFiles& files, const std::string& device) {
   const CslmModel& model = preparation.model();
   CslmTrainee trainee = preparation.make_trainee();
   note("{} words{}, {} weights, {} examples in an epoch; training on {}", show_count(model.output.words()),
-       model.output.kind == OutputKind::classes ? fmt::format(" in {} classes", show_count(model.output.classes())) : "",
-       show_amount(static_cast<double>(model.layout.size())), show_count(trainee.examples_per_epoch()), device);
+       model.output.kind == OutputKind::classes
+           ? fmt::format(" in {} classes", show_count(model.output.classes()))
+           : "",
+       show_amount(static_cast<double>(model.layout.size())), show_count(trainee.examples_per_epoch()),
+       device);
 
   const double perplexity = train_network(trainee, settings, files);
   note("{} has the best weights, with validation perplexity {:.2f}", files.model.name(), perplexity);
-  if (perplexity > model.output.words()) warn("that model is worse than guessing; lower --rate, or check the validation text");
+  if (perplexity > model.output.words())
+    warn("that model is worse than guessing; lower --rate, or check the validation text");
 }
 
 }  // namespace weft

@@ -17,7 +17,8 @@ std::string fingerprint_of(const CslmModel& model, const CslmTexts& texts) {
 }
 
 Index total_taken(std::span<const CorpusShare> shares) {
-  return std::accumulate(shares.begin(), shares.end(), Index{0}, [](Index sum, CorpusShare share) { return sum + share.taken; });
+  return std::accumulate(shares.begin(), shares.end(), Index{0},
+                         [](Index sum, CorpusShare share) { return sum + share.taken; });
 }
 
 // How often an epoch has each word as a target.
@@ -43,12 +44,14 @@ std::string describe_normalizers(std::span<const Outcome> outcomes) {
   }
   const auto count = static_cast<double>(outcomes.size());
   const double mean = sum / count;
-  return fmt::format(", ln Z {:.3f} +- {:.3f}", mean, std::sqrt(std::max(0.0, squares / count - mean * mean)));
+  return fmt::format(", ln Z {:.3f} +- {:.3f}", mean,
+                     std::sqrt(std::max(0.0, squares / count - mean * mean)));
 }
 
 }  // namespace
 
-CslmTrainee::CslmTrainee(CslmModel& model, CslmTexts texts, const TrainingSettings& settings, OutputTraining output, Metadata options)
+CslmTrainee::CslmTrainee(CslmModel& model, CslmTexts texts, const TrainingSettings& settings,
+                         OutputTraining output, Metadata options)
     : model_(model),
       options_(std::move(options)),
       fingerprint_(fingerprint_of(model, texts)),
@@ -59,7 +62,8 @@ CslmTrainee::CslmTrainee(CslmModel& model, CslmTexts texts, const TrainingSettin
       targets_(settings.batch, "a batch"),
       shares_(texts.shares, "the text"),
       outcomes_(settings.batch, "a batch"),
-      source_{text_.span(), shares_.span(), total_taken(texts.shares), model.lexicon.start, model.lexicon.end, model.architecture.width()},
+      source_{text_.span(),        shares_.span(),    total_taken(texts.shares),
+              model.lexicon.start, model.lexicon.end, model.architecture.width()},
       network_(model, with_counts(std::move(output), model, texts)),
       predictor_(model) {
   for (auto line = texts.validation.begin(); line != texts.validation.end();) {
@@ -76,7 +80,8 @@ DeviceSpan<const Outcome> CslmTrainee::find_gradients(StepView state, ParameterV
 
 Validation CslmTrainee::validate(bool is_rehearsal) {
   Ngrams few;
-  if (is_rehearsal) few.add_line(std::vector(Predictor::largest_batch, source_.end), source_.start, source_.width);
+  if (is_rehearsal)
+    few.add_line(std::vector(Predictor::largest_batch, source_.end), source_.start, source_.width);
   const std::vector<Outcome> outcomes = predictor_.outcomes(is_rehearsal ? few : validation_);
   Tally tally;
   for (const Outcome& outcome : outcomes) tally.add(outcome);
@@ -86,7 +91,8 @@ Validation CslmTrainee::validate(bool is_rehearsal) {
 
 std::string CslmTrainee::remark_on(const Tally& training) const {
   if (model_.output.kind != OutputKind::classes) return "";
-  return fmt::format(", class error {:.2f}%", 100 * static_cast<double>(training.missed) / static_cast<double>(training.counted));
+  return fmt::format(", class error {:.2f}%",
+                     100 * static_cast<double>(training.missed) / static_cast<double>(training.counted));
 }
 
 ModelFile CslmTrainee::describe() const {

@@ -16,7 +16,8 @@ struct CslmTexts {
 class CslmTrainee final : public Trainee {
  public:
   // `options` are those that the model file records. The counts of `output` are taken from the text.
-  CslmTrainee(CslmModel& model, CslmTexts texts, const TrainingSettings& settings, OutputTraining output, Metadata options);
+  CslmTrainee(CslmModel& model, CslmTexts texts, const TrainingSettings& settings, OutputTraining output,
+              Metadata options);
 
   const Layout& layout() const override { return model_.layout; }
   ParameterValues& weights() override { return model_.weights; }

@@ -1,8 +1,6 @@
 // The class softmax.
 #include "nn/class_softmax.h"
 
-#include <algorithm>
-
 #include "nn/logits.h"
 
 namespace weft {
@@ -10,16 +8,17 @@ namespace weft {
 ClassSoftmax::ClassSoftmax(const OutputParameters& parameters)
     : OutputLayer(parameters), all_classes_(std::vector<Id>{0, parameters.classes()}, "the classes") {
   std::vector<Id> class_of_word;
-  for (Id k = 0; k < p_.classes(); ++k) {
-    class_of_word.resize(p_.starts[k + 1], k);
-    largest_class_ = std::max<Index>(largest_class_, p_.starts[k + 1] - p_.starts[k]);
-  }
+  for (Id k = 0; k < p_.classes(); ++k) class_of_word.resize(p_.starts[k + 1], k);
   class_of_word_ = Buffer<Id>(class_of_word, "the classes");
 }
 
 WithinClassLoss ClassSoftmax::within_class(const ParameterValues& w, ConstMatrix h, Ids targets) {
-  return {h, w[p_.weight], w.vector(p_.bias), {class_of_word_.span(), starts_.span()}, targets,
-          word_scores_(h.rows(), largest_class_)};
+  return {h,
+          w[p_.weight],
+          w.vector(p_.bias),
+          {class_of_word_.span(), starts_.span()},
+          targets,
+          word_scores_(h.rows(), p_.largest_class())};
 }
 
 void ClassSoftmax::score(const ParameterValues& w, ConstMatrix h, Ids targets, DeviceSpan<Outcome> outcomes) {
@@ -37,10 +36,14 @@ ConstMatrix ClassSoftmax::score_all(const ParameterValues& w, ConstMatrix h) {
   return z;
 }
 
-void ClassSoftmax::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView, DeviceSpan<Outcome> outcomes,
-                         Matrix dh, ParameterValues& d) {
+void ClassSoftmax::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView,
+                         DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d) {
   const Matrix u = logits(h, w[p_.class_weight], class_scores_, Precision::fast);
-  softmax_loss({.scores = u, .bias = w.vector(p_.class_bias), .targets = targets, .column_of = class_of_word_.span(), .wants_gradient = true},
+  softmax_loss({.scores = u,
+                .bias = w.vector(p_.class_bias),
+                .targets = targets,
+                .column_of = class_of_word_.span(),
+                .wants_gradient = true},
                outcomes);
   logits_backward(h, w[p_.class_weight], u, dh, d[p_.class_weight], d.vector(p_.class_bias));
 

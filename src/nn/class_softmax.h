@@ -12,14 +12,13 @@ class ClassSoftmax final : public OutputLayer {
 
   void score(const ParameterValues& w, ConstMatrix h, Ids targets, DeviceSpan<Outcome> outcomes) override;
   ConstMatrix score_all(const ParameterValues& w, ConstMatrix h) override;
-  void train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state, DeviceSpan<Outcome> outcomes,
-             Matrix dh, ParameterValues& d) override;
+  void train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state,
+             DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d) override;
 
  private:
   WithinClassLoss within_class(const ParameterValues& w, ConstMatrix h, Ids targets);
 
   Buffer<Id> class_of_word_, all_classes_;
-  Index largest_class_ = 0;
   Scratch class_scores_, word_scores_;
 };
 

@@ -3,18 +3,20 @@
 
 namespace weft {
 
-Dense::Dense(Layout& layout, const std::string& name, const std::string& part, Index inputs, Index outputs, Activation f)
+Dense::Dense(Layout& layout, const std::string& name, const std::string& part, Index inputs, Index outputs,
+             Activation f)
     : weight_(layout.add(name + ".weight", outputs, inputs, Layout::Role::weight, {part})),
       bias_(layout.add(name + ".bias", 1, outputs, Layout::Role::bias, {part})),
       activation_(f) {}
 
-void Dense::forward(const ParameterValues& w, ConstMatrix x, Matrix y, Dropout dropout, Precision precision) const {
+void Dense::forward(const ParameterValues& w, ConstMatrix x, Matrix y, Dropout dropout,
+                    Precision precision) const {
   product(x, transposed(w[weight_]), y, precision);
   activate(y, w.vector(bias_), activation_, dropout);
 }
 
-void Dense::backward(const ParameterValues& w, ConstMatrix x, ConstMatrix y, Dropout dropout, Matrix dy, Matrix dx,
-                     ParameterValues& d) const {
+void Dense::backward(const ParameterValues& w, ConstMatrix x, ConstMatrix y, Dropout dropout, Matrix dy,
+                     Matrix dx, ParameterValues& d) const {
   activate_backward(y, dy, activation_, dropout, d.vector(bias_));  // dz = dy f'(y);  db = sum of dz's rows
   side_by_side([&] { product(dy, w[weight_], dx, Precision::fast); },              // dx = dz W
                [&] { product(transposed(dy), x, d[weight_], Precision::fast); });  // dW = dz' x

@@ -13,7 +13,8 @@ inline Names names_of(Activation) { return {"identity", "relu", "tanh", "hardtan
 class Dense {
  public:
   // Adds NAME.weight and NAME.bias to the layout.
-  Dense(Layout& layout, const std::string& name, const std::string& part, Index inputs, Index outputs, Activation f);
+  Dense(Layout& layout, const std::string& name, const std::string& part, Index inputs, Index outputs,
+        Activation f);
 
   Index outputs() const { return weight_.rows; }
 

@@ -15,10 +15,14 @@ ConstMatrix FullSoftmax::score_all(const ParameterValues& w, ConstMatrix h) {
   return z;
 }
 
-void FullSoftmax::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView, DeviceSpan<Outcome> outcomes,
-                        Matrix dh, ParameterValues& d) {
+void FullSoftmax::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView,
+                        DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d) {
   const Matrix z = logits(h, w[p_.weight], scores_, Precision::fast);
-  softmax_loss({.scores = z, .bias = w.vector(p_.bias), .targets = targets, .self_normalization = self_normalization_, .wants_gradient = true},
+  softmax_loss({.scores = z,
+                .bias = w.vector(p_.bias),
+                .targets = targets,
+                .self_normalization = self_normalization_,
+                .wants_gradient = true},
                outcomes);
   logits_backward(h, w[p_.weight], z, dh, d[p_.weight], d.vector(p_.bias));
 }

@@ -13,8 +13,8 @@ class FullSoftmax : public OutputLayer {
 
   void score(const ParameterValues& w, ConstMatrix h, Ids targets, DeviceSpan<Outcome> outcomes) override;
   ConstMatrix score_all(const ParameterValues& w, ConstMatrix h) override;
-  void train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state, DeviceSpan<Outcome> outcomes,
-             Matrix dh, ParameterValues& d) override;
+  void train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state,
+             DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d) override;
 
  private:
   Real self_normalization_;

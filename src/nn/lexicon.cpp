@@ -9,7 +9,8 @@
 
 namespace weft {
 
-Lexicon::Lexicon(const Vocabulary& vocabulary, std::span<const Id> classes, Index folded) : folded_words(folded) {
+Lexicon::Lexicon(const Vocabulary& vocabulary, std::span<const Id> classes, Index folded)
+    : folded_words(folded) {
   const auto class_of = [&](Id id) { return classes.empty() ? 0 : classes[id]; };
   std::vector<Id> order(vocabulary.size());
   std::iota(order.begin(), order.end(), 0);

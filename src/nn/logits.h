@@ -14,7 +14,8 @@ inline Matrix logits(ConstMatrix h, ConstMatrix weight, Scratch& room, Precision
 }
 
 // Sets dh = dz W, dW = dz' h and db = the sum of dz's rows.
-inline void logits_backward(ConstMatrix h, ConstMatrix weight, ConstMatrix dz, Matrix dh, Matrix dweight, Vector dbias) {
+inline void logits_backward(ConstMatrix h, ConstMatrix weight, ConstMatrix dz, Matrix dh, Matrix dweight,
+                            Vector dbias) {
   const auto find_own_gradients = [&] {
     side_by_side([&] { product(transposed(dz), h, dweight, Precision::fast); }, [&] { sum_rows(dz, dbias); });
   };

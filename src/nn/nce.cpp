@@ -12,8 +12,8 @@ namespace weft {
 Nce::Nce(const OutputParameters& parameters, const OutputTraining& training)
     : FullSoftmax(parameters, 0), noise_(training.noise_words, "the noise words") {
   // A word that the text lacks is still drawn now and then, or nothing would hold its score down.
-  std::vector<double> counts(p_.words());
-  for (Id word = 0; word < p_.words(); ++word) counts[word] = static_cast<double>(std::max<Index>(training.counts[word], 1));
+  std::vector<double> counts = training.counts;
+  for (double& count : counts) count = std::max(count, 1.0);
   const double total = std::accumulate(counts.begin(), counts.end(), 0.0);
   std::vector<Real> log_expected(p_.words());
   for (Id word = 0; word < p_.words(); ++word)
@@ -22,8 +22,8 @@ Nce::Nce(const OutputParameters& parameters, const OutputTraining& training)
   log_expected_ = Buffer<Real>(log_expected, "the noise distribution");
 }
 
-void Nce::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state, DeviceSpan<Outcome> outcomes,
-                Matrix dh, ParameterValues& d) {
+void Nce::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state,
+                DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d) {
   const Index batch = h.rows(), size = h.columns(), draws = noise_.size();
   const Ids noise = noise_.span();
   const Matrix target_rows = of_targets_(batch, size), noise_rows = of_noise_(draws, size);

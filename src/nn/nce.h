@@ -11,8 +11,8 @@ class Nce final : public FullSoftmax {
  public:
   Nce(const OutputParameters& parameters, const OutputTraining& training);
 
-  void train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state, DeviceSpan<Outcome> outcomes,
-             Matrix dh, ParameterValues& d) override;
+  void train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state,
+             DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d) override;
 
  private:
   Buffer<AliasSlot> distribution_;

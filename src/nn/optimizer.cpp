@@ -9,7 +9,8 @@ namespace {
 constexpr const char *first_prefix = "training.first-moment.", *second_prefix = "training.second-moment.";
 
 bool is_frozen(const Layout::Entry& entry, const std::vector<std::string>& frozen) {
-  return std::find_first_of(entry.parts.begin(), entry.parts.end(), frozen.begin(), frozen.end()) != entry.parts.end();
+  return std::find_first_of(entry.parts.begin(), entry.parts.end(), frozen.begin(), frozen.end()) !=
+         entry.parts.end();
 }
 
 std::vector<Piece> cut_into_pieces(const Layout& layout, const OptimizerSettings& settings) {
@@ -21,11 +22,13 @@ std::vector<Piece> cut_into_pieces(const Layout& layout, const OptimizerSettings
     const auto first = static_cast<std::int32_t>(pieces.size());
     const auto end = first + static_cast<std::int32_t>(divide_up(size, Piece::largest));
     for (Index at = 0; at < size; at += Piece::largest) {
-      pieces.push_back({entry.place.offset + at, static_cast<std::int32_t>(std::min(Piece::largest, size - at)), first,
-                        end, static_cast<Real>(decays ? settings.weight_decay : 0)});
+      pieces.push_back({entry.place.offset + at,
+                        static_cast<std::int32_t>(std::min(Piece::largest, size - at)), first, end,
+                        static_cast<Real>(decays ? settings.weight_decay : 0)});
     }
   }
-  if (pieces.empty()) throw UsageError("--freeze names every part, which leaves nothing to train; name fewer");
+  if (pieces.empty())
+    throw UsageError("--freeze names every part, which leaves nothing to train; name fewer");
   for (Piece& piece : pieces) {
     if (settings.clip_mode == ClipMode::matrix) break;
     piece.group_begin = 0;
@@ -48,9 +51,10 @@ Optimizer::Optimizer(const Layout& layout, const OptimizerSettings& settings)
 
 void Optimizer::finish_step(ParameterValues& weights, const ParameterValues& gradients,
                             DeviceSpan<const Outcome> outcomes, DeviceSpan<StepState> state) {
-  weft::finish_step({weights.all(), gradients.all(), first_moments_.all(), second_moments_.all(), pieces_.span(),
-                     static_cast<Real>(settings_.clip), squares_.span(), static_cast<Real>(settings_.sgd_factor)},
-                    outcomes, state);
+  weft::finish_step(
+      {weights.all(), gradients.all(), first_moments_.all(), second_moments_.all(), pieces_.span(),
+       static_cast<Real>(settings_.clip), squares_.span(), static_cast<Real>(settings_.sgd_factor)},
+      outcomes, state);
 }
 
 void Optimizer::save(ModelFile& file) const {

@@ -26,8 +26,8 @@ class Optimizer {
  public:
   Optimizer(const Layout& layout, const OptimizerSettings& settings);
 
-  void finish_step(ParameterValues& weights, const ParameterValues& gradients, DeviceSpan<const Outcome> outcomes,
-                   DeviceSpan<StepState> state);
+  void finish_step(ParameterValues& weights, const ParameterValues& gradients,
+                   DeviceSpan<const Outcome> outcomes, DeviceSpan<StepState> state);
 
   // The moments, for a checkpoint.
   void save(ModelFile& file) const;

@@ -8,8 +8,8 @@
 
 namespace weft {
 
-OutputParameters::OutputParameters(Layout& layout, OutputKind output_kind, Index inputs, std::vector<Id> class_starts,
-                                   std::optional<Parameter> tied_table)
+OutputParameters::OutputParameters(Layout& layout, OutputKind output_kind, Index inputs,
+                                   std::vector<Id> class_starts, std::optional<Parameter> tied_table)
     : kind(output_kind), starts(std::move(class_starts)) {
   using Role = Layout::Role;
   weight = tied_table ? Parameter{tied_table->offset, words(), inputs}
@@ -18,6 +18,12 @@ OutputParameters::OutputParameters(Layout& layout, OutputKind output_kind, Index
   if (kind != OutputKind::classes) return;
   class_weight = layout.add("output.class.weight", classes(), inputs, Role::weight, {"output"});
   class_bias = layout.add("output.class.bias", 1, classes(), Role::bias, {"output"});
+}
+
+Id OutputParameters::largest_class() const {
+  Id largest = 0;
+  for (Id k = 0; k < classes(); ++k) largest = std::max(largest, starts[k + 1] - starts[k]);
+  return largest;
 }
 
 void OutputParameters::start_biases(std::span<const Index> counts, ParameterValues& weights) const {
@@ -38,7 +44,8 @@ void OutputParameters::start_biases(std::span<const Index> counts, ParameterValu
   if (kind == OutputKind::classes) upload(of_classes, weights.vector(class_bias));
 }
 
-OutputLayer::OutputLayer(const OutputParameters& parameters) : p_(parameters), starts_(parameters.starts, "the classes") {}
+OutputLayer::OutputLayer(const OutputParameters& parameters)
+    : p_(parameters), starts_(parameters.starts, "the classes") {}
 
 Vector OutputLayer::score_raw(const ParameterValues& w, ConstMatrix h, Ids targets) {
   const Matrix rows = target_rows_(h.rows(), h.columns());
@@ -49,9 +56,11 @@ Vector OutputLayer::score_raw(const ParameterValues& w, ConstMatrix h, Ids targe
   return z;
 }
 
-std::unique_ptr<OutputLayer> make_output_layer(const OutputParameters& parameters, const OutputTraining& training) {
+std::unique_ptr<OutputLayer> make_output_layer(const OutputParameters& parameters,
+                                               const OutputTraining& training) {
   if (parameters.kind == OutputKind::classes) return std::make_unique<ClassSoftmax>(parameters);
-  if (parameters.kind == OutputKind::nce && !training.counts.empty()) return std::make_unique<Nce>(parameters, training);
+  if (parameters.kind == OutputKind::nce && !training.counts.empty())
+    return std::make_unique<Nce>(parameters, training);
   return std::make_unique<FullSoftmax>(parameters, training.self_normalization);
 }
 

@@ -27,6 +27,8 @@ struct OutputParameters {
   Id words() const { return starts.back(); }
   Id classes() const { return static_cast<Id>(starts.size() - 1); }
 
+  Id largest_class() const;
+
   OutputKind kind;
   std::vector<Id> starts;
   Parameter weight, bias, class_weight, class_bias;
@@ -36,7 +38,7 @@ struct OutputParameters {
 struct OutputTraining {
   double self_normalization = 0;  // of a full softmax
   int noise_words = 100;          // of NCE, which draws them by these counts
-  std::span<const Index> counts{};
+  std::vector<double> counts{};
 };
 
 // The room that an output layer works in, and its arithmetic. A target of no_word marks a padding row.
@@ -66,6 +68,7 @@ class OutputLayer {
   Scratch target_rows_, raw_scores_;
 };
 
-std::unique_ptr<OutputLayer> make_output_layer(const OutputParameters& parameters, const OutputTraining& training = {});
+std::unique_ptr<OutputLayer> make_output_layer(const OutputParameters& parameters,
+                                               const OutputTraining& training = {});
 
 }  // namespace weft

@@ -21,9 +21,11 @@ std::vector<To> converted(std::vector<From> values) {
 
 }  // namespace
 
-Parameter Layout::add(std::string name, Index rows, Index columns, Role role, std::vector<std::string> parts) {
+Parameter Layout::add(std::string name, Index rows, Index columns, Role role,
+                      std::vector<std::string> parts) {
   constexpr double beyond_any_machine = 1e15;
-  if (static_cast<double>(rows) * static_cast<double>(columns) + static_cast<double>(size_) > beyond_any_machine) {
+  if (static_cast<double>(rows) * static_cast<double>(columns) + static_cast<double>(size_) >
+      beyond_any_machine) {
     throw Error("not enough memory for {}, of {} x {} values; choose smaller sizes", name, show_count(rows),
                 show_count(columns));
   }
@@ -33,7 +35,8 @@ Parameter Layout::add(std::string name, Index rows, Index columns, Role role, st
   return place;
 }
 
-ParameterValues::ParameterValues(const Layout& layout, std::string_view purpose) : values_(layout.size(), purpose) {
+ParameterValues::ParameterValues(const Layout& layout, std::string_view purpose)
+    : values_(layout.size(), purpose) {
   fill_zero(values_.span());
 }
 
@@ -42,16 +45,19 @@ void randomize(const Layout& layout, ParameterValues& weights, double range, std
     if (entry.role == Layout::Role::bias) continue;
     const Parameter place = entry.place;
     const double usual = entry.role == Layout::Role::table ? 0.1 : 1 / std::sqrt(place.rows + place.columns);
-    fill_uniform(weights[place], static_cast<float>(range > 0 ? range : usual), random_bits(key, place.offset));
+    fill_uniform(weights[place], static_cast<float>(range > 0 ? range : usual),
+                 random_bits(key, place.offset));
   }
 }
 
-void save_values(const Layout& layout, const ParameterValues& values, ModelFile& file, const std::string& prefix) {
+void save_values(const Layout& layout, const ParameterValues& values, ModelFile& file,
+                 const std::string& prefix) {
   for (const Layout::Entry& entry : layout.entries())
     file.add(prefix + entry.name, entry.shape(), converted<float>(download(values.vector(entry.place))));
 }
 
-void load_values(const Layout& layout, const ModelFile& file, ParameterValues& values, const std::string& prefix) {
+void load_values(const Layout& layout, const ModelFile& file, ParameterValues& values,
+                 const std::string& prefix) {
   for (const Layout::Entry& entry : layout.entries()) {
     const std::span<const float> stored = file.get<float>(prefix + entry.name, entry.shape());
     upload(std::vector<Real>(stored.begin(), stored.end()), values.vector(entry.place));

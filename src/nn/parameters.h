@@ -28,7 +28,9 @@ class Layout {
     Role role;
     std::vector<std::string> parts;  // the names by which --freeze knows it
 
-    Shape shape() const { return role == Role::bias ? Shape{place.columns} : Shape{place.rows, place.columns}; }
+    Shape shape() const {
+      return role == Role::bias ? Shape{place.columns} : Shape{place.rows, place.columns};
+    }
   };
 
   Parameter add(std::string name, Index rows, Index columns, Role role, std::vector<std::string> parts);
@@ -66,8 +68,10 @@ class ParameterValues {
 void randomize(const Layout& layout, ParameterValues& weights, double range, std::uint64_t key);
 
 // A file holds a tensor of floats for each entry, whose name has the prefix.
-void save_values(const Layout& layout, const ParameterValues& values, ModelFile& file, const std::string& prefix = "");
-void load_values(const Layout& layout, const ModelFile& file, ParameterValues& values, const std::string& prefix = "");
+void save_values(const Layout& layout, const ParameterValues& values, ModelFile& file,
+                 const std::string& prefix = "");
+void load_values(const Layout& layout, const ModelFile& file, ParameterValues& values,
+                 const std::string& prefix = "");
 
 // Throws unless the file has every tensor, so that its options cannot ask for more memory than it fills.
 void require_values(const Layout& layout, const ModelFile& file);

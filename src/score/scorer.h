@@ -44,7 +44,8 @@ class Scorer {
  public:
   virtual ~Scorer() = default;
 
-  virtual std::vector<SentenceScore> score(std::span<const Sentence> sentences, const ScoreRequest& request) = 0;
+  virtual std::vector<SentenceScore> score(std::span<const Sentence> sentences,
+                                           const ScoreRequest& request) = 0;
 
   // How many training words <unk> stands for; at least 1.
   virtual Index unknown_words() const = 0;

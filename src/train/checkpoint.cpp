@@ -36,7 +36,9 @@ Checkpoint::Checkpoint(const OutputFile& model, bool restart) {
     throw Error("{}, or add --restart to discard it", failure.what());
   }
   if (!found_->progress.contains(fingerprint_key))
-    throw Error("{}: this is a finished model, not a checkpoint; move it away, or add --restart to discard it", path_);
+    throw Error(
+        "{}: this is a finished model, not a checkpoint; move it away, or add --restart to discard it",
+        path_);
 }
 
 void Checkpoint::require_options(const Metadata& options) const {
@@ -44,7 +46,8 @@ void Checkpoint::require_options(const Metadata& options) const {
   for (const auto& [name, value] : options) {
     const auto before = found_->options.find(name);
     if (before != found_->options.end() && before->second != value)
-      throw Error("{}: it is from a run with --{} {}, not {}; {}", path_, name, quote(before->second), quote(value), cure);
+      throw Error("{}: it is from a run with --{} {}, not {}; {}", path_, name, quote(before->second),
+                  quote(value), cure);
   }
 }
 

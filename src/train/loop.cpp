@@ -17,7 +17,9 @@ namespace {
 
 constexpr const char* present_weights_prefix = "training.weights.";
 
-double mean_loss(const Tally& tally) { return tally.loss / static_cast<double>(std::max<Index>(tally.counted, 1)); }
+double mean_loss(const Tally& tally) {
+  return tally.loss / static_cast<double>(std::max<Index>(tally.counted, 1));
+}
 
 class Loop {
  public:
@@ -34,7 +36,8 @@ class Loop {
         standing_(settings),
         batches_(divide_up(trainee.examples_per_epoch(), settings.batch)),
         step_([this] {
-          const DeviceSpan<const Outcome> outcomes = trainee_.find_gradients(device_state_.span(), gradients_);
+          const DeviceSpan<const Outcome> outcomes =
+              trainee_.find_gradients(device_state_.span(), gradients_);
           optimizer_.finish_step(weights_, gradients_, outcomes, device_state_.span());
         }) {}
 
@@ -64,10 +67,12 @@ class Loop {
     load_values(layout_, *found, weights_, present_weights_prefix);
     optimizer_.load(*found);
     standing_.load(*found);
-    if (state().batch >= batches_ || is_finished()) throw found->damaged("its progress lies past the end of the run");
+    if (state().batch >= batches_ || is_finished())
+      throw found->damaged("its progress lies past the end of the run");
     earlier_seconds_ = standing_.seconds;
     files_.log.keep_old_entries();
-    note("going on from {} at step {}, in epoch {}", files_.checkpoint.path(), show_count(state().step), state().epoch);
+    note("going on from {} at step {}, in epoch {}", files_.checkpoint.path(), show_count(state().step),
+         state().epoch);
   }
 
   // What the first check or the end would need, and lose the run for want of.
@@ -79,7 +84,8 @@ class Loop {
     upload(std::span(&state(), 1), device_state_.span());
     trainee_.find_gradients(device_state_.span(), gradients_);
     const int copies = files_.checkpoint.is_kept() ? 2 + optimizer_.moments() : 1;
-    require_memory(static_cast<double>(bytes) * copies, "saving the model", "choose smaller sizes, or allow more memory");
+    require_memory(static_cast<double>(bytes) * copies, "saving the model",
+                   "choose smaller sizes, or allow more memory");
   }
 
   Index steps_left() {
@@ -87,9 +93,14 @@ class Loop {
     return settings_.max_steps > 0 ? std::min(of_epochs, settings_.max_steps - state().step) : of_epochs;
   }
 
-  Index examples_left() { return std::llround(static_cast<double>(steps_left()) / static_cast<double>(batches_) * static_cast<double>(trainee_.examples_per_epoch())); }
+  Index examples_left() {
+    return std::llround(static_cast<double>(steps_left()) / static_cast<double>(batches_) *
+                        static_cast<double>(trainee_.examples_per_epoch()));
+  }
 
-  bool is_out_of_patience() const { return settings_.patience > 0 && standing_.checks_without_gain >= settings_.patience; }
+  bool is_out_of_patience() const {
+    return settings_.patience > 0 && standing_.checks_without_gain >= settings_.patience;
+  }
   bool is_finished() { return steps_left() <= 0 || is_out_of_patience(); }
 
   // The checks divide an epoch evenly, and the last step of a run is always followed by one.
@@ -105,7 +116,8 @@ class Loop {
     for (Index left = steps_to_check(); (left -= run_steps(left)) > 0;) {
       progress.update(state().examples - first_example_, mean_loss(state().tally));
       if (unlogged_seconds_ >= log_seconds) log(std::nullopt);
-      if (Interruption::is_pending() || since_checkpoint_.seconds() >= 60 * settings_.checkpoint_minutes) save_checkpoint();
+      if (Interruption::is_pending() || since_checkpoint_.seconds() >= 60 * settings_.checkpoint_minutes)
+        save_checkpoint();
     }
   }
 
@@ -117,10 +129,12 @@ class Loop {
     for (Index i = 0; i < count; ++i) step_();
     state() = download(device_state_.span())[0];
     const double seconds = clock.seconds();
-    if (state().bad_step != 0) throw diverged(fmt::format("a value is not finite in step {}", show_count(state().bad_step)));
+    if (state().bad_step != 0)
+      throw diverged(fmt::format("a value is not finite in step {}", show_count(state().bad_step)));
     unlogged_seconds_ += seconds;
     unlogged_examples_ += state().examples - examples_before;
-    burst_ = std::clamp<Index>(std::llround(wanted_seconds / seconds * static_cast<double>(count)), 1, 4 * burst_);
+    burst_ =
+        std::clamp<Index>(std::llround(wanted_seconds / seconds * static_cast<double>(count)), 1, 4 * burst_);
     burst_ = std::min<Index>(burst_, 500);
     return count;
   }
@@ -128,10 +142,12 @@ class Loop {
   void check() {
     const Validation validation = trainee_.validate(/*is_rehearsal=*/false);
     if (!std::isfinite(validation.perplexity))
-      throw diverged(fmt::format("the validation perplexity is not finite after step {}", show_count(state().step)));
+      throw diverged(
+          fmt::format("the validation perplexity is not finite after step {}", show_count(state().step)));
     const bool is_best = standing_.take_check(settings_, validation.perplexity);
     note("epoch {:.4g}/{}: {} examples/s, loss {:.4f}{}; validation perplexity {:.2f}{}{}",
-         static_cast<double>(state().epoch - 1) + static_cast<double>(state().batch) / static_cast<double>(batches_),
+         static_cast<double>(state().epoch - 1) +
+             static_cast<double>(state().batch) / static_cast<double>(batches_),
          settings_.epochs, show_amount(speed()), mean_loss(state().tally), trainee_.remark_on(state().tally),
          validation.perplexity, validation.remarks, is_best ? "" : " (no gain)");
     log(validation.perplexity);
@@ -150,7 +166,8 @@ class Loop {
   double seconds() const { return earlier_seconds_ + clock_.seconds(); }
 
   void log(std::optional<double> perplexity) {
-    files_.log.add({static_cast<int>(state().epoch), state().step, seconds(), state().present_rate(), mean_loss(state().tally), speed(), perplexity});
+    files_.log.add({static_cast<int>(state().epoch), state().step, seconds(), state().present_rate(),
+                    mean_loss(state().tally), speed(), perplexity});
     unlogged_seconds_ = 0;
     unlogged_examples_ = 0;
   }
@@ -170,7 +187,8 @@ class Loop {
     since_checkpoint_ = {};
     if (!must_stop) return;
     if (files_.checkpoint.wait())
-      say(fmt::format("stopped at step {}; the same command goes on from {}", show_count(state().step), files_.checkpoint.path()));
+      say(fmt::format("stopped at step {}; the same command goes on from {}", show_count(state().step),
+                      files_.checkpoint.path()));
     interruption_.give_way();
   }
 
@@ -188,7 +206,9 @@ class Loop {
     Checkpoint& checkpoint = files_.checkpoint;
     checkpoint.wait();
     return Error("training diverged: {}; lower --rate or set --clip{}", what,
-                 checkpoint.exists() ? fmt::format(", with --restart ({} holds the best model so far)", checkpoint.path()) : "");
+                 checkpoint.exists()
+                     ? fmt::format(", with --restart ({} holds the best model so far)", checkpoint.path())
+                     : "");
   }
 
   Trainee& trainee_;

@@ -53,7 +53,9 @@ void Standing::set_rate(const TrainingSettings& settings) {
 bool Standing::take_check(const TrainingSettings& settings, double perplexity) {
   const bool is_best = !has_best() || perplexity < best_perplexity;
   const bool has_stalled = state.epoch > 1 && perplexity >= last_perplexity;
-  if (settings.schedule == Schedule::plateau ? has_stalled : settings.schedule == Schedule::recover && !is_best) ++cuts;
+  if (settings.schedule == Schedule::plateau ? has_stalled
+                                             : settings.schedule == Schedule::recover && !is_best)
+    ++cuts;
   checks_without_gain = is_best ? 0 : checks_without_gain + 1;
   last_perplexity = perplexity;
   if (is_best) best_perplexity = perplexity;
@@ -61,7 +63,8 @@ bool Standing::take_check(const TrainingSettings& settings, double perplexity) {
 }
 
 void Standing::save(ModelFile& file) const {
-  for_each_field(*this, [&](const char* name, auto value) { file.progress[name] = fmt::format("{}", value); });
+  for_each_field(*this,
+                 [&](const char* name, auto value) { file.progress[name] = fmt::format("{}", value); });
 }
 
 void Standing::load(const ModelFile& file) {

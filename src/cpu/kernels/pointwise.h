@@ -43,8 +43,8 @@ inline void activate_block_backward(ConstMatrix y, Matrix dy, Activation f, Drop
   for_each_run(block, dropout, [&](Index row, Index first, Index count, const Real* factors) {
     Real *const gradients = dy.raw(row) + first, *const sums = dbias.raw() + first;
     for_each_stretch(count, [&](auto part) {
-      const Lanes dz =
-          part.get(gradients) * part.get(factors) * slope(f, part.get(y.raw(row) + first), dropout.kept_share());
+      const Lanes dz = part.get(gradients) * part.get(factors) *
+                       slope(f, part.get(y.raw(row) + first), dropout.kept_share());
       part.set(gradients, dz);
       part.set(sums, row == 0 ? dz : part.get(sums) + dz);
     });

@@ -20,7 +20,8 @@ inline Real add_and_find_max(const Real* from, Real* to, Index count) {
     highest = select(x > highest, x, highest);
   });
   Real result = minus_infinity;
-  for (int lane = 0; lane < lane_count; ++lane) result = highest.values[lane] > result ? highest.values[lane] : result;
+  for (int lane = 0; lane < lane_count; ++lane)
+    result = highest.values[lane] > result ? highest.values[lane] : result;
   return result;
 }
 
