@@ -28,7 +28,8 @@ ifeq ($(BACKEND),cpu)
 else
   sources += $(wildcard cuda/*.cpp cuda/*.cu)
 endif
-test_sources := $(filter-out tests/cpu/% tests/cuda/%,$(wildcard tests/*/*.cpp)) $(wildcard tests/$(BACKEND)/*.cpp)
+test_sources := $(filter-out tests/cpu/% tests/cuda/% tests/double/%,$(wildcard tests/*/*.cpp)) \
+  $(wildcard tests/$(BACKEND)/*.cpp)
 tool_sources := $(wildcard tools/*.cpp)
 
 object_of = $(patsubst %,$(BUILD)/obj/%.o,$(1))
@@ -38,6 +39,15 @@ objects := $(library_objects) $(call object_of,$(test_sources) $(tool_sources))
 library := $(BUILD)/libweft.a
 tools := $(tool_sources:tools/%.cpp=$(BUILD)/bin/%)
 tests := $(BUILD)/weft-tests
+
+# Gradients are checked by a second test program, in which all that depends on `Real` is built with doubles.
+ifeq ($(BACKEND),cpu)
+  double_sources := $(filter-out src/cpu/skipgram.cpp,$(wildcard tests/double/*.cpp src/cpu/*.cpp src/nn/*.cpp)) \
+    src/cslm/architecture.cpp src/cslm/model.cpp src/cslm/network.cpp
+  double_kernels := $(instruction_sets:%=$(BUILD)/double/kernels/%.o)
+  double_objects := $(double_sources:%=$(BUILD)/double/%.o) $(double_kernels)
+  double_tests := $(BUILD)/weft-double-tests
+endif
 
 # ---- How
 
@@ -71,6 +81,7 @@ all: $(tools)
 
 $(BUILD)/obj/tests/%: private folder_flags := -Itests -O0
 $(BUILD)/obj/tests/cuda/%: private folder_flags := -Itests -Icuda -O0
+$(BUILD)/double/%: private folder_flags := -Itests -O0 -DWEFT_DOUBLE
 $(BUILD)/obj/cuda/%: private folder_flags := -isystem $(cuda_root)/include
 
 $(BUILD)/obj/%.cpp.o: %.cpp $(BUILD)/settings
@@ -79,9 +90,12 @@ $(BUILD)/obj/%.cpp.o: %.cpp $(BUILD)/settings
 $(BUILD)/obj/%.cu.o: %.cu $(BUILD)/settings
 	$(call step,compile,$<) $(compile_cuda) -MMD -MP -c $< -o $@
 
-$(kernel_objects): $(BUILD)/obj/kernels/%.o: src/cpu/kernels/table.cpp $(BUILD)/settings
-	$(call step,compile,$< for $*) $(compile) $(flags_$*) -ffp-contract=fast -fno-math-errno \
-	  -DWEFT_KERNELS=$*_kernels -MMD -MP -c $< -o $@
+$(BUILD)/double/%.cpp.o: %.cpp $(BUILD)/settings
+	$(call step,compile,$< with doubles) $(compile) $(folder_flags) -MMD -MP -c $< -o $@
+
+$(kernel_objects) $(double_kernels): %.o: src/cpu/kernels/table.cpp $(BUILD)/settings
+	$(call step,compile,$< for $(*F)) $(compile) $(flags_$(*F)) $(folder_flags) -ffp-contract=fast -fno-math-errno \
+	  -DWEFT_KERNELS=$(*F)_kernels -MMD -MP -c $< -o $@
 
 $(library): $(library_objects)
 	$(call step,archive,$@) $(RM) $@; $(AR) qcs $@ $^
@@ -90,6 +104,8 @@ $(BUILD)/bin/%: $(BUILD)/obj/tools/%.cpp.o $(library)
 	$(call step,link,$@) $(link) $^ $(libraries) -o $@
 
 $(tests): $(call object_of,$(test_sources)) $(library)
+$(double_tests): $(double_objects) $(library)
+$(tests) $(double_tests):
 	$(call step,link,$@) $(link) $^ -lgmock -lgtest_main -lgtest $(libraries) -o $@
 
 # Changes when a compiler or a flag does, which rebuilds everything. Since every object needs it, it is also
@@ -98,7 +114,7 @@ settings := $(compile) $(compile_cuda) $(link) $(libraries)
 $(BUILD)/settings: FORCE | $(filter deps clean,$(MAKECMDGOALS))
 	@mkdir -p $(@D); echo '$(settings)' | cmp -s - $@ || echo '$(settings)' > $@
 
--include $(objects:.o=.d)
+-include $(objects:.o=.d) $(double_objects:.o=.d)
 
 # ---- Everything else
 
@@ -148,8 +164,8 @@ $(english): data/english.sh data/paragraphs.pl | $(filter deps clean,$(MAKECMDGO
 demo: $(tools) $(corpus_to_make)
 	@data/demo.sh '$(BUILD)/bin' '$(corpus)' build/demo
 
-test: $(tests) $(tools)
-	$(tests) --gtest_brief=1 $(if $(ONLY),--gtest_filter='$(ONLY)')
+test: $(tests) $(double_tests) $(tools)
+	@$(foreach each,$(tests) $(double_tests),$(each) --gtest_brief=1 $(if $(ONLY),--gtest_filter='$(ONLY)') &&) true
 
 lint:
 	@.ci/run lint

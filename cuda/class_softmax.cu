@@ -49,19 +49,20 @@ __device__ int words_of_tile(const WithinClassLoss& job, Id first_word) {
 }
 
 // A warp owns an example, and lane k its columns k, k + 32, ....
-__global__ __launch_bounds__(threads) void score_tiles(const __grid_constant__ WithinClassLoss job) {
+__global__ __launch_bounds__(threads, 4) void score_tiles(const __grid_constant__ WithinClassLoss job) {
   const Id first_word = blockIdx.x * tile_words;
   const int words = words_of_tile(job, first_word);
   for_examples_of_tile(job, first_word, words, [&](const Example* examples, int count) {
     for (int i = warp(); i < count; i += threads / warp_size) {
       const Example example = examples[i];
+      const float* const hidden = job.hidden.raw(example.row);
       float sums[tile_words] = {};
 #pragma unroll 2
       for (int column = lane(); column < job.hidden.columns(); column += warp_size) {
-        const float h = __ldg(job.hidden.raw(example.row) + column);
+        const float h = __ldg(hidden + column);
+        const float* weight = job.weight.raw(first_word) + column;
 #pragma unroll
-        for (int w = 0; w < tile_words; ++w)
-          sums[w] += h * __ldg(job.weight.raw(first_word + min(w, words - 1)) + column);
+        for (int w = 0; w < tile_words; ++w, weight += job.weight.stride()) sums[w] += w < words ? h * __ldg(weight) : 0;
       }
       const float score = sum_each(sums);
       const Id word = first_word + lane();
@@ -83,9 +84,9 @@ __global__ void class_losses(const __grid_constant__ WithinClassLoss job, Device
 }
 
 // A thread owns one column of the tile, with its weights and their gradients in registers. Wider rows take
-// several blocks. The examples' dz come through shared memory, 16 examples at a time.
-__global__ __launch_bounds__(threads) void tile_gradients(const __grid_constant__ WithinClassLoss job) {
-  constexpr int staged = threads / tile_words;
+// several blocks. The examples' dz come through shared memory, 8 examples at a time.
+__global__ __launch_bounds__(threads, 3) void tile_gradients(const __grid_constant__ WithinClassLoss job) {
+  constexpr int staged = 8;
   __shared__ alignas(16) float dz[staged][tile_words];
   const unsigned across = divide_up(job.hidden.columns(), threads);
   const Id first_word = blockIdx.x / across * tile_words;
@@ -110,7 +111,7 @@ __global__ __launch_bounds__(threads) void tile_gradients(const __grid_constant_
       const float own_dz =
           word >= own.first && word < own.end ? job.scratch.raw(own.row)[word - own.first] : 0;
       __syncthreads();
-      dz[slot][threadIdx.x % tile_words] = own_dz;
+      if (slot < staged) dz[slot][threadIdx.x % tile_words] = own_dz;
       __syncthreads();
 #pragma unroll
       for (int i = 0; i < staged; ++i) {

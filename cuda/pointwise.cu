@@ -45,7 +45,7 @@ __global__ void activate_bands(Matrix y, ConstVector bias, Activation f, Dropout
 
 // A block owns a few whole columns, so their sums need neither atomics nor clearing. `sum_of_band` is called
 // for each band of this thread's column.
-constexpr int column_threads = 1024;
+constexpr int column_threads = 512;
 
 template <class SumOfBand>
 __device__ void sum_columns(Index rows, Vector sums, SumOfBand sum_of_band) {
