@@ -44,7 +44,7 @@ void ScorePrinter::print_field(Field field, const InputLine& line, std::span<con
   if (field == Field::text) return text_cell(with_plain_spaces(line.text));
   if (field == Field::tokens) return count_cell(std::ssize(scores.front().tokens));
   for (const SentenceScore& score : scores) {
-    const Tally tally = Tally().add(score);
+    const ScoreTally tally = ScoreTally().add(score);
     if (field == Field::logprob) score_cell(tally.log_probability());
     if (field == Field::mean) score_cell(tally.mean());
     if (field == Field::oov) count_cell(tally.unknown_tokens());
@@ -65,17 +65,17 @@ void ScorePrinter::print_words(const InputLine& line, std::span<const SentenceSc
   end_row();
 }
 
-void ScorePrinter::print_perplexity(std::span<const Tally> tallies) {
+void ScorePrinter::print_perplexity(std::span<const ScoreTally> tallies) {
   const auto print_row = [&](std::string_view label, const auto& print_cell) {
     text_cell(label);
     std::for_each(tallies.begin(), tallies.end(), print_cell);
     end_row();
   };
-  print_row("Perplexity including OOVs:", [&](const Tally& each) { number_cell(each.perplexity()); });
+  print_row("Perplexity including OOVs:", [&](const ScoreTally& each) { number_cell(each.perplexity()); });
   print_row("Perplexity excluding OOVs:",
-            [&](const Tally& each) { number_cell(each.perplexity_of_known()); });
-  print_row("OOVs:", [&](const Tally& each) { count_cell(each.unknown_tokens()); });
-  print_row("Tokens:", [&](const Tally& each) { count_cell(each.tokens()); });
+            [&](const ScoreTally& each) { number_cell(each.perplexity_of_known()); });
+  print_row("OOVs:", [&](const ScoreTally& each) { count_cell(each.unknown_tokens()); });
+  print_row("Tokens:", [&](const ScoreTally& each) { count_cell(each.tokens()); });
 }
 
 void ScorePrinter::start_row(const InputLine& line) {

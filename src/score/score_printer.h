@@ -19,7 +19,7 @@ class ScorePrinter {
   void print(const InputLine& line, std::span<const SentenceScore> scores);
 
   // KenLM's four closing lines.
-  void print_perplexity(std::span<const Tally> tallies);
+  void print_perplexity(std::span<const ScoreTally> tallies);
 
  private:
   void print_field(Field field, const InputLine& line, std::span<const SentenceScore> scores);

@@ -88,7 +88,7 @@ void score_lines(std::span<const std::unique_ptr<Scorer>> scorers, SentenceReade
 void score_text(std::span<const std::unique_ptr<Scorer>> scorers, SentenceReader& text,
                 const ScoreOptions& options, OutputFile& out) {
   ScorePrinter printer(options, text.is_keyed(), out);
-  std::vector<Tally> tallies(scorers.size());
+  std::vector<ScoreTally> tallies(scorers.size());
   score_lines(scorers, text, options, out, [&](const InputLine& line, std::span<const SentenceScore> scores) {
     if (!options.perplexity) return printer.print(line, scores);
     for (size_t model = 0; model < scores.size(); ++model) tallies[model].add(scores[model]);

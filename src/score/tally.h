@@ -7,9 +7,9 @@
 
 namespace weft {
 
-class Tally {
+class ScoreTally {
  public:
-  Tally& add(const SentenceScore& sentence) {
+  ScoreTally& add(const SentenceScore& sentence) {
     for (const TokenScore& token : sentence.tokens) {
       (token.is_known ? known_sum_ : unknown_sum_) += token.log_probability;
       ++(token.is_known ? known_ : unknown_);

@@ -8,13 +8,13 @@
 
 namespace weft {
 
-struct Outcome {
+struct RunOutcome {
   int status;
   std::string out, err;
 };
 
 // Runs a bash command with pipefail in the current folder. This build's tools are on its PATH.
-Outcome run(const std::string& command);
+RunOutcome run(const std::string& command);
 
 // The stdout of a command that must succeed.
 std::string output_of(const std::string& command);

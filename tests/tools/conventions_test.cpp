@@ -83,7 +83,7 @@ TEST_F(Tools, NeverWriteOverTheirInput) {
 }
 
 TEST_F(Tools, EndQuietlyWhenThePipeClosesAndLoudlyWhenTheDiskFills) {
-  const Outcome closed =
+  const RunOutcome closed =
       run("seq 200000 > many; trap '' PIPE; weft-vocab many --min-count 1 --quiet | head -1");
   EXPECT_EQ(closed.status, 128 + 13);
   EXPECT_EQ(closed.err, "");
@@ -95,7 +95,7 @@ TEST_F(Tools, EndQuietlyWhenThePipeClosesAndLoudlyWhenTheDiskFills) {
 
 // Opening the pipe for writing returns once the first run reads it, and so holds its output.
 TEST_F(Tools, RefuseAnOutputOfAnotherRunAndLeaveNothingWhenKilled) {
-  const Outcome outcome = run(R"(
+  const RunOutcome outcome = run(R"(
       mkfifo slow; echo old > out
       weft-vocab slow -o out & exec 3> slow
       weft-vocab text --min-count 1 -o out; echo $?

@@ -50,7 +50,7 @@ TEST_F(Training, FindsTheTopicsInEveryMode) {
 
 TEST_F(Training, ReadsEveryTokenInEveryEpochOnAnyNumberOfThreads) {
   for (const int threads : {1, 3, 40}) {
-    const Outcome outcome =
+    const RunOutcome outcome =
         run(fmt::format("weft-skipgram text --epochs 2 --size 4 --log log --threads {}", threads));
     EXPECT_THAT(outcome.err, AllOf(HasSubstr("40 words"), HasSubstr("epoch 2/2"), HasSubstr("loss")));
     EXPECT_THAT(logged("step"), ElementsAre(13500, 27000));
@@ -114,7 +114,7 @@ TEST_F(Training, RunsOutOfAddressSpaceBeforeItTrainsOrNotAtAll) {
   };
   if (run_within(400).status != 0) GTEST_SKIP() << "sanitizers and cards need far more address space";
   for (int megabytes = 110; megabytes <= 200; megabytes += 15) {
-    const Outcome outcome = run_within(megabytes);
+    const RunOutcome outcome = run_within(megabytes);
     if (outcome.status == 0) continue;
     EXPECT_THAT(outcome.err, AllOf(HasSubstr("not enough memory"), Not(HasSubstr("epoch")))) << megabytes;
     EXPECT_LT(megabytes, 170);
@@ -125,7 +125,7 @@ TEST_F(Training, RunsOutOfAddressSpaceBeforeItTrainsOrNotAtAll) {
 TEST_F(Training, WarnsOfALossWellAboveGuessing) {
   const double guessing = 6 * std::numbers::ln2;  // a little less if a noise word is the centre
   for (int percent = 15; percent <= 40; ++percent) {
-    const Outcome outcome =
+    const RunOutcome outcome =
         run(fmt::format("weft-skipgram text --epochs 1 --sample 0 --size 8 --threads 1 --log log --rate {}",
                         percent / 100.0));
     if (outcome.status != 0) break;
@@ -141,7 +141,7 @@ TEST_F(Training, WarnsWhenThereWasNothingToLearn) {
 }
 
 TEST_F(Training, Word2vecTakesItsOwnCommandLine) {
-  const Outcome outcome = run(
+  const RunOutcome outcome = run(
       "weft-word2vec -train text -output v -size 12 -window 4 -sample 0 -negative 5 -hs 1 -binary 1 -cbow 0 "
       "-iter 2 -threads 20 -min-count 1 -alpha 0.03 -debug 0 -size 99");
   EXPECT_EQ(outcome.out + outcome.err, "");

@@ -38,7 +38,7 @@ TEST_F(VectorsTool, KeysMayHaveSpacesOrBeginWithADash) {
 }
 
 TEST_F(VectorsTool, ABadQueryFailsAloneAndTheOthersGoOn) {
-  const Outcome outcome =
+  const RunOutcome outcome =
       run(R"(printf 'man King woman\nman\nman king woman\n' | weft-vectors analogy v.txt --top 1)");
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(split_lines(outcome.out), ElementsAre(StartsWith("man king woman\tqueen")));
