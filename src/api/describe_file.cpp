@@ -9,6 +9,7 @@
 #include "base/numbers.h"
 #include "formats/read_vectors.h"
 #include "formats/text_row.h"
+#include "text/text_blocks.h"
 #include "text/tokens.h"
 #include "text/vocabulary.h"
 
@@ -56,17 +57,17 @@ Facts describe_vocabulary(LineReader lines) {
           {"tokens", std::to_string(vocabulary.total_count())}};
 }
 
-Facts describe_text(LineReader lines) {
+Facts describe_text(TextBlocks text) {
   WordTable words;
   Index tokens = 0;
-  for (std::string_view line; lines.next(line);) {
-    for (const std::string_view token : split_tokens(line)) {
+  for (TextBlock block; text.next(block);) {
+    for (const std::string_view token : split_tokens(block.text)) {
       words.insert(token);
       ++tokens;
     }
   }
   return {{"kind", "text"},
-          {"lines", std::to_string(lines.line_number())},
+          {"lines", std::to_string(text.line_counts().front())},
           {"tokens", std::to_string(tokens)},
           {"words", std::to_string(words.size())}};
 }
@@ -79,7 +80,7 @@ Facts describe_file(const std::string& path) {
   switch (guess_kind(bytes.peek(size_t{1} << 17))) {
     case Kind::vectors: return describe_vectors(std::move(bytes), check_input(path));
     case Kind::vocabulary: return describe_vocabulary(LineReader(std::move(bytes)));
-    default: return describe_text(LineReader(std::move(bytes)));
+    default: return describe_text(TextBlocks(std::move(bytes), check_input(path)));
   }
 }
 

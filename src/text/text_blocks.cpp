@@ -13,6 +13,9 @@ TextBlocks::TextBlocks(std::vector<std::string> paths, size_t block_size)
       block_size_(block_size),
       progress_("reading", check_inputs(paths_), "bytes") {}
 
+TextBlocks::TextBlocks(ByteReader bytes, Index file_size)
+    : block_size_(usual_block_size), progress_("reading", file_size, "bytes"), reader_(std::move(bytes)) {}
+
 bool TextBlocks::next(TextBlock& block) {
   const std::lock_guard lock(mutex_);
   if (std::exchange(is_stopped_, true)) return false;  // and stays stopped if reading throws

@@ -20,10 +20,13 @@ struct TextBlock {
 
 class TextBlocks {
  public:
-  static constexpr size_t longest_token = size_t{1} << 24;
+  static constexpr size_t longest_token = size_t{1} << 24, usual_block_size = size_t{1} << 20;
 
   // Checks that every file can be read. No path at all means stdin.
-  explicit TextBlocks(std::vector<std::string> paths, size_t block_size = size_t{1} << 20);
+  explicit TextBlocks(std::vector<std::string> paths, size_t block_size = usual_block_size);
+
+  // Of one file that is open already. Its size is for the progress, and 0 if it is not known.
+  TextBlocks(ByteReader bytes, Index file_size);
 
   // Returns false when the text is used up. Safe to call from several threads.
   bool next(TextBlock& block);

@@ -118,5 +118,10 @@ TEST_F(Tools, InfoDescribesTheBuildAndTellsFilesByContent) {
   }
 }
 
+TEST_F(Tools, InfoStreamsALineThatIsTooLongToHold) {
+  EXPECT_EQ(output_of("{ printf 'a b'; head -c 260M /dev/zero | tr '\\0' ' '; echo a; } | weft-info -"),
+            "kind: text\nlines: 1\ntokens: 3\nwords: 2\n");
+}
+
 }  // namespace
 }  // namespace weft
