@@ -71,7 +71,8 @@ class KnownWords {
 
 // The file only selects the words here, so the limits apply to the new counts.
 Vocabulary count_listed_words(const CorpusSource& source) {
-  const Vocabulary listed = read_vocabulary(LineReader(source.vocabulary_path), {.min_count = 0});
+  const Vocabulary listed = with_words(read_vocabulary(LineReader(source.vocabulary_path), {.min_count = 0}),
+                                       input_name(source.vocabulary_path), source);
   TextBlocks text(source.paths);
   KnownWords known(listed);
   scan(text, [&](const ScannedBlock& block) { known.add(block); });

@@ -37,6 +37,10 @@ TEST_F(Tools, RefuseAnEmptyNameAndStdinTwice) {
   EXPECT_TRUE(fails_with("echo 'a 3' | weft-vocab --vocab -", 2, "stdin can be only one"));
 }
 
+TEST_F(Tools, BlameAnEmptyVocabularyAndNotTheText) {
+  EXPECT_TRUE(fails_with(": > empty; weft-vocab text --vocab empty", 1, "empty: there are no words"));
+}
+
 TEST_F(Tools, CheckTheirNumbers) {
   EXPECT_EQ(output_of("weft-vocab text --min-count 9 --min-count 02"), counts);
   EXPECT_TRUE(
