@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/messages.h"
+#include "base/numbers.h"
 
 namespace weft {
 namespace {
@@ -20,16 +21,24 @@ void write_or_give_up(std::optional<OutputFile>& out, const Action& action) {
   }
 }
 
+bool is_entry_up_to(Index last_step, std::string_view line) {
+  constexpr std::string_view label = R"("step": )";
+  const size_t at = line.find(label);
+  if (!line.starts_with(R"({"epoch")") || !line.ends_with('}') || at == std::string_view::npos) return false;
+  line.remove_prefix(at + label.size());
+  return parse_number<Index>(line.substr(0, line.find(','))).value_or(last_step + 1) <= last_step;
+}
+
 }  // namespace
 
 TrainingLog::TrainingLog(const std::string& path) {
   if (!path.empty()) out_.emplace(path);
 }
 
-void TrainingLog::keep_old_entries() {
+void TrainingLog::keep_old_entries(Index last_step) {
   if (!out_ || !out_->is_file()) return;
   std::ifstream old(out_->name());  // the one reader refuses a file that is being replaced
-  for (std::string line; std::getline(old, line) && line.starts_with(R"({"epoch")") && line.ends_with('}');)
+  for (std::string line; std::getline(old, line) && is_entry_up_to(last_step, line);)
     write_or_give_up(out_, [&] { out_->print("{}\n", line); });
 }
 

@@ -23,8 +23,9 @@ class TrainingLog {
   // An empty path means no log. An old file of that name lasts until the first entry.
   explicit TrainingLog(const std::string& path = "");
 
-  // For a run that goes on from a checkpoint. Call it before the first entry.
-  void keep_old_entries();
+  // For a run that goes on from a checkpoint at this step; later entries are of work that it will do again.
+  // Call it before the first entry.
+  void keep_old_entries(Index last_step);
 
   void add(const LogEntry& entry);
   void close();

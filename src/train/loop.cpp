@@ -44,13 +44,14 @@ class Loop {
   double run() {
     resume();
     claim_room();
+    if (files_.checkpoint.is_kept()) interruption_.emplace();
     Progress progress("training", examples_left(), "examples");
     first_example_ = state().examples;
-    for (;;) {
+    while (!is_finished()) {
       train_until_check(progress);
       check();
-      if (is_finished()) break;
-      save_checkpoint();
+      // A signal stops even a finished run, for an interrupted make deletes a model that has just appeared.
+      if (!is_finished() || Interruption::is_pending()) save_checkpoint();
     }
     write_model();
     return standing_.best_perplexity;
@@ -67,10 +68,10 @@ class Loop {
     load_values(layout_, *found, weights_, present_weights_prefix);
     optimizer_.load(*found);
     standing_.load(*found);
-    if (state().batch >= batches_ || is_finished())
+    if (state().batch >= batches_ || (is_finished() && !standing_.has_best()))
       throw found->damaged("its progress lies past the end of the run");
     earlier_seconds_ = standing_.seconds;
-    files_.log.keep_old_entries();
+    files_.log.keep_old_entries(state().step);
     note("going on from {} at step {}, in epoch {}", files_.checkpoint.path(), show_count(state().step),
          state().epoch);
   }
@@ -151,7 +152,8 @@ class Loop {
          settings_.epochs, show_amount(speed()), mean_loss(state().tally), trainee_.remark_on(state().tally),
          validation.perplexity, validation.remarks, is_best ? "" : " (no gain)");
     log(validation.perplexity);
-    if (is_out_of_patience()) note("stopping early after {} checks without a gain", settings_.patience);
+    if (is_out_of_patience() && steps_left() > 0)
+      note("stopping early after {} checks without a gain", settings_.patience);
 
     if (is_best) copy(weights_.all(), best_weights_.all());
     if (!is_best && settings_.schedule == Schedule::recover) copy(best_weights_.all(), weights_.all());
@@ -174,7 +176,7 @@ class Loop {
 
   // As a model, a checkpoint shows the best weights so far. This is also where a signal takes effect.
   void save_checkpoint() {
-    const bool must_stop = Interruption::is_pending();
+    const bool must_stop = interruption_ && Interruption::is_pending();
     standing_.seconds = seconds();
     files_.checkpoint.save([&] {
       ModelFile file = trainee_.describe();
@@ -187,9 +189,9 @@ class Loop {
     since_checkpoint_ = {};
     if (!must_stop) return;
     if (files_.checkpoint.wait())
-      say(fmt::format("stopped at step {}; the same command goes on from {}", show_count(state().step),
-                      files_.checkpoint.path()));
-    interruption_.give_way();
+      say(fmt::format("stopped at step {}; the same command{} goes on from {}", show_count(state().step),
+                      settings_.restart ? " without --restart" : "", files_.checkpoint.path()));
+    interruption_->give_way();
   }
 
   void write_model() {
@@ -221,7 +223,7 @@ class Loop {
   Standing standing_;
   const Index batches_;  // in an epoch
   Replay step_;
-  Interruption interruption_;
+  std::optional<Interruption> interruption_;  // without a checkpoint, a signal has nothing to wait for
   Stopwatch clock_, since_checkpoint_;
   Index burst_ = 1, first_example_ = 0, unlogged_examples_ = 0;
   double earlier_seconds_ = 0, unlogged_seconds_ = 0;
