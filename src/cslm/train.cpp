@@ -18,7 +18,7 @@ namespace {
 class Preparation {
  public:
   Preparation(CslmJob job, Checkpoint& checkpoint) : job_(std::move(job)) {
-    check_inputs(all_inputs());
+    checkpoint.check_inputs(all_inputs());
     if (!job_.parent_path.empty()) read_parent();
     if (!job_.vectors_path.empty()) read_start_vectors();
     checkpoint.require_options(options());

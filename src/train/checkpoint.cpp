@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "base/input_file.h"
 #include "base/messages.h"
 
 namespace weft {
@@ -39,6 +40,12 @@ Checkpoint::Checkpoint(const OutputFile& model, bool restart) {
     throw Error(
         "{}: this is a finished model, not a checkpoint; move it away, or add --restart to discard it",
         path_);
+}
+
+void Checkpoint::check_inputs(const std::vector<std::string>& paths) const {
+  std::optional<OutputFile> as_output;
+  if (is_kept()) as_output.emplace(path_);
+  weft::check_inputs(paths);
 }
 
 void Checkpoint::require_options(const Metadata& options) const {

@@ -18,6 +18,9 @@ class Checkpoint {
   bool is_kept() const { return !path_.empty(); }
   const std::string& path() const { return path_; }
 
+  // As check_inputs, to which the checkpoint is one more output: the run replaces it and then removes it.
+  void check_inputs(const std::vector<std::string>& paths) const;
+
   // Throws if what was found is of a run with other options.
   void require_options(const Metadata& options) const;
 
