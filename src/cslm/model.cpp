@@ -61,7 +61,7 @@ Index CslmModel::start_from(const WordVectors& vectors) {
     const Id row = vectors.words.find(lexicon.words[word]);
     if (row == no_word) continue;
     std::copy_n(vectors.row(row).begin(), table.columns, rows.begin() + word * table.columns);
-    ++matched;
+    if (word != lexicon.start && word != lexicon.end && word != lexicon.unknown) ++matched;
   }
   upload(rows, weights.vector(table));
   return matched;

@@ -15,7 +15,8 @@ struct CslmModel {
   CslmModel(Architecture shape, Lexicon words, double init_range, std::uint64_t key);
   explicit CslmModel(const ModelFile& file);
 
-  // Gives each word that the vectors have its row. Returns how many there were.
+  // Gives each word that the vectors have its row. Returns how many there were besides the marks and
+  // <unk>, which even unrelated vectors may have.
   Index start_from(const WordVectors& vectors);
 
   // All of the file but the weights and the options of training.

@@ -85,7 +85,8 @@ class Preparation {
           "{}: none of its words is in the vocabulary; give vectors of a text that is tokenised alike",
           input_name(job_.vectors_path));
     }
-    note("{} of {} words start from {}", show_count(matched), show_count(model_->output.words()),
+    const Index ordinary_words = model_->output.words() - 2;  // without </s> and <unk>
+    note("{} of {} words start from {}", show_count(matched), show_count(ordinary_words),
          input_name(job_.vectors_path));
   }
 
