@@ -1,4 +1,6 @@
 // weft-cslm: trains a continuous-space language model.
+#include <unistd.h>
+
 #include <cmath>
 
 #include "cli/options.h"
@@ -109,6 +111,8 @@ class CslmTool : public Tool {
          {"--vocab", "--min-count", "--max-vocab", "--vectors", "--classes", "--class-file", "--init-range"})
       refuse_both("--parent", name);
     refuse_both("--classes", "--class-file");
+    refuse_both("--tie", "--no-tie");
+    refuse_without("--class-layout", "--class-file");
     for (const char* name : {"--classes", "--class-file"}) imply_output_layer(name, "class");
     imply_output_layer("--self-normalize", "full");
     imply_output_layer("--negative", "nce");
@@ -119,10 +123,13 @@ class CslmTool : public Tool {
       throw UsageError("--corpus-weights has {} numbers; give one for each text", job_.corpus_weights.size());
     if (output() == "-" && isatty(STDOUT_FILENO) != 0)
       throw UsageError("a model cannot go to a terminal; name a file with -o");
+    if (job_.training.optimizer.kind == OptimizerKind::sgd) settle_sgd();
+    refuse_idle_options(*this, job_.training);
+  }
 
-    // SGD has CSLM's step and defaults.
+  // SGD has CSLM's step and defaults.
+  void settle_sgd() {
     TrainingSettings& training = job_.training;
-    if (training.optimizer.kind != OptimizerKind::sgd) return;
     training.optimizer.sgd_factor = 1 / std::sqrt(training.batch);
     if (!given("--rate")) training.rate = 0.005;
     if (!given("--weight-decay")) training.optimizer.weight_decay = 0.01;

@@ -52,6 +52,11 @@ void Command::refuse_both(std::string_view first, std::string_view second) const
     throw UsageError("{} and {} do not go together; leave one out", first, second);
 }
 
+void Command::refuse_without(std::string_view first, std::string_view second) const {
+  if (given(first) && !given(second))
+    throw UsageError("{} does nothing without {}; add that, or leave it out", first, second);
+}
+
 Command& Command::command(std::string name, std::string summary, std::string example,
                           std::function<void()> action) {
   Command& added = commands_.emplace_back(std::move(name), std::move(summary), std::move(example));

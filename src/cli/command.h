@@ -47,6 +47,9 @@ class Command {
   // Throws a UsageError if the user gave both.
   void refuse_both(std::string_view first, std::string_view second) const;
 
+  // Throws a UsageError if the user gave the first and not the second.
+  void refuse_without(std::string_view first, std::string_view second) const;
+
   // Adds a subcommand, whose action runs once its options are set.
   Command& command(std::string name, std::string summary, std::string example, std::function<void()> action);
 

@@ -38,7 +38,8 @@ void add_training_options(Command& command, TrainingSettings& settings, const Na
   command.choice("--schedule", settings.schedule, "How the rate falls");
   command.option("--hold", settings.hold, "linear: the share of the epochs at the full rate")
       .at_least(0)
-      .at_most(1);
+      .at_most(1)
+      .default_text(fmt::format("{:.3g}", settings.hold));
   command.option("--decay", settings.decay, "step, plateau, recover: the factor of each cut")
       .above(0)
       .at_most(1);
@@ -61,6 +62,19 @@ void add_training_options(Command& command, TrainingSettings& settings, const Na
       .at_least(0)
       .value_name("MINUTES");
   command.flag("--restart", settings.restart, "Discard MODEL.checkpoint and start afresh");
+}
+
+void refuse_idle_options(const Command& command, const TrainingSettings& settings) {
+  const std::string schedule = name_of(settings.schedule);
+  const auto require_schedule = [&](std::string_view name, const Names& users) {
+    if (command.given(name) && std::find(users.begin(), users.end(), schedule) == users.end())
+      throw UsageError("{} belongs to --schedule {}, not {}; leave it out", name, join_list(users, " or "),
+                       schedule);
+  };
+  require_schedule("--hold", {"linear"});
+  require_schedule("--decay", {"step", "plateau", "recover"});
+  require_schedule("--decay-from", {"step"});
+  command.refuse_without("--clip-mode", "--clip");
 }
 
 }  // namespace weft

@@ -9,4 +9,8 @@ namespace weft {
 // What `settings` holds are the defaults. `parts` are the names that --freeze takes.
 void add_training_options(Command& command, TrainingSettings& settings, const Names& parts);
 
+// Throws a UsageError for an option that the others leave without effect. Call it once the schedule is
+// settled.
+void refuse_idle_options(const Command& command, const TrainingSettings& settings);
+
 }  // namespace weft
