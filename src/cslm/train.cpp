@@ -18,7 +18,7 @@ namespace {
 class Preparation {
  public:
   Preparation(CslmJob job, Checkpoint& checkpoint) : job_(std::move(job)) {
-    check_inputs(all_inputs());
+    checkpoint.check_inputs(all_inputs());
     if (!job_.parent_path.empty()) read_parent();
     if (!job_.vectors_path.empty()) read_start_vectors();
     checkpoint.require_options(options());
@@ -85,7 +85,8 @@ class Preparation {
           "{}: none of its words is in the vocabulary; give vectors of a text that is tokenised alike",
           input_name(job_.vectors_path));
     }
-    note("{} of {} words start from {}", show_count(matched), show_count(model_->output.words()),
+    const Index ordinary_words = model_->output.words() - 2;  // without </s> and <unk>
+    note("{} of {} words start from {}", show_count(matched), show_count(ordinary_words),
          input_name(job_.vectors_path));
   }
 

@@ -37,6 +37,10 @@ TEST_F(Tools, RefuseAnEmptyNameAndStdinTwice) {
   EXPECT_TRUE(fails_with("echo 'a 3' | weft-vocab --vocab -", 2, "stdin can be only one"));
 }
 
+TEST_F(Tools, BlameAnEmptyVocabularyAndNotTheText) {
+  EXPECT_TRUE(fails_with(": > empty; weft-vocab text --vocab empty", 1, "empty: there are no words"));
+}
+
 TEST_F(Tools, CheckTheirNumbers) {
   EXPECT_EQ(output_of("weft-vocab text --min-count 9 --min-count 02"), counts);
   EXPECT_TRUE(
@@ -83,7 +87,7 @@ TEST_F(Tools, NeverWriteOverTheirInput) {
 }
 
 TEST_F(Tools, EndQuietlyWhenThePipeClosesAndLoudlyWhenTheDiskFills) {
-  const Outcome closed =
+  const RunOutcome closed =
       run("seq 200000 > many; trap '' PIPE; weft-vocab many --min-count 1 --quiet | head -1");
   EXPECT_EQ(closed.status, 128 + 13);
   EXPECT_EQ(closed.err, "");
@@ -95,7 +99,7 @@ TEST_F(Tools, EndQuietlyWhenThePipeClosesAndLoudlyWhenTheDiskFills) {
 
 // Opening the pipe for writing returns once the first run reads it, and so holds its output.
 TEST_F(Tools, RefuseAnOutputOfAnotherRunAndLeaveNothingWhenKilled) {
-  const Outcome outcome = run(R"(
+  const RunOutcome outcome = run(R"(
       mkfifo slow; echo old > out
       weft-vocab slow -o out & exec 3> slow
       weft-vocab text --min-count 1 -o out; echo $?
@@ -116,6 +120,11 @@ TEST_F(Tools, InfoDescribesTheBuildAndTellsFilesByContent) {
     EXPECT_EQ(output_of("weft-vectors convert vectors --format " + format + " | gzip | weft-info -"),
               "kind: word vectors\nformat: " + format + "\nwords: 2\nsize: 3\n");
   }
+}
+
+TEST_F(Tools, InfoStreamsALineThatIsTooLongToHold) {
+  EXPECT_EQ(output_of("{ printf 'a b'; head -c 260M /dev/zero | tr '\\0' ' '; echo a; } | weft-info -"),
+            "kind: text\nlines: 1\ntokens: 3\nwords: 2\n");
 }
 
 }  // namespace
