@@ -48,28 +48,55 @@ __device__ int words_of_tile(const WithinClassLoss& job, Id first_word) {
   return min(tile_words, static_cast<int>(job.weight.rows() - first_word));
 }
 
-// A warp owns an example, and lane k its columns k, k + 32, ....
-__global__ __launch_bounds__(threads, 4) void score_tiles(const __grid_constant__ WithinClassLoss job) {
-  const Id first_word = blockIdx.x * tile_words;
-  const int words = words_of_tile(job, first_word);
-  for_examples_of_tile(job, first_word, words, [&](const Example* examples, int count) {
-    for (int i = warp(); i < count; i += threads / warp_size) {
-      const Example example = examples[i];
-      const float* const hidden = job.hidden.raw(example.row);
-      float sums[tile_words] = {};
-#pragma unroll 2
-      for (int column = lane(); column < job.hidden.columns(); column += warp_size) {
-        const float h = __ldg(hidden + column);
-        const float* weight = job.weight.raw(first_word) + column;
+// One column of a tile's weights, with zeros outside the matrix. Loading a place that exists and dropping the
+// value lets all the loads leave together.
+struct TileColumn {
+  __device__ TileColumn(const WithinClassLoss& job, Id first_word, int column) {
+    const int words = words_of_tile(job, first_word), size = job.weight.columns();
 #pragma unroll
-        for (int w = 0; w < tile_words; ++w, weight += job.weight.stride()) sums[w] += w < words ? h * __ldg(weight) : 0;
+    for (int w = 0; w < tile_words; ++w)
+      of_word[w] = __ldg(job.weight.raw(first_word + min(w, words - 1)) + min(column, size - 1));
+#pragma unroll
+    for (int w = 0; w < tile_words; ++w) of_word[w] = w < words && column < size ? of_word[w] : 0;
+  }
+
+  float of_word[tile_words];
+};
+
+// The tile waits in shared memory, 256 columns at a time. A warp owns an example, and lane k its columns k,
+// k + 32, ....
+__global__ __launch_bounds__(threads, 4) void score_tiles(const __grid_constant__ WithinClassLoss job) {
+  constexpr int per_lane = threads / warp_size;
+  __shared__ float tile[tile_words][threads];
+  const Id first_word = blockIdx.x * tile_words;
+  const int words = words_of_tile(job, first_word), size = job.hidden.columns();
+  for (int first = 0; first < size; first += threads) {
+    const TileColumn weights(job, first_word, first + threadIdx.x);
+    __syncthreads();
+#pragma unroll
+    for (int w = 0; w < tile_words; ++w) tile[w][threadIdx.x] = weights.of_word[w];
+
+    for_examples_of_tile(job, first_word, words, [&](const Example* examples, int count) {
+#pragma unroll 1
+      for (int i = warp(); i < count; i += threads / warp_size) {
+        const Example example = examples[i];
+        float h[per_lane], sums[tile_words] = {};
+#pragma unroll
+        for (int k = 0; k < per_lane; ++k)
+          h[k] = __ldg(job.hidden.raw(example.row) + min(first + k * warp_size + lane(), size - 1));
+#pragma unroll
+        for (int k = 0; k < per_lane; ++k) {
+#pragma unroll
+          for (int w = 0; w < tile_words; ++w) sums[w] += h[k] * tile[w][k * warp_size + lane()];
+        }
+        const float part = sum_each(sums);
+        const Id word = first_word + lane();
+        if (lane() >= words || word < example.first || word >= example.end) continue;
+        float& score = job.scratch.raw(example.row)[word - example.first];
+        score = first == 0 ? part : score + part;
       }
-      const float score = sum_each(sums);
-      const Id word = first_word + lane();
-      if (lane() < words && word >= example.first && word < example.end)
-        job.scratch.raw(example.row)[word - example.first] = score;
-    }
-  });
+    });
+  }
 }
 
 // A block owns an example.
@@ -93,11 +120,8 @@ __global__ __launch_bounds__(threads, 3) void tile_gradients(const __grid_consta
   const int words = words_of_tile(job, first_word), column = blockIdx.x % across * threads + threadIdx.x;
   const bool has_column = column < job.hidden.columns();
 
-  float weights[tile_words], dweights[tile_words] = {}, dbias = 0;
-#pragma unroll
-  for (int w = 0; w < tile_words; ++w)
-    weights[w] = has_column && w < words ? __ldg(job.weight.raw(first_word + w) + column) : 0;
-
+  const TileColumn weights(job, first_word, column);
+  float dweights[tile_words] = {}, dbias = 0;
   for_examples_of_tile(job, first_word, words, [&](const Example* examples, int count) {
     for (int first = 0; first < count; first += staged) {
       const int present = min(staged, count - first);
@@ -119,7 +143,7 @@ __global__ __launch_bounds__(threads, 3) void tile_gradients(const __grid_consta
         float dh = 0;
 #pragma unroll
         for (int w = 0; w < tile_words; ++w) {
-          dh += dz[i][w] * weights[w];
+          dh += dz[i][w] * weights.of_word[w];
           dweights[w] += dz[i][w] * h[i];
         }
         if (has_column) atomicAdd(job.dhidden.raw(examples[first + i].row) + column, dh);

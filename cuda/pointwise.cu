@@ -1,59 +1,36 @@
-// Bias, activation and dropout on the card. A thread owns a band of 8 rows in one column: one draw gives it
-// all its dropout, and neighbouring threads read neighbouring columns, whatever the alignment.
+// Bias, activation and dropout on the card.
 #include "compute/pointwise.h"
 
-#include "launch.h"
+#include "bands.h"
 #include "warp.h"
 
 namespace weft {
 namespace {
 
-constexpr int band = Dropout::band;
-
-struct Factors {
-  __device__ Factors(Dropout dropout, Index first_row, Index column) {
-    for (float& factor : of_row) factor = 1;
-    if (dropout.is_on()) dropout.draw(dropout.key(), first_row, column, of_row, 1);
-  }
-
-  float of_row[band];
-};
-
-// All the loads of a band leave together. Rows past the last are 0.
-struct Band {
-  __device__ Band(ConstMatrix x, Index first_row, Index column) {
-#pragma unroll
-    for (int i = 0; i < band; ++i) of_row[i] = first_row + i < x.rows() ? x.raw(first_row + i)[column] : 0;
-  }
-
-  float of_row[band];
-};
-
 __global__ void activate_bands(Matrix y, ConstVector bias, Activation f, Dropout dropout) {
-  const unsigned across = divide_up(y.columns(), blockDim.x);
-  const Index row = Index{blockIdx.x / across} * band,
-              column = blockIdx.x % across * blockDim.x + threadIdx.x;
-  if (column >= y.columns()) return;
-  const Band z(y, row, column);
-  const float offset = bias.size() > 0 ? bias.raw()[column] : 0;
-  const Factors factors(dropout, row, column);
-#pragma unroll
-  for (int i = 0; i < band; ++i) {
-    if (row + i < y.rows()) y.raw(row + i)[column] = activation(f, z.of_row[i] + offset) * factors.of_row[i];
-  }
+  const Band band = Band::of_thread(y);
+  if (band.column >= y.columns()) return;
+  Band::Values values = band.load(y);
+  const float offset = bias.size() > 0 ? bias.raw()[band.column] : 0;
+  for (float& value : values.of_row) value = activation(f, value + offset);
+  band.apply(dropout, values);
+  band.store(values, y);
 }
 
-// A block owns a few whole columns, so their sums need neither atomics nor clearing. `sum_of_band` is called
+// A block owns a few whole columns, so their sums need neither atomics nor clearing. `values_of` is called
 // for each band of this thread's column.
 constexpr int column_threads = 512;
 
-template <class SumOfBand>
-__device__ void sum_columns(Index rows, Vector sums, SumOfBand sum_of_band) {
+template <class ValuesOf>
+__device__ void sum_columns(Index rows, Vector sums, ValuesOf values_of) {
   __shared__ float parts[column_threads];
   const Index column = thread_index();
   float total = 0;
-  for (Index row = threadIdx.y * band; row < rows && column < sums.size(); row += blockDim.y * band)
-    total += sum_of_band(row, column);
+  for (Index row = threadIdx.y * Band::height; row < rows && column < sums.size();
+       row += blockDim.y * Band::height) {
+    const Band::Values values = values_of(Band{row, column});
+    for (const float value : values.of_row) total += value;
+  }
   float* const own = parts + threadIdx.y * blockDim.x + threadIdx.x;
   *own = total;
   for (int half = blockDim.y / 2; half > 0; half /= 2) {
@@ -66,27 +43,19 @@ __device__ void sum_columns(Index rows, Vector sums, SumOfBand sum_of_band) {
 __global__ __launch_bounds__(column_threads) void activate_columns_backward(ConstMatrix y, Matrix dy,
                                                                             Activation f, Dropout dropout,
                                                                             Vector dbias) {
-  sum_columns(y.rows(), dbias, [&](Index row, Index column) {
-    const Band outputs(y, row, column), gradients(dy, row, column);
-    const Factors factors(dropout, row, column);
-    float total = 0;
+  sum_columns(y.rows(), dbias, [&](Band band) {
+    const Band::Values outputs = band.load(y);
+    Band::Values dz = band.load(dy);
+    band.apply(dropout, dz);
 #pragma unroll
-    for (int i = 0; i < band; ++i) {
-      const float dz =
-          gradients.of_row[i] * factors.of_row[i] * slope(f, outputs.of_row[i], dropout.kept_share());
-      if (row + i < y.rows()) dy.raw(row + i)[column] = dz;
-      total += dz;
-    }
-    return total;
+    for (int i = 0; i < Band::height; ++i) dz.of_row[i] *= slope(f, outputs.of_row[i], dropout.kept_share());
+    band.store(dz, dy);
+    return dz;
   });
 }
 
 __global__ __launch_bounds__(column_threads) void sum_plain_columns(ConstMatrix x, Vector sums) {
-  sum_columns(x.rows(), sums, [&](Index row, Index column) {
-    float total = 0;
-    for (const float value : Band(x, row, column).of_row) total += value;
-    return total;
-  });
+  sum_columns(x.rows(), sums, [&](Band band) { return band.load(x); });
 }
 
 // A narrow matrix gives a block only one memory sector of each row, so that there are blocks enough.
@@ -98,9 +67,7 @@ dim3 column_block(Index columns) {
 }  // namespace
 
 void activate(Matrix y, ConstVector bias, Activation f, Dropout dropout) {
-  constexpr int threads = 128;
-  launch("applying an activation", activate_bands,
-         divide_up(y.rows(), band) * divide_up(y.columns(), threads), threads, y, bias, f, dropout);
+  launch("applying an activation", activate_bands, Band::blocks_for(y), Band::threads, y, bias, f, dropout);
 }
 
 void activate_backward(ConstMatrix y, Matrix dy, Activation f, Dropout dropout, Vector dbias) {

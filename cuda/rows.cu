@@ -1,39 +1,58 @@
-// Operations on rows, on the card. A warp owns one row, or one id's part of a row, and lane k owns columns
-// k, k + 32, ..., so loads coalesce at any size.
+// Operations on rows, on the card.
 #include "compute/rows.h"
 
-#include "launch.h"
+#include "bands.h"
 #include "warp.h"
 
 namespace weft {
 namespace {
 
+// For each row of a band of x, the element of the table that it stands for, or null.
+template <class T>
+struct Places {
+  __device__ Places(Band band, ConstMatrix x, Ids ids, MatrixView<T> table) {
+    const unsigned size = table.columns(), parts = static_cast<unsigned>(x.columns()) / size,
+                   column = band.column;
+#pragma unroll
+    for (int i = 0; i < Band::height; ++i) {
+      const Id id = band.row + i < x.rows() ? ids.raw()[(band.row + i) * parts + column / size] : no_word;
+      of_row[i] = id == no_word ? nullptr : table.raw(id) + column % size;
+    }
+  }
+
+  T* of_row[Band::height];
+};
+
+__global__ void gather(ConstMatrix table, Ids ids, Matrix x, Dropout dropout) {
+  const Band band = Band::of_thread(x);
+  if (band.column >= x.columns()) return;
+  const Places places(band, x, ids, table);
+  Band::Values values;
+#pragma unroll
+  for (int i = 0; i < Band::height; ++i)
+    values.of_row[i] = places.of_row[i] != nullptr ? __ldg(places.of_row[i]) : 0;
+  band.apply(dropout, values);
+  band.store(values, x);
+}
+
+// Words repeat within a batch, so the additions are atomic, and their order can change the last bit.
+__global__ void scatter(ConstMatrix dx, Ids ids, Matrix dtable, Dropout dropout) {
+  const Band band = Band::of_thread(dx);
+  if (band.column >= dx.columns()) return;
+  Band::Values values = band.load(dx);
+  const Places places(band, dx, ids, dtable);
+  band.apply(dropout, values);
+#pragma unroll
+  for (int i = 0; i < Band::height; ++i) {
+    if (places.of_row[i] != nullptr) atomicAdd(places.of_row[i], values.of_row[i]);
+  }
+}
+
+// In these two a warp owns a row, and lane k its columns k, k + 32, ....
 constexpr int threads = 256;
 
 Index blocks_for(Index warps) { return divide_up(warps, threads / warp_size); }
 __device__ Index warp_index() { return thread_index() / warp_size; }
-
-__global__ void gather(ConstMatrix table, Ids ids, Matrix x, unsigned parts) {
-  const unsigned i = warp_index(), size = table.columns();
-  if (i >= x.rows() * parts) return;
-  const Id id = ids.raw()[i];
-  const float* __restrict__ const from = table.raw(max(id, 0));
-  float* __restrict__ const to = x.raw(i / parts) + i % parts * size;
-#pragma unroll 8
-  for (unsigned column = lane(); column < size; column += warp_size)
-    to[column] = id == no_word ? 0 : __ldg(from + column);
-}
-
-// Words repeat within a batch, so the additions are atomic, and their order can change the last bit.
-__global__ void scatter(ConstMatrix dx, Ids ids, Matrix dtable, unsigned parts) {
-  const unsigned i = warp_index(), size = dtable.columns();
-  if (i >= dx.rows() * parts || ids.raw()[i] == no_word) return;
-  const float* const from = dx.raw(i / parts) + i % parts * size;
-  float* const to = dtable.raw(ids.raw()[i]);
-#pragma unroll 8
-  for (unsigned column = lane(); column < size; column += warp_size)
-    atomicAdd(to + column, __ldg(from + column));
-}
 
 __global__ void add_dots(ConstMatrix x, ConstMatrix y, Vector dots) {
   const Index row = warp_index();
@@ -54,15 +73,13 @@ __global__ void scale(ConstMatrix x, ConstVector scales, Matrix y) {
 
 }  // namespace
 
-void gather_rows(ConstMatrix table, Ids ids, Matrix x) {
-  const Index parts = x.columns() / table.columns();
-  launch("looking up words", gather, blocks_for(x.rows() * parts), threads, table, ids, x, parts);
+void gather_rows(ConstMatrix table, Ids ids, Matrix x, Dropout dropout) {
+  launch("looking up words", gather, Band::blocks_for(x), Band::threads, table, ids, x, dropout);
 }
 
-void scatter_rows(ConstMatrix dx, Ids ids, Matrix dtable) {
-  const Index parts = dx.columns() / dtable.columns();
-  launch("adding to the rows of words", scatter, blocks_for(dx.rows() * parts), threads, dx, ids, dtable,
-         parts);
+void scatter_rows(Matrix dx, Ids ids, Matrix dtable, Dropout dropout) {
+  launch("adding to the rows of words", scatter, Band::blocks_for(dx), Band::threads, dx, ids, dtable,
+         dropout);
 }
 
 void add_row_dots(ConstMatrix x, ConstMatrix y, Vector dots) {

@@ -52,11 +52,6 @@ void activate_backward(ConstMatrix y, Matrix dy, Activation f, Dropout dropout, 
 // sums = the sum of the rows.
 void sum_rows(ConstMatrix x, Vector sums);
 
-// Dropout alone, which is its own backward pass.
-inline void drop(Matrix x, Dropout dropout) {
-  if (dropout.is_on()) activate(x, {}, Activation::identity, dropout);
-}
-
 // NaN stays NaN in each, so that a broken run shows in its loss.
 template <class Lane>
 WEFT_FORMULA Lane activation(Activation f, Lane x) {

@@ -7,8 +7,16 @@
 #include "cpu/work.h"
 
 namespace weft {
+namespace {
 
-void gather_rows(ConstMatrix table, Ids ids, Matrix x) {
+// Dropout alone is its own backward pass.
+void drop(Matrix x, Dropout dropout) {
+  if (dropout.is_on()) activate(x, {}, Activation::identity, dropout);
+}
+
+}  // namespace
+
+void gather_rows(ConstMatrix table, Ids ids, Matrix x, Dropout dropout) {
   const Index size = table.columns(), parts = x.columns() / size;
   for_each_row(x.rows() * parts, size, [&](Index i) {
     Real* const to = x.raw(i / parts) + i % parts * size;
@@ -18,10 +26,12 @@ void gather_rows(ConstMatrix table, Ids ids, Matrix x) {
       std::copy_n(table.raw(ids.raw()[i]), size, to);
     }
   });
+  drop(x, dropout);
 }
 
 // A word belongs to one thread, which adds in the order of the batch: no locks, and sums repeat exactly.
-void scatter_rows(ConstMatrix dx, Ids ids, Matrix dtable) {
+void scatter_rows(Matrix dx, Ids ids, Matrix dtable, Dropout dropout) {
+  drop(dx, dropout);
   const auto add = kernels().add;
   const Index size = dtable.columns(), parts = dx.columns() / size;
   const Index owners = size < 16 ? 1 : thread_count();

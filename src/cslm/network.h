@@ -21,7 +21,7 @@ class Network {
 
  private:
   ConstMatrix forward(Ids contexts, double dropout, StepView state, Precision precision);
-  void backward(Ids contexts, double dropout, StepView state, ParameterValues& d);
+  void backward(size_t level, double dropout, StepView state, ParameterValues& d);
 
   // Level 0 is the word vectors side by side, and level i + 1 the output of layer i.
   Index columns(size_t level) const;

@@ -11,15 +11,14 @@ Dense::Dense(Layout& layout, const std::string& name, const std::string& part, I
 
 void Dense::forward(const ParameterValues& w, ConstMatrix x, Matrix y, Dropout dropout,
                     Precision precision) const {
-  product(x, transposed(w[weight_]), y, precision);
+  linear(x, w[weight_], y, precision);
   activate(y, w.vector(bias_), activation_, dropout);
 }
 
 void Dense::backward(const ParameterValues& w, ConstMatrix x, ConstMatrix y, Dropout dropout, Matrix dy,
-                     Matrix dx, ParameterValues& d) const {
+                     Matrix dx, ParameterValues& d, const GoOn& go_on) const {
   activate_backward(y, dy, activation_, dropout, d.vector(bias_));  // dz = dy f'(y);  db = sum of dz's rows
-  side_by_side([&] { product(dy, w[weight_], dx, Precision::fast); },              // dx = dz W
-               [&] { product(transposed(dy), x, d[weight_], Precision::fast); });  // dW = dz' x
+  linear_backward(x, w[weight_], dy, dx, d[weight_], {}, go_on);
 }
 
 }  // namespace weft

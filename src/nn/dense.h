@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/choices.h"
-#include "compute/pointwise.h"
-#include "compute/product.h"
+#include "nn/linear.h"
 #include "nn/parameters.h"
 
 namespace weft {
@@ -20,9 +19,9 @@ class Dense {
 
   void forward(const ParameterValues& w, ConstMatrix x, Matrix y, Dropout dropout, Precision precision) const;
 
-  // Sets dx and this layer's gradients in d. Overwrites dy with dz.
+  // Sets dx and calls go_on, and meanwhile sets this layer's gradients in d. Overwrites dy with dz.
   void backward(const ParameterValues& w, ConstMatrix x, ConstMatrix y, Dropout dropout, Matrix dy, Matrix dx,
-                ParameterValues& d) const;
+                ParameterValues& d, const GoOn& go_on) const;
 
  private:
   Parameter weight_, bias_;

@@ -14,7 +14,7 @@ class FullSoftmax : public OutputLayer {
   void score(const ParameterValues& w, ConstMatrix h, Ids targets, DeviceSpan<Outcome> outcomes) override;
   ConstMatrix score_all(const ParameterValues& w, ConstMatrix h) override;
   void train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state,
-             DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d) override;
+             DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d, const GoOn& go_on) override;
 
  private:
   Real self_normalization_;

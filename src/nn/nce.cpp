@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "compute/nce.h"
-#include "nn/logits.h"
 
 namespace weft {
 
@@ -23,7 +22,7 @@ Nce::Nce(const OutputParameters& parameters, const OutputTraining& training)
 }
 
 void Nce::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state,
-                DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d) {
+                DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d, const GoOn& go_on) {
   const Index batch = h.rows(), size = h.columns(), draws = noise_.size();
   const Ids noise = noise_.span();
   const Matrix target_rows = of_targets_(batch, size), noise_rows = of_noise_(draws, size);
@@ -34,7 +33,7 @@ void Nce::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView s
   const Vector z_target = target_scores_.vector(batch);
   fill_zero(z_target);
   add_row_dots(h, target_rows, z_target);
-  const Matrix z_noise = logits(h, noise_rows, noise_scores_, Precision::fast);
+  const Matrix z_noise = linear(h, noise_rows, noise_scores_(batch, draws), Precision::fast);
   nce_loss({z_target, z_noise, targets, noise, w.vector(p_.bias), log_expected_.span()}, outcomes);
 
   // From here on both z hold dz.
@@ -42,16 +41,17 @@ void Nce::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView s
   const Vector dnoise_bias = noise_sums_.vector(draws);
   scale_rows(target_rows, z_target, dh);
   product(z_noise, noise_rows, dh, Precision::fast, Write::add);
-  scale_rows(h, z_target, dtarget_rows);
-  product(transposed(z_noise), h, dnoise_rows, Precision::fast);
-  sum_rows(z_noise, dnoise_bias);
-
-  fill_zero(d.vector(p_.weight));
-  fill_zero(d.vector(p_.bias));
-  scatter_rows(dtarget_rows, targets, d[p_.weight]);
-  scatter_rows(dnoise_rows, noise, d[p_.weight]);
-  scatter_rows(as_column(z_target), targets, as_column(d.vector(p_.bias)));
-  scatter_rows(as_column(dnoise_bias), noise, as_column(d.vector(p_.bias)));
+  side_by_side(go_on, [&] {
+    scale_rows(h, z_target, dtarget_rows);
+    product(transposed(z_noise), h, dnoise_rows, Precision::fast);
+    sum_rows(z_noise, dnoise_bias);
+    fill_zero(d.vector(p_.weight));
+    fill_zero(d.vector(p_.bias));
+    scatter_rows(dtarget_rows, targets, d[p_.weight]);
+    scatter_rows(dnoise_rows, noise, d[p_.weight]);
+    scatter_rows(as_column(z_target), targets, as_column(d.vector(p_.bias)));
+    scatter_rows(as_column(dnoise_bias), noise, as_column(d.vector(p_.bias)));
+  });
 }
 
 }  // namespace weft

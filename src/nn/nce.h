@@ -12,7 +12,7 @@ class Nce final : public FullSoftmax {
   Nce(const OutputParameters& parameters, const OutputTraining& training);
 
   void train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state,
-             DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d) override;
+             DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d, const GoOn& go_on) override;
 
  private:
   Buffer<AliasSlot> distribution_;

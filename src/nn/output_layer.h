@@ -6,6 +6,7 @@
 
 #include "base/choices.h"
 #include "compute/softmax.h"
+#include "nn/linear.h"
 #include "nn/parameters.h"
 #include "nn/scratch.h"
 
@@ -56,9 +57,10 @@ class OutputLayer {
   // z of each target, with no softmax. Valid until the next call.
   Vector score_raw(const ParameterValues& w, ConstMatrix h, Ids targets);
 
-  // Sets the outcomes to the losses of training, and sets dh and this layer's gradients in d.
+  // Sets the outcomes to the losses of training, sets dh and calls go_on, and sets this layer's gradients in
+  // d.
   virtual void train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state,
-                     DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d) = 0;
+                     DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d, const GoOn& go_on) = 0;
 
  protected:
   const OutputParameters& p_;

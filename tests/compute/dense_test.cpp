@@ -58,11 +58,25 @@ std::pair<double, double> plain_activation(Activation f, double z) {
   return {z, 1};
 }
 
-// The host draws the mask by itself, so this also shows that both back ends draw the same one.
+// The host draws the mask by itself, which shows that both back ends draw the same one.
+struct Mask {
+  Dropout dropout() const { return {chance, device_state.span(), 2}; }
+
+  double operator()(Index row, Index column) const {
+    const Dropout on_host(chance, {&state, 1}, 2);
+    std::array<Real, Dropout::band> factors{};
+    on_host.draw(on_host.key(), row - row % Dropout::band, column, factors.data(), 1);
+    return factors[row % Dropout::band];
+  }
+
+  double chance;
+  StepState state{.seed = 5, .step = 11};
+  Buffer<StepState> device_state = on_device<StepState>({state});
+};
+
 void check_activation(Index rows, Index columns, Activation f, double chance) {
-  const StepState state{.seed = 5, .step = 11};
-  const Buffer<StepState> device_state = on_device<StepState>({state});
-  const Dropout dropout(chance, device_state.span(), 2), on_host(chance, {&state, 1}, 2);
+  const Mask mask{chance};
+  const Dropout dropout = mask.dropout();
   TestMatrix y(rows, columns, 3), bias(1, columns), dy(rows, columns), dbias(1, columns), sums(1, columns);
   activate(y.matrix(), bias.vector(), f, dropout);
   activate_backward(y.matrix(), dy.matrix(), f, dropout, dbias.vector());
@@ -70,11 +84,9 @@ void check_activation(Index rows, Index columns, Activation f, double chance) {
   for (Index c = 0; c < columns; ++c) {
     dbias[c] = 0;
     for (Index r = 0; r < rows; ++r) {
-      std::array<Real, Dropout::band> factors{};
-      on_host.draw(on_host.key(), r - r % Dropout::band, c, factors.data(), 1);
       const auto [value, slope] = plain_activation(f, y(r, c) + bias[c]);
-      y(r, c) = value * factors[r % Dropout::band];
-      dbias[c] += dy(r, c) *= slope * factors[r % Dropout::band];
+      y(r, c) = value * mask(r, c);
+      dbias[c] += dy(r, c) *= slope * mask(r, c);
     }
     sums[c] = dbias[c];
   }
@@ -102,7 +114,7 @@ TEST_F(Operations, DropTheRightShareAfreshInEachStepAndLayer) {
   const auto mask = [](Index step, size_t layer) {
     const Buffer<StepState> state = on_device<StepState>({{.seed = 1, .step = step}});
     Buffer<Real> ones = on_device(std::vector<Real>(20000, 1));
-    drop({ones.span(), 100, 200, 200}, {0.25, state.span(), layer});
+    activate({ones.span(), 100, 200, 200}, {}, Activation::identity, {0.25, state.span(), layer});
     return download(ones.span());
   };
   const std::vector<Real> first = mask(0, 0);
@@ -130,16 +142,18 @@ TEST_F(Operations, GatherAndScatterRowsWithRepeatsAndGaps) {
   for_each_kernel_set([&] {
     for (const Index size : {1, 31, 33, 300}) {
       TestMatrix table(7, size), x(3, 3 * size), dx(3, 3 * size), dtable(7, size);
-      gather_rows(table.matrix(), device_ids.span(), x.matrix());
-      scatter_rows(dx.matrix(), device_ids.span(), dtable.matrix());
+      const Mask mask{size == 33 ? 0 : 0.5};
+      gather_rows(table.matrix(), device_ids.span(), x.matrix(), mask.dropout());
+      scatter_rows(dx.matrix(), device_ids.span(), dtable.matrix(), mask.dropout());
       for (Index i = 0; i < 9; ++i) {
         for (Index c = 0; c < size; ++c) {
-          x(i / 3, i % 3 * size + c) = ids[i] == no_word ? 0 : table(ids[i], c);
-          if (ids[i] != no_word) dtable(ids[i], c) += dx(i / 3, i % 3 * size + c);
+          const Index row = i / 3, column = i % 3 * size + c;
+          x(row, column) = ids[i] == no_word ? 0 : mask(row, column) * table(ids[i], c);
+          if (ids[i] != no_word) dtable(ids[i], c) += mask(row, column) * dx(row, column);
         }
       }
       EXPECT_TRUE(x.agrees(0));
-      EXPECT_TRUE(dtable.agrees(1e-6));
+      EXPECT_TRUE(dtable.agrees(2e-6));
     }
   });
 }

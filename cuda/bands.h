@@ -1,0 +1,53 @@
+// The traversal of every kernel that applies dropout. A thread owns a band of 8 rows in one column: one draw
+// gives it all its factors, and neighbouring threads touch neighbouring columns, whatever the alignment.
+#pragma once
+
+#include "compute/pointwise.h"
+#include "launch.h"
+
+namespace weft {
+
+struct Band {
+  static constexpr int height = Dropout::band, threads = 128;
+
+  struct Values {
+    float of_row[height];
+  };
+
+  static Index blocks_for(ConstMatrix x) {
+    return divide_up(x.rows(), height) * divide_up(x.columns(), threads);
+  }
+
+  // In such a grid. The column may lie past the last.
+  __device__ static Band of_thread(ConstMatrix x) {
+    const unsigned across = divide_up(x.columns(), threads);
+    return {Index{blockIdx.x / across} * height, blockIdx.x % across * threads + threadIdx.x};
+  }
+
+  // All the loads leave together. Rows past the last are 0.
+  __device__ Values load(ConstMatrix x) const {
+    Values values;
+#pragma unroll
+    for (int i = 0; i < height; ++i) values.of_row[i] = row + i < x.rows() ? x.raw(row + i)[column] : 0;
+    return values;
+  }
+
+  __device__ void store(const Values& values, Matrix x) const {
+#pragma unroll
+    for (int i = 0; i < height; ++i) {
+      if (row + i < x.rows()) x.raw(row + i)[column] = values.of_row[i];
+    }
+  }
+
+  __device__ void apply(Dropout dropout, Values& values) const {
+    if (!dropout.is_on()) return;
+    Values factors;
+    dropout.draw(dropout.key(), row, column, factors.of_row, 1);
+#pragma unroll
+    for (int i = 0; i < height; ++i) values.of_row[i] *= factors.of_row[i];
+  }
+
+  Index row, column;
+};
+
+}  // namespace weft
