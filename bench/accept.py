@@ -4,8 +4,9 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 
+from bench import print_tables
 from lab import Lab, UnavailableError, open_lab
-from parts import Part, Verdict, checks
+from parts import Part, Verdict, checks, tables
 
 
 def outcomes(check: Part[Verdict], lab: Lab) -> Iterator[tuple[str, str]]:
@@ -37,6 +38,10 @@ def main(lab: Lab) -> int:
         f"{count['ok']} passed, {count['FAIL']} failed"
         + (f", {count['skip']} skipped" if count["skip"] else "")
     )
+    if lab.tables:
+        print()
+        if not print_tables(lab, tables.chosen(lab, strict=False)):
+            return 1
     return 1 if count["FAIL"] else 0
 
 

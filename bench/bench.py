@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from lab import Lab, ProcessError, UnavailableError, open_lab
-from parts import tables
+from parts import Part, tables
 
 
 def describe(lab: Lab) -> None:
@@ -18,19 +18,24 @@ def describe(lab: Lab) -> None:
     print(f"\n```\n{lab.weft('info').output}```", flush=True)
 
 
-def main(lab: Lab) -> None:
-    parts = tables.chosen(lab)
+def print_tables(lab: Lab, parts: list[Part[str]]) -> bool:
+    """Returns whether no program failed. One that does costs only its own table."""
     describe(lab)
+    is_sound = True
     for part in parts:
         try:
             print("", *part.measure(lab), sep="\n", flush=True)
         except UnavailableError as reason:
             print(f"Skipped {part.name}: {reason}.", file=sys.stderr)
+        except ProcessError as error:
+            print(f"Failed {part.name}: {error}", file=sys.stderr)
+            is_sound = False
+    return is_sound
 
 
 if __name__ == "__main__":
     with open_lab(__doc__) as the_lab:
         try:
-            main(the_lab)
+            sys.exit(0 if print_tables(the_lab, tables.chosen(the_lab)) else 1)
         except ProcessError as error:
             sys.exit(str(error))

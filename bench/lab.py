@@ -6,6 +6,7 @@ its parent, so this process has to stay small.
 
 import argparse
 import importlib.util
+import json
 import os
 import shlex
 import subprocess
@@ -15,6 +16,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 Argument = str | int | Path
@@ -52,8 +54,22 @@ def run(command: Sequence[Argument], environment: Mapping[str, str] = os.environ
         return Run(out.read(), seconds, usage.ru_maxrss / 1024)
 
 
+def logged(log: Path, field: str) -> list[float]:
+    return [json.loads(line)[field] for line in log.read_text().splitlines()]
+
+
 def has(package: str) -> bool:
     return importlib.util.find_spec(package) is not None
+
+
+@cache
+def available(package: str) -> bool:
+    """As has(), but a package with a requirements file of its own is first installed into build/venv."""
+    requirements = Path(__file__).parent / f"requirements-{package}.txt"
+    if not has(package) and requirements.exists() and Path(sys.prefix) == Path("build/venv").absolute():
+        subprocess.run([requirements.with_name("python.sh"), requirements, "-c", ""], check=False)
+        importlib.invalidate_caches()
+    return has(package)
 
 
 @dataclass(frozen=True)
@@ -64,15 +80,19 @@ class Lab:
     corpus: Path
     data: Path | None
     only: str | None
+    tables: bool
     threads: int
     scratch: Path
+
+    def tools(self, backend: str) -> Path:
+        return self.bin if backend == self.backend else self.cpu_bin
 
     def weft(self, tool: str, *arguments: Argument) -> Run:
         return run([self.bin / f"weft-{tool}", *arguments])
 
     def peer(self, script: str, *arguments: Argument, needs: str) -> Run:
         """Runs a script of peers/, without the settings that would hold its OpenBLAS back."""
-        if not has(needs):
+        if not available(needs):
             raise UnavailableError(f"{needs} is not installed")
         environment = {
             k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
@@ -96,6 +116,7 @@ def open_lab(description: str | None) -> Iterator[Lab]:
     parser.add_argument("--corpus", type=Path, required=True)
     parser.add_argument("--data", type=Path, help="the folder of public data")
     parser.add_argument("--only", help="names or patterns, with commas between them")
+    parser.add_argument("--tables", action="store_true", help="accept.py: then print the tables as well")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     options = parser.parse_args()
     for path in (options.bin, options.corpus, options.data):

@@ -66,7 +66,8 @@ class Parts(Generic[T]):
         """On the back ends in `long_on`, the part runs only when it is asked for by name."""
         self.all.append(Part(name, measure, backends, long_on))
 
-    def chosen(self, lab: Lab) -> list[Part[T]]:
+    def chosen(self, lab: Lab, strict: bool = True) -> list[Part[T]]:
+        """If strict, a pattern that matches nothing ends the program."""
         for topic in sorted((Path(__file__).parent / "topics").glob("*.py")):
             importlib.import_module(f"topics.{topic.stem}")
         parts = [part for part in self.all if lab.backend in part.backends]
@@ -74,7 +75,7 @@ class Parts(Generic[T]):
             return [part for part in parts if lab.backend not in part.long_on]
         patterns = lab.only.split(",")
         for pattern in patterns:
-            if not any(fnmatch(part.name, pattern) for part in parts):
+            if strict and not any(fnmatch(part.name, pattern) for part in parts):
                 names = (f"  {part.name}{' (long)' if lab.backend in part.long_on else ''}" for part in parts)
                 sys.exit("\n".join([f"Nothing is named '{pattern}'. The names are:", *names]))
         return [part for part in parts if any(fnmatch(part.name, pattern) for pattern in patterns)]

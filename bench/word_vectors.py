@@ -1,13 +1,12 @@
 """Trains word vectors with weft and with gensim under the same settings. No run is made twice."""
 
-import json
 import statistics
 import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from lab import Argument, Lab, Run
+from lab import Argument, Lab, Run, logged
 
 # weft-skipgram and peers/gensim_train.py both take these options.
 MODES = {
@@ -30,10 +29,6 @@ class Training:
     def words_per_second(self) -> float:
         """Of training alone, from weft's log. Epochs have equal words, so rates average harmonically."""
         return statistics.harmonic_mean(logged(self.vectors.with_suffix(".log"), "per_second"))
-
-
-def logged(log: Path, field: str) -> list[float]:
-    return [json.loads(line)[field] for line in log.read_text().splitlines()]
 
 
 def label(mode: str) -> str:

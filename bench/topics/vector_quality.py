@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from lab import Lab, run
+from lab import Lab, logged, run
 from parts import BOTH, Verdict, at_least, checks, markdown, near, tables
-from word_vectors import MODES, SETTINGS, label, logged, train
+from word_vectors import MODES, SETTINGS, label, train
 
 SEEDS = (1, 2, 3)
 MARGINS = {"analogy": 1, "wordsim": 0.02, "simlex": 0.02}

@@ -1,0 +1,35 @@
+"""The perplexity that each output layer reaches on PTB. Each takes about an hour on two CPU cores."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from lab import Lab
+from language_models import LAYERS, SETTINGS, converged, perplexity
+from parts import Verdict, at_most, checks, markdown, tables
+
+
+def perplexity_table(lab: Lab) -> Iterator[str]:
+    rows = (
+        [label, f"{perplexity(lab, layer):.1f}", f"{converged(lab, layer).process.seconds:.1f}"]
+        for layer, label in LAYERS.items()
+    )
+    header = ["Output layer", "Test perplexity", "Training, whole process, s"]
+    yield from markdown("Language models: perplexity on PTB", header, rows)
+    yield f"\n{SETTINGS}; 20 epochs, one seed."
+    yield "There are 100 classes, found by exchange unless the row says otherwise."
+    yield "Self-normalised is `--self-normalize 0.1`. Every perplexity is that of normalised scores."
+
+
+def low_enough(layer: str, required: float, lab: Lab) -> Iterator[Verdict]:
+    yield at_most("test perplexity on PTB after 20 epochs", required, perplexity(lab, layer))
+
+
+def exchange_beats_frequency(lab: Lab) -> Iterator[Verdict]:
+    ours, limit = perplexity(lab, "class"), perplexity(lab, "frequency")
+    yield Verdict("test perplexity, against frequency classes", f"< {limit:.4g}", f"{ours:.4g}", ours < limit)
+
+
+tables.add("lm-perplexity", perplexity_table, long_on=["cpu"])
+checks.add("lm-perplexity-full", partial(low_enough, "full", 105), long_on=["cpu"])
+checks.add("lm-perplexity-class", partial(low_enough, "class", 113), long_on=["cpu"])
+checks.add("lm-perplexity-exchange", exchange_beats_frequency, long_on=["cpu"])
