@@ -207,10 +207,11 @@ class Loop {
   Error diverged(std::string_view what) {
     Checkpoint& checkpoint = files_.checkpoint;
     checkpoint.wait();
-    return Error("training diverged: {}; lower --rate or set --clip{}", what,
-                 checkpoint.exists()
-                     ? fmt::format(", with --restart ({} holds the best model so far)", checkpoint.path())
-                     : "");
+    std::string cure = "lower --rate or set --clip";
+    if (checkpoint.exists()) cure += ", with --restart";
+    if (checkpoint.exists() && standing_.has_best())
+      cure += fmt::format(" ({} holds the best model so far)", checkpoint.path());
+    return Error("training diverged: {}; {}", what, cure);
   }
 
   Trainee& trainee_;
