@@ -126,13 +126,13 @@ std::vector<Id> plain_classes(const WordVectors& vectors, Id classes) {
   return class_of;
 }
 
-TEST(Classes, MatchAPlainLoop) {
+TEST(KMeans, MatchAPlainLoop) {
   const WordVectors vectors = random_table(300, 9);
   for (const Id classes : {1, 7, 150, 400})
     EXPECT_EQ(word2vec_classes(vectors, classes), plain_classes(vectors, classes));
 }
 
-TEST(Classes, GiveTiesToTheLowestAndNeedNoMemoryForEmptyOnes) {
+TEST(KMeans, GiveTiesToTheLowestAndNeedNoMemoryForEmptyOnes) {
   WordVectors vectors = random_table(3, 2);
   vectors.values = {1, 0, 0, 1, 2, 0};
   EXPECT_THAT(word2vec_classes(vectors, 2'000'000'000), ElementsAre(0, 1, 0));
