@@ -35,7 +35,9 @@ class Command {
   // The variable is an enumeration with names; see base/choices.h.
   template <class Choice>
   Option& choice(std::string names, Choice& variable, std::string help) {
-    const auto set = [&variable](const std::string& text) { variable = choice_named<Choice>(text).value(); };
+    const Option::Parser set = [&variable](const std::string& text) {
+      variable = choice_named<Choice>(text).value();
+    };
     return custom_option(std::move(names), set, std::move(help))
         .one_of(names_of(variable))
         .default_text(name_of(variable));
