@@ -143,8 +143,10 @@ void OutputFile::send(std::string_view bytes, bool last) {
   }
 }
 
+// What has appeared is a whole gzip stream, whenever the process ends.
 void OutputFile::publish() {
-  flush();
+  send(std::exchange(buffer_, {}), true);
+  if (packer_) packer_ = std::make_unique<GzipPacker>();
   try {
     if (replacement_ && !std::exchange(is_published_, true)) replacement_->commit();
   } catch (const std::system_error& failure) {
@@ -152,11 +154,7 @@ void OutputFile::publish() {
   }
 }
 
-void OutputFile::commit() {
-  send(std::exchange(buffer_, {}), true);
-  packer_.reset();
-  publish();
-}
+void OutputFile::commit() { publish(); }
 
 bool is_open_output(FileIdentity file) {
   const std::lock_guard lock(open_outputs_mutex);

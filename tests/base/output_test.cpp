@@ -101,5 +101,18 @@ TEST_F(Output, GrowsInPlaceOncePublished) {
   }
 }
 
+TEST_F(Output, IsAWholeGzipStreamWheneverItIsPublished) {
+  OutputFile out("log.gz");
+  for (const std::string expected : {"x", "xx"}) {
+    out.write("x");
+    out.publish();
+    LineReader in("log.gz");
+    std::string_view line;
+    ASSERT_TRUE(in.next(line));
+    EXPECT_EQ(line, expected);
+    EXPECT_FALSE(in.next(line));
+  }
+}
+
 }  // namespace
 }  // namespace weft
