@@ -28,11 +28,13 @@ std::vector<Id> hold_out(NumberedText& text, Id end, std::uint64_t key) {
 }
 
 std::vector<CorpusShare> share_out(const NumberedText& text, std::span<const double> weights) {
+  constexpr double past_rounding = 1 + 1e-15;  // so that 0.29 of 100 is 29
   std::vector<CorpusShare> shares;
   Index begin = 0;
   for (size_t file = 0; file < text.file_ends.size(); begin = text.file_ends[file++]) {
     const Index size = text.file_ends[file] - begin;
-    const auto taken = static_cast<Index>(static_cast<double>(size) * (weights.empty() ? 1 : weights[file]));
+    const double weight = weights.empty() ? 1 : weights[file];
+    const auto taken = static_cast<Index>(static_cast<double>(size) * weight * past_rounding);
     if (taken > 0) shares.push_back({begin, size, taken});
   }
   if (shares.empty())
