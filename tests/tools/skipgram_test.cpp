@@ -7,6 +7,7 @@
 #include "compute/random.h"
 #include "support/backend.h"
 #include "support/shell.h"
+#include "support/training.h"
 
 namespace weft {
 namespace {
@@ -28,13 +29,6 @@ class Training : public InFolder {
     const auto lines = split_lines(output_of("weft-vectors nearest --top 9 " + vectors + " a0 b3 c5 d9"));
     ASSERT_EQ(lines.size(), 36);
     for (const std::string& line : lines) EXPECT_EQ(line[0], line[3]) << line;
-  }
-
-  static std::vector<double> logged(const std::string& field) {
-    std::vector<double> values;
-    for (const std::string& line : split_lines(read_file("log")))
-      values.push_back(std::stod(line.substr(line.find('"' + field + "\": ") + field.size() + 4)));
-    return values;
   }
 };
 

@@ -1,0 +1,83 @@
+// On the CPU, a run of weft-cslm ends with the same bytes however it is interrupted.
+#include "support/shell.h"
+#include "support/training.h"
+
+namespace weft {
+namespace {
+
+// The log of a run that is to be stopped goes to a pipe which nobody reads, with room for a few entries or
+// none. So the run cannot end before its signal, however slow the test is.
+class Resuming : public InFolder {
+ protected:
+  Resuming() {
+    write_file("text", chains(1500, 1));
+    write_file("tiny",
+               "order = 3\nsize = 12\nhidden = 33\nbatch = 16\nepochs = 4\nchecks = 2\nthreads = 2\n");
+  }
+
+  static std::string command(const std::string& options) { return "weft-cslm text --config tiny " + options; }
+
+  // Sends the signal once the condition holds, and lets the log flow. The run's stderr is the file "said".
+  static int stop(const std::string& options, int room, const std::string& condition, const char* signal) {
+    return run(fmt::format(R"(
+        rm -f pipe said; mkfifo pipe; exec 3<> pipe
+        dd if=/dev/zero of=pipe bs={} count=1 oflag=nonblock
+        {} --log pipe 2> said & trainer=$!
+        until {} || ! kill -0 $trainer; do sleep 0.01; done
+        kill -{} $trainer
+        dd if=pipe of=/dev/null bs=64K count=1 iflag=nonblock
+        wait $trainer)",
+                           65536 - room, command(options), condition, signal))
+        .status;
+  }
+
+  static void expect_same_end(const std::string& options) {
+    EXPECT_FALSE(std::filesystem::exists("m"));
+    EXPECT_THAT(output_of(command(options + " -o m 2>&1")), HasSubstr("going on from m.checkpoint"));
+    output_of(command(options + " -o unbroken"));
+    EXPECT_TRUE(read_file("m") == read_file("unbroken"));
+    EXPECT_FALSE(std::filesystem::exists("m.checkpoint"));
+    std::filesystem::remove("m");
+  }
+};
+
+TEST_F(Resuming, AfterSigtermGivesTheSameBytes) {
+  for (const std::string options : {"--output-layer class", "--output-layer nce --clip 0.5"}) {
+    SCOPED_TRACE(options);
+    EXPECT_EQ(stop(options + " -o m --restart", 500, "[ -e m.checkpoint ]", "TERM"), 128 + 15);
+    EXPECT_THAT(read_file("said"), HasSubstr("the same command without --restart goes on"));
+    expect_same_end(options);
+  }
+}
+
+// At this rate some checks gain nothing, so the cuts and the best weights must be restored too.
+TEST_F(Resuming, AfterTwoKillsGivesTheSameBytes) {
+  const std::string options =
+      "--optimizer sgd --schedule recover --rate 0.2 --clip 5 --dropout 0.5 --checks 4";
+  const std::string often = options + " -o m --checkpoint-every 0";
+  EXPECT_EQ(stop(often, 0, "[ -e m.checkpoint ]", "KILL"), 128 + 9);
+  EXPECT_EQ(stop(often, 1700, "weft-info m.checkpoint | grep 'progress epoch: [34]'", "KILL"), 128 + 9);
+  EXPECT_THAT(read_file("said"), HasSubstr("no gain"));
+  expect_same_end(options);
+}
+
+TEST_F(Resuming, AfterASignalInTheLastCheckOnlyWritesTheModel) {
+  EXPECT_EQ(stop("--max-steps 5 -o m", 0, "grep 'validation perplexity' said", "HUP"), 128 + 1);
+  expect_same_end("--max-steps 5");
+}
+
+TEST_F(Resuming, IsNotAwaitedWhenTheModelGoesToAPipe) {
+  EXPECT_EQ(stop("--max-steps 5 > /dev/null", 0, "grep 'validation perplexity' said", "TERM"), 128 + 15);
+  EXPECT_THAT(list_folder(), ElementsAre("pipe", "said", "text", "tiny"));
+}
+
+// A kill can come after an entry and before the checkpoint that follows it.
+TEST_F(Resuming, KeepsTheLogUpToTheCheckpoint) {
+  EXPECT_EQ(stop("--max-steps 5 -o m", 0, "grep 'validation perplexity' said", "TERM"), 128 + 15);
+  write_file("log", "{\"epoch\": 1, \"step\": 5, \"loss\": 3}\n{\"epoch\": 1, \"step\": 6, \"loss\": 2}\n");
+  output_of(command("--max-steps 5 -o m --log log"));
+  EXPECT_THAT(logged("step"), ElementsAre(5));
+}
+
+}  // namespace
+}  // namespace weft
