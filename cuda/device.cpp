@@ -62,7 +62,8 @@ void* device_allocate(Index bytes, std::string_view purpose) {
     size_t free = 0, total = 0;
     cudaMemGetInfo(&free, &total);
     throw Error(
-        "not enough memory on the card for {}: {} needed, {} left; choose a smaller size or vocabulary",
+        "not enough memory on the card for {}: {} needed, {} left; choose a smaller size, vocabulary or "
+        "batch",
         purpose, show_bytes(static_cast<double>(bytes)), show_bytes(static_cast<double>(free)));
   }
   check(status, "giving out memory");

@@ -19,7 +19,7 @@ __global__ void row_losses(NceLoss job, DeviceSpan<Outcome> outcomes) {
   const Index row = thread_index() / warp_size;
   if (row >= job.targets.size()) return;
   float loss = 0;
-  for (Index column = lane() - 1; column < job.noise.size(); column += warp_size)
+  for (Index column = lane() - 1; column < job.noise_scores.columns(); column += warp_size)
     loss += job.settle(row, column);
   loss = warp_sum(loss);
   if (lane() == 0) outcomes.raw()[row] = {.loss = loss, .counted = job.targets.raw()[row] != no_word ? 1 : 0};

@@ -31,23 +31,36 @@ cublasHandle_t handle() {
   return own;
 }
 
+cublasOperation_t side(Operand x) { return x.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
+int narrow(Index size) { return static_cast<int>(size); }
+
+cublasComputeType_t arithmetic(Precision precision) {
+  return precision == Precision::fast ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F_PEDANTIC;
+}
+
 // cuBLAS is column-major, and sees the transpose of each matrix: so ask it for c' = b' a'.
 void multiply(Operand a, Operand b, Matrix c, Precision precision, Write write) {
-  const auto side = [](Operand x) { return x.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
-  const auto n = [](Index size) { return static_cast<int>(size); };
   const float one = 1, kept = write == Write::add ? 1 : 0;
-  check(
-      cublasGemmEx(handle(), side(b), side(a), n(c.columns()), n(c.rows()), n(a.columns()), &one,
-                   b.values.raw(), CUDA_R_32F, n(b.values.stride()), a.values.raw(), CUDA_R_32F,
-                   n(a.values.stride()), &kept, c.raw(), CUDA_R_32F, n(c.stride()),
-                   precision == Precision::fast ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F_PEDANTIC,
-                   CUBLAS_GEMM_DEFAULT));
+  check(cublasGemmEx(handle(), side(b), side(a), narrow(c.columns()), narrow(c.rows()), narrow(a.columns()),
+                     &one, b.values.raw(), CUDA_R_32F, narrow(b.values.stride()), a.values.raw(), CUDA_R_32F,
+                     narrow(a.values.stride()), &kept, c.raw(), CUDA_R_32F, narrow(c.stride()),
+                     arithmetic(precision), CUBLAS_GEMM_DEFAULT));
 }
 
 // Where to cut a long side so that its first part is a multiple of 4; 0 if there is no need.
 Index cut_of(Index side) { return side >= 4096 && side % 4 != 0 ? side - side % 4 : 0; }
 
 }  // namespace
+
+void product_in_groups(Index groups, Operand a, Operand b, Matrix c, Precision precision, Write write) {
+  const float one = 1, kept = write == Write::add ? 1 : 0;
+  const auto leap = [&](ConstMatrix x) { return x.rows() / groups * x.stride(); };
+  check(cublasGemmStridedBatchedEx(
+      handle(), side(b), side(a), narrow(c.columns()), narrow(c.rows() / groups),
+      narrow(a.group(0, groups).columns()), &one, b.values.raw(), CUDA_R_32F, narrow(b.values.stride()),
+      leap(b.values), a.values.raw(), CUDA_R_32F, narrow(a.values.stride()), leap(a.values), &kept, c.raw(),
+      CUDA_R_32F, narrow(c.stride()), leap(c), narrow(groups), arithmetic(precision), CUBLAS_GEMM_DEFAULT));
+}
 
 // The fast kernels want sides that are multiples of 4, which a vocabulary rarely is. So its last words get a
 // small product of their own.

@@ -1,4 +1,4 @@
-// The operations of noise-contrastive estimation, in which a batch shares its noise words.
+// The operations of noise-contrastive estimation, in which each group of rows shares its noise words.
 #pragma once
 
 #include "compute/alias_table.h"
@@ -17,14 +17,17 @@ WEFT_FORMULA Id noise_word(DeviceSpan<const AliasSlot> distribution, const StepS
 struct NceLoss {
   Vector target_scores;  // [batch]
   Matrix noise_scores;   // [batch, noise words]
-  Ids targets, noise;
+  Ids targets, noise;    // the noise words of one group after another
+  int group_rows;
   ConstVector bias, log_expected;  // for each word; the second is ln(noise words x its chance as noise)
 
   // The loss of one pair: column -1 is the row's target, the others are the noise.
   WEFT_FORMULA Real settle(Index row, Index column) const {
     Real& score = column < 0 ? target_scores.raw()[row] : noise_scores.raw(row)[column];
     if (targets.raw()[row] == no_word) return score = 0;
-    const Id word = column < 0 ? targets.raw()[row] : noise.raw()[column];
+    const Id word = column < 0
+                        ? targets.raw()[row]
+                        : noise.raw()[static_cast<int>(row) / group_rows * noise_scores.columns() + column];
     const Real sign = column < 0 ? 1 : -1;
     const Real margin = sign * (score + bias.raw()[word] - log_expected.raw()[word]);
     const Real e = exp(-abs(margin));

@@ -15,6 +15,10 @@ struct Operand {
   Operand rows(Index first, Index count) const { return part(!is_transposed, first, count); }
   Operand columns(Index first, Index count) const { return part(is_transposed, first, count); }
 
+  Operand group(Index number, Index groups) const {
+    return part(true, number * (values.rows() / groups), values.rows() / groups);
+  }
+
   ConstMatrix values;
   bool is_transposed = false;
 
@@ -38,5 +42,10 @@ enum class Write { set, add };
 
 // c = a b, or c += a b.
 void product(Operand a, Operand b, Matrix c, Precision precision, Write write = Write::set);
+
+// Many small products at once: the stored rows of each matrix are cut into this many equal groups, and group
+// i of c is the product of group i of a and group i of b.
+void product_in_groups(Index groups, Operand a, Operand b, Matrix c, Precision precision,
+                       Write write = Write::set);
 
 }  // namespace weft

@@ -42,7 +42,7 @@ bool device_is_host() { return true; }
 
 // Training visits rows at random, so with small pages nearly every visit would miss the TLB.
 void* device_allocate(Index bytes, std::string_view purpose) {
-  constexpr std::string_view cure = "choose a smaller size or vocabulary, or allow more memory";
+  constexpr std::string_view cure = "choose a smaller size, vocabulary or batch, or allow more memory";
   const bool is_large = bytes >= huge_page;
   if (is_large) require_memory(static_cast<double>(bytes), purpose, cure);
   void* address = nullptr;

@@ -11,9 +11,9 @@ void draw_noise(DeviceSpan<const AliasSlot> distribution, StepView state, Device
 
 void nce_loss(const NceLoss& job, DeviceSpan<Outcome> outcomes) {
   constexpr Index cost_of_a_pair = 16;  // against a value of a vector loop
-  for_each_row(job.targets.size(), cost_of_a_pair * job.noise.size(), [&](Index row) {
+  for_each_row(job.targets.size(), cost_of_a_pair * job.noise_scores.columns(), [&](Index row) {
     Real loss = 0;
-    for (Index column = -1; column < job.noise.size(); ++column) loss += job.settle(row, column);
+    for (Index column = -1; column < job.noise_scores.columns(); ++column) loss += job.settle(row, column);
     outcomes.raw()[row] = {.loss = loss, .counted = job.targets.raw()[row] != no_word ? 1 : 0};
   });
 }

@@ -53,6 +53,13 @@ void product_on_this_thread(Operand a, Operand b, Matrix c, Write write) {
        n(c.stride()));
 }
 
+void product_in_groups(Index groups, Operand a, Operand b, Matrix c, Precision, Write write) {
+  const Index rows = c.rows() / groups;
+  for_each_row(groups, rows * c.columns(), [&](Index i) {
+    product_on_this_thread(a.group(i, groups), b.group(i, groups), c.rows(i * rows, rows), write);
+  });
+}
+
 void product(Operand a, Operand b, Matrix c, Precision, Write write) {
   const std::pair<Index, Index> size = choose_block_size(c.rows(), c.columns(), a.columns());
   const Index across = divide_up(c.columns(), size.second);

@@ -1,6 +1,7 @@
 // Noise-contrastive estimation.
 #include "nn/nce.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -9,7 +10,7 @@
 namespace weft {
 
 Nce::Nce(const OutputParameters& parameters, const OutputTraining& training)
-    : FullSoftmax(parameters, 0), noise_(training.noise_words, "the noise words") {
+    : FullSoftmax(parameters, 0), draws_(training.noise_words) {
   // A word that the text lacks is still drawn now and then, or nothing would hold its score down.
   std::vector<double> counts = training.counts;
   for (double& count : counts) count = std::max(count, 1.0);
@@ -21,11 +22,22 @@ Nce::Nce(const OutputParameters& parameters, const OutputTraining& training)
   log_expected_ = Buffer<Real>(log_expected, "the noise distribution");
 }
 
+// Adam gives each rare event a full step, however small its gradient. So unless a word is noise several
+// times as often as it is a target, its score climbs without end: a whole batch cannot share its draws.
+void Nce::prepare(Index batch) {
+  constexpr Index draws_per_target = 4;
+  group_rows_ = static_cast<int>(std::clamp<Index>(draws_ / draws_per_target, 1, batch));
+  while (batch % group_rows_ != 0) --group_rows_;
+  noise_ = Buffer<Id>(batch / group_rows_ * draws_, "the noise words");
+  ones_ = Buffer<Real>(std::vector<Real>(batch, 1), "a batch");
+}
+
 void Nce::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state,
                 DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d, const GoOn& go_on) {
-  const Index batch = h.rows(), size = h.columns(), draws = noise_.size();
+  if (ones_.size() != h.rows()) prepare(h.rows());
+  const Index batch = h.rows(), size = h.columns(), groups = batch / group_rows_;
   const Ids noise = noise_.span();
-  const Matrix target_rows = of_targets_(batch, size), noise_rows = of_noise_(draws, size);
+  const Matrix target_rows = of_targets_(batch, size), noise_rows = of_noise_(noise.size(), size);
   draw_noise(distribution_.span(), state, noise_.span());
   gather_rows(w[p_.weight], targets, target_rows);
   gather_rows(w[p_.weight], noise, noise_rows);
@@ -33,24 +45,26 @@ void Nce::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView s
   const Vector z_target = target_scores_.vector(batch);
   fill_zero(z_target);
   add_row_dots(h, target_rows, z_target);
-  const Matrix z_noise = linear(h, noise_rows, noise_scores_(batch, draws), Precision::fast);
-  nce_loss({z_target, z_noise, targets, noise, w.vector(p_.bias), log_expected_.span()}, outcomes);
+  const Matrix z_noise = noise_scores_(batch, draws_);
+  product_in_groups(groups, h, transposed(noise_rows), z_noise, Precision::fast);
+  nce_loss({z_target, z_noise, targets, noise, group_rows_, w.vector(p_.bias), log_expected_.span()},
+           outcomes);
 
-  // From here on both z hold dz.
-  const Matrix dnoise_rows = noise_gradients_(draws, size), dtarget_rows = target_rows;
-  const Vector dnoise_bias = noise_sums_.vector(draws);
+  // From here on both z hold dz. Once dh is there, the rows make way for their gradients.
+  const Matrix dnoise_rows = noise_rows, dtarget_rows = target_rows;
+  const Matrix dnoise_bias = as_column(noise_sums_.vector(noise.size()));
   scale_rows(target_rows, z_target, dh);
-  product(z_noise, noise_rows, dh, Precision::fast, Write::add);
+  product_in_groups(groups, z_noise, noise_rows, dh, Precision::fast, Write::add);
   side_by_side(go_on, [&] {
     scale_rows(h, z_target, dtarget_rows);
-    product(transposed(z_noise), h, dnoise_rows, Precision::fast);
-    sum_rows(z_noise, dnoise_bias);
+    product_in_groups(groups, transposed(z_noise), h, dnoise_rows, Precision::fast);
+    product_in_groups(groups, transposed(z_noise), as_column(ones_.span()), dnoise_bias, Precision::fast);
     fill_zero(d.vector(p_.weight));
     fill_zero(d.vector(p_.bias));
     scatter_rows(dtarget_rows, targets, d[p_.weight]);
     scatter_rows(dnoise_rows, noise, d[p_.weight]);
     scatter_rows(as_column(z_target), targets, as_column(d.vector(p_.bias)));
-    scatter_rows(as_column(dnoise_bias), noise, as_column(d.vector(p_.bias)));
+    scatter_rows(dnoise_bias, noise, as_column(d.vector(p_.bias)));
   });
 }
 

@@ -1,5 +1,6 @@
 // Noise-contrastive estimation: training learns to tell the target from a few noise words, and takes Z to be
-// 1. The batch shares its noise words, which makes their scores one product. Scoring is a full softmax's.
+// 1. A small group of examples shares its noise words, which makes their scores one product. Scoring is a
+// full softmax's.
 #pragma once
 
 #include "compute/alias_table.h"
@@ -15,10 +16,14 @@ class Nce final : public FullSoftmax {
              DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d, const GoOn& go_on) override;
 
  private:
+  void prepare(Index batch);
+
+  const Index draws_;
+  int group_rows_ = 0;
   Buffer<AliasSlot> distribution_;
-  Buffer<Real> log_expected_;
+  Buffer<Real> log_expected_, ones_;
   Buffer<Id> noise_;
-  Scratch of_targets_, of_noise_, target_scores_, noise_scores_, noise_gradients_, noise_sums_;
+  Scratch of_targets_, of_noise_, target_scores_, noise_scores_, noise_sums_;
 };
 
 }  // namespace weft

@@ -28,7 +28,8 @@ std::vector<Piece> cut_into_pieces(const Layout& layout, const OptimizerSettings
     }
   }
   if (pieces.empty())
-    throw UsageError("--freeze names every part, which leaves nothing to train; name fewer");
+    throw UsageError(
+        "--freeze leaves nothing to train (either of its names freezes a tied table); name fewer parts");
   for (Piece& piece : pieces) {
     if (settings.clip_mode == ClipMode::matrix) break;
     piece.group_begin = 0;

@@ -41,6 +41,22 @@ TEST_F(Operations, MultiplyInEveryArrangement) {
   }
 }
 
+TEST_F(Operations, MultiplyGroupByGroup) {
+  constexpr Index groups = 3, m = 2, n = 5, k = 7;
+  TestMatrix a(groups * m, k), b(groups * n, k), c(groups * m, n), d(groups * k, n);
+  product_in_groups(groups, a.matrix(), transposed(b.matrix()), c.matrix(), Precision::exact, Write::add);
+  product_in_groups(groups, transposed(a.matrix()), c.matrix(), d.matrix(), Precision::exact);
+  for (Index row = 0; row < groups * k; ++row) std::fill_n(&d(row, 0), n, 0);
+  for (Index i = 0; i < groups * m; ++i) {
+    for (Index j = 0; j < n; ++j) {
+      for (Index l = 0; l < k; ++l) c(i, j) += a(i, l) * b(i / m * n + j, l);
+      for (Index l = 0; l < k; ++l) d(i / m * k + l, j) += a(i, l) * c(i, j);
+    }
+  }
+  EXPECT_TRUE(c.agrees(2e-6));
+  EXPECT_TRUE(d.agrees(4e-6));
+}
+
 TEST(Philox, GivesThePublishedValues) {
   const FourWords zeros = philox({0, 0, 0, 0}, 0);
   const FourWords pi = philox({0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344}, 0x299F31D0A4093822);

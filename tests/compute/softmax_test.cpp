@@ -147,24 +147,24 @@ TEST_F(Softmax, NormalizesEachRangeAndAddsItsOffset) {
 }
 
 TEST_F(Softmax, IsReplacedInNceByTellingTargetsFromSharedNoise) {
-  constexpr Index rows = 7, draws = 37, words = 5;
+  constexpr Index rows = 6, groups = 2, draws = 37, words = 5;
   const std::vector<AliasSlot> table = make_alias_table(std::vector<double>{1, 0, 2, 3, 4});
   const StepState state{.seed = 2, .step = 9};
   const std::vector<Id> targets = random_targets(rows, words);
   const Buffer<Id> device_targets = on_device(targets);
   const Buffer<AliasSlot> device_table = on_device(table);
   const Buffer<StepState> device_state = on_device<StepState>({state});
-  Buffer<Id> noise(draws, "a test");
+  Buffer<Id> noise(groups * draws, "a test");
   Buffer<Outcome> outcomes(rows, "a test");
   TestMatrix of_target(1, rows, 20), of_noise(rows, draws, 20), bias(1, words), log_expected(1, words);
   draw_noise(device_table.span(), device_state.span(), noise.span());
-  nce_loss({of_target.vector(), of_noise.matrix(), device_targets.span(), noise.span(), bias.vector(),
-            log_expected.vector()},
+  nce_loss({of_target.vector(), of_noise.matrix(), device_targets.span(), noise.span(), rows / groups,
+            bias.vector(), log_expected.vector()},
            outcomes.span());
 
   const std::vector<Id> drawn = download(noise.span());
   const std::vector<Outcome> found = download(outcomes.span());
-  for (Index k = 0; k < draws; ++k) ASSERT_EQ(drawn[k], noise_word({table.data(), words}, state, k));
+  for (Index k = 0; k < groups * draws; ++k) ASSERT_EQ(drawn[k], noise_word({table.data(), words}, state, k));
   for (Index r = 0; r < rows; ++r) {
     double loss = 0;
     const auto decide = [&](double& score, Id word, bool label) {
@@ -174,7 +174,7 @@ TEST_F(Softmax, IsReplacedInNceByTellingTargetsFromSharedNoise) {
       return score = chance - (label ? 1 : 0);
     };
     decide(of_target[r], targets[r], true);
-    for (Index k = 0; k < draws; ++k) decide(of_noise(r, k), drawn[k], false);
+    for (Index k = 0; k < draws; ++k) decide(of_noise(r, k), drawn[r / (rows / groups) * draws + k], false);
     EXPECT_NEAR(found[r].loss, loss, 1e-6 * loss);
     EXPECT_EQ(found[r].counted, targets[r] != no_word);
   }

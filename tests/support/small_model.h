@@ -21,9 +21,9 @@ inline CslmModel small_model(const Architecture& architecture) {
 
 // For order 3. It has the start of a line, a repeated word, a repeated target and a padding row.
 struct SmallBatch {
-  Buffer<Id> contexts = on_device<Id>({no_word, 11, 11, 3, 3, 3, no_word, no_word, 7, 10, 5, 1, 9, 2});
-  Buffer<Id> targets = on_device<Id>({3, 3, 7, no_word, 0, 10, 5});
-  Buffer<Outcome> outcomes{7, "a test"};
+  Buffer<Id> contexts = on_device<Id>({no_word, 11, 11, 3, 3, 3, no_word, no_word, 7, 10, 5, 1, 9, 2, 4, 6});
+  Buffer<Id> targets = on_device<Id>({3, 3, 7, no_word, 0, 10, 5, 8});
+  Buffer<Outcome> outcomes{8, "a test"};
   Buffer<StepState> state = on_device<StepState>({{.seed = 4, .rate = 0.05}});
 
   void train(Network& network, double dropout, ParameterValues& gradients) {
@@ -31,6 +31,7 @@ struct SmallBatch {
   }
 };
 
-inline OutputTraining small_noise() { return {.noise_words = 6, .counts = std::vector<double>(11, 2)}; }
+// Enough noise words for four groups of two rows.
+inline OutputTraining small_noise() { return {.noise_words = 9, .counts = std::vector<double>(11, 2)}; }
 
 }  // namespace weft

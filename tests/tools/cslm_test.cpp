@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "compute/random.h"
 #include "formats/model_file.h"
 #include "support/backend.h"
 #include "support/shell.h"
@@ -63,6 +64,19 @@ class Cslm : public InFolder {
   // Returns what the run said.
   static std::string train(const std::string& options = "") { return output_of(command(options) + " 2>&1"); }
 };
+
+// Random words leave only the unigram to learn. If rare words were noise less often than they are targets,
+// Adam would raise their scores without end.
+TEST_F(Cslm, NceStaysNormalisedAmongManyRareWords) {
+  std::string text;
+  for (int i = 1; i <= 40000; ++i)
+    text += fmt::format("w{}{}", random_bits(1, i) % 2000, i % 20 == 0 ? '\n' : ' ');
+  write_file("rare", text);
+  const std::string said = output_of(
+      "weft-cslm rare --order 2 --size 8 --hidden none --no-tie --negative 8 --batch 128 --epochs 3 --rate "
+      "0.004 --weight-decay 0 -o m 2>&1");
+  EXPECT_NEAR(std::stod(said.substr(said.rfind("ln Z ") + 5)), 0, 0.1) << said;
+}
 
 TEST_F(Cslm, EachOutputLayerLearnsSumsToOneAndScoresAsItValidated) {
   for (const char* layer :
