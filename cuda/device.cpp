@@ -62,7 +62,7 @@ void* device_allocate(Index bytes, std::string_view purpose) {
     size_t free = 0, total = 0;
     cudaMemGetInfo(&free, &total);
     throw Error(
-        "not enough memory on the card for {}: {} needed, {} left; choose a smaller size, vocabulary or "
+        "not enough memory for {} on the card: {} needed, {} left; choose a smaller size, vocabulary or "
         "batch",
         purpose, show_bytes(static_cast<double>(bytes)), show_bytes(static_cast<double>(free)));
   }

@@ -81,6 +81,7 @@ class Team {
 #pragma unroll 1
       for (int place = first; place < min(first + tile_inputs, length_); ++place) {
         inputs.move_to(place);
+        if (!chunk_.has_centre(place)) continue;
         train_centre(inputs, place, from_lane(drawn, (place - first) * tile_targets + lane() % tile_targets));
       }
     }

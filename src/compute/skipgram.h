@@ -48,11 +48,18 @@ struct SkipgramTask {
   DeviceSpan<const float> input_spacing, output_spacing;
 };
 
-// A stretch of the text and its learning rate. No sentence crosses its ends.
+// A stretch of the text and its learning rate. No sentence crosses its ends. Several chunks may share one
+// stretch, and then take turns at the centres of each sentence.
 struct Chunk {
   Index begin;
   std::int32_t size;
   float rate;
+  std::int32_t turn = 0, turns = 1;
+
+  WEFT_FORMULA bool has_centre(int place) const { return turns == 1 || place % turns == turn; }
+
+  // Its share of the stretch.
+  Index words() const { return divide_up(size - turn, turns); }
 };
 
 struct SkipgramTally {

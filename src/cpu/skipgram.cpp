@@ -24,8 +24,8 @@ class Worker {
 
   void train(Chunk chunk) {
     const FlushDenormals flush;
-    rate_ = chunk.rate;
-    subsample(chunk);
+    chunk_ = chunk;
+    subsample();
     for (int begin = 0; begin < kept_count_;) {
       int end = begin;
       while (kept_[end].word != 0 && end - begin < longest_sentence) ++end;
@@ -41,10 +41,10 @@ class Worker {
   static constexpr int list_length = 2048;  // short enough to stay in the first-level cache
 
   // Leaves the kept words and sentence ends in `kept_`, and one more sentence end.
-  void subsample(Chunk chunk) {
-    kept_.resize(std::max<size_t>(kept_.size(), chunk.size + 1));
+  void subsample() {
+    kept_.resize(std::max<size_t>(kept_.size(), chunk_.size + 1));
     int count = 0;
-    for (Index position = chunk.begin; position < chunk.begin + chunk.size; ++position) {
+    for (Index position = chunk_.begin; position < chunk_.begin + chunk_.size; ++position) {
       const bool is_kept = draw_centre(task_, key_, position, kept_[count]);
       count += static_cast<int>(is_kept) | static_cast<int>(kept_[count].word == 0);
     }
@@ -56,6 +56,7 @@ class Worker {
     const Centre* const sentence = &kept_[begin];
     const int horizon = 2 + std::min(task_.window, largest_group);
     for (int place = 0; place < length; ++place) {
+      if (!chunk_.has_centre(place)) continue;
       const Context context = context_of(task_, sentence[place], place, length);
       const Id upcoming = kept_[std::min(begin + place + horizon, kept_count_)].word;
       for (int group = 0; group < context.groups(task_.cbow); ++group) {
@@ -86,7 +87,7 @@ class Worker {
 
   void run_steps() {
     tally_.loss += kernel_(task_, {steps_.data(), static_cast<int>(steps_.size()), inputs_.data(),
-                                   targets_.data(), rate_, scratch_.span().raw()});
+                                   targets_.data(), chunk_.rate, scratch_.span().raw()});
     steps_.clear();
     input_count_ = target_count_ = 0;
   }
@@ -100,7 +101,7 @@ class Worker {
   std::vector<Id> inputs_;
   std::vector<Target> targets_;
   int kept_count_ = 0, input_count_ = 0, target_count_ = 0;
-  float rate_ = 0;
+  Chunk chunk_{};
   SkipgramTally tally_;
 };
 

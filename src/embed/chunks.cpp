@@ -3,22 +3,43 @@
 
 #include <algorithm>
 
+#include "compute/skipgram_rules.h"
 #include "text/scan.h"
 
 namespace weft {
+namespace {
 
-std::vector<Chunk> cut_into_chunks(const std::vector<std::vector<Id>>& blocks, Index wanted) {
+// How many chunks it takes to keep each near a limit on its pairs of a centre and a context word.
+std::int32_t count_turns(std::span<const Id> stretch, int window, Index most_pairs) {
+  const Index context =
+      window == whole_sentence ? longest_sentence : std::min(window, longest_sentence - 1) + 1;
+  if (std::ssize(stretch) * context <= most_pairs) return 1;
+  Index pairs = 0;
+  for (auto line = stretch.begin(); line != stretch.end();) {
+    const auto next = std::find(line, stretch.end() - 1, end_id) + 1;
+    pairs += (next - line) * std::min(next - line, context);
+    line = next;
+  }
+  return static_cast<std::int32_t>(divide_up(pairs, most_pairs));
+}
+
+}  // namespace
+
+std::vector<Chunk> cut_into_chunks(const std::vector<std::vector<Id>>& blocks, Index wanted, int window) {
+  constexpr Index pairs_per_id = 128;
   std::vector<Chunk> chunks;
-  Index block_begin = 0;
+  Index position = 0;
   for (const std::vector<Id>& block : blocks) {
     for (auto begin = block.begin(); begin != block.end();) {
       const auto earliest = begin + std::min(wanted, block.end() - begin) - 1;
       const auto latest = earliest + std::min(longest_whole_line, block.end() - earliest - 1);
       const auto end = std::find(earliest, latest, end_id) + 1;
-      chunks.push_back({block_begin + (begin - block.begin()), static_cast<std::int32_t>(end - begin), 0});
+      const std::int32_t turns = count_turns({begin, end}, window, pairs_per_id * wanted);
+      for (std::int32_t turn = 0; turn < turns; ++turn)
+        chunks.push_back({position, static_cast<std::int32_t>(end - begin), 0, turn, turns});
+      position += end - begin;
       begin = end;
     }
-    block_begin += std::ssize(block);
   }
   return chunks;
 }

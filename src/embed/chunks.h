@@ -8,7 +8,11 @@
 namespace weft {
 
 // A chunk runs to the first line end after `wanted` ids. Only a line too long for that is cut in two.
+//
+// With a wide window a long line is far more work than a chunk should be. On a card it would still be
+// running, alone, when the rest of the epoch is over, and so have the last word. Several chunks share such a
+// stretch.
 constexpr Index longest_whole_line = 4096;
-std::vector<Chunk> cut_into_chunks(const std::vector<std::vector<Id>>& blocks, Index wanted);
+std::vector<Chunk> cut_into_chunks(const std::vector<std::vector<Id>>& blocks, Index wanted, int window);
 
 }  // namespace weft

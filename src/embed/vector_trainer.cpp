@@ -32,7 +32,7 @@ VectorTrainer::VectorTrainer(Corpus& corpus, const SkipgramSettings& settings, b
       settings_(settings),
       want_contexts_(want_contexts),
       total_(corpus.size() * settings.epochs),
-      chunks_(cut_into_chunks(corpus.blocks, skipgram_grain().ids_per_chunk)),
+      chunks_(cut_into_chunks(corpus.blocks, skipgram_grain().ids_per_chunk, settings.window)),
       device_chunks_(std::ssize(chunks_), "the order of the text"),
       model_(corpus, settings) {
   // The results need room on the host, and finding that out after the training would lose it. Where the
@@ -87,7 +87,7 @@ SkipgramTally VectorTrainer::run_epoch(int epoch, Progress& progress) {
     tally += train_skipgram(model_.task(), device_chunks_.span().part(first, count), random_bits(key, 1));
     // Vectors can be ruined long before they overflow.
     if (!(relative_loss(tally) < 3)) throw diverged(epoch);
-    for (const Chunk& chunk : std::span(chunks_).subspan(first, count)) done_ += chunk.size;
+    for (const Chunk& chunk : std::span(chunks_).subspan(first, count)) done_ += chunk.words();
     progress.update(done_, mean(tally.loss, tally.predictions));
   }
   return tally;
@@ -98,7 +98,7 @@ void VectorTrainer::plan_epoch(std::uint64_t key) {
   Index words = done_;
   for (Chunk& chunk : chunks_) {
     chunk.rate = static_cast<float>(rate_after(words));
-    words += chunk.size;
+    words += chunk.words();
   }
   upload(chunks_, device_chunks_.span());
 }

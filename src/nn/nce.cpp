@@ -25,8 +25,9 @@ Nce::Nce(const OutputParameters& parameters, const OutputTraining& training)
 // Adam gives each rare event a full step, however small its gradient. So unless a word is noise several
 // times as often as it is a target, its score climbs without end: a whole batch cannot share its draws.
 void Nce::prepare(Index batch) {
-  constexpr Index draws_per_target = 4;
-  group_rows_ = static_cast<int>(std::clamp<Index>(draws_ / draws_per_target, 1, batch));
+  constexpr Index draws_per_target = 4, least_draws_per_step = 4096;
+  const Index wanted = std::max(draws_per_target * batch, least_draws_per_step);
+  group_rows_ = static_cast<int>(std::clamp<Index>(batch * draws_ / wanted, 1, batch));
   while (batch % group_rows_ != 0) --group_rows_;
   noise_ = Buffer<Id>(batch / group_rows_ * draws_, "the noise words");
   ones_ = Buffer<Real>(std::vector<Real>(batch, 1), "a batch");

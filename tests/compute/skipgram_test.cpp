@@ -7,6 +7,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/machine.h"
+#include "base/threads.h"
 #include "compute/skipgram_rules.h"
 #include "embed/huffman.h"
 #include "support/backend.h"
@@ -19,7 +21,7 @@ using Table = std::vector<Row>;
 
 struct Problem {
   bool cbow = false, tree = false;
-  int window = 5, negative = 5, size = 20;
+  int window = 5, negative = 5, size = 20, turns = 1;
   std::vector<Id> text{};
   std::vector<Index> counts{};
   std::vector<std::uint32_t> keep{};
@@ -113,7 +115,8 @@ class DeviceTable {
  public:
   DeviceTable(const Table& table, Index size) : size_(size), stride_(round_up(size, skipgram_row_multiple)) {
     std::vector<float> values(table.size() * stride_);
-    for (size_t row = 0; row < table.size(); ++row) std::copy_n(table[row].begin(), size, &values[row * stride_]);
+    for (size_t row = 0; row < table.size(); ++row)
+      std::copy_n(table[row].begin(), size, &values[row * stride_]);
     values_ = Buffer<float>(values, "a table");
     spacing_ = Buffer<float>(std::vector<float>(table.size(), 1e9F), "spacing");
   }
@@ -142,7 +145,10 @@ SkipgramTally train_on_device(Problem& p) {
   const Buffer<AliasSlot> noise(p.noise(), "noise");
   const Buffer<Index> starts(tree.starts, "tree");
   const Buffer<Target> steps(tree.steps, "tree");
-  const Buffer<Chunk> chunks(std::vector{Chunk{0, static_cast<int>(p.text.size()), p.rate}}, "chunks");
+  std::vector<Chunk> turns(p.turns);
+  for (int turn = 0; turn < p.turns; ++turn)
+    turns[turn] = {0, static_cast<int>(p.text.size()), p.rate, turn, p.turns};
+  const Buffer<Chunk> chunks(turns, "chunks");
   const SkipgramTally tally =
       train_skipgram({p.cbow, p.window, p.negative, input.matrix(), output.matrix(), text.span(), keep.span(),
                       noise.span(), starts.span(), steps.span(), input.spacing(), output.spacing()},
@@ -160,7 +166,8 @@ Problem with_random_data(Problem p, Index tokens = 150, Index line_length = 12) 
   std::uint64_t draws = 0;
   const auto random_table = [&](Index rows) {
     Table table(rows, Row(p.size));
-    for (Row& row : table) std::generate(row.begin(), row.end(), [&] { return uniform(random_bits(1, draws++), range); });
+    for (Row& row : table)
+      std::generate(row.begin(), row.end(), [&] { return uniform(random_bits(1, draws++), range); });
     return table;
   };
   p.input = random_table(words);
@@ -220,7 +227,8 @@ TEST(SkipgramReference, GivesTheValuesOfWord2vecWithATrueSigmoid) {
     p.input = p.output = Table(6, Row(2));
     std::uint64_t state = 1;  // word2vec's generator and start
     for (Row& row : p.input) {
-      for (double& value : row) value = (static_cast<double>((state = state * 25214903917 + 11) & 0xFFFF) / 65536 - 0.5) / 2;
+      for (double& value : row)
+        value = (static_cast<double>((state = state * 25214903917 + 11) & 0xFFFF) / 65536 - 0.5) / 2;
     }
     Reference(p).train();
     const Row a = cbow ? Row{-0.377131, -0.384971} : Row{-0.426665, -0.459264};
@@ -248,13 +256,23 @@ TEST_P(SkipgramKernel, MatchesTheReferenceAtAnySize) {
 }
 
 TEST_P(SkipgramKernel, MatchesTheReferenceWithAnyLoss) {
-  for (const int negative : {1, 2, 3, 4, 6, 15}) expect_agreement(with_random_data({.cbow = cbow, .negative = negative}));
-  for (const int negative : {0, 5}) expect_agreement(with_random_data({.cbow = cbow, .tree = true, .negative = negative}));
+  for (const int negative : {1, 2, 3, 4, 6, 15})
+    expect_agreement(with_random_data({.cbow = cbow, .negative = negative}));
+  for (const int negative : {0, 5})
+    expect_agreement(with_random_data({.cbow = cbow, .tree = true, .negative = negative}));
 }
 
 TEST_P(SkipgramKernel, MatchesTheReferenceWithAnyWindow) {
   for (const int window : {1, 2, 6, 15, 40, 2000000000, whole_sentence})
     expect_agreement(with_random_data({.cbow = cbow, .window = window}, 150, 30));
+}
+
+// One thread, because threads may lose each other's changes.
+TEST_P(SkipgramKernel, TrainsEachCentreOnceWhenChunksTakeTurns) {
+  set_thread_count(1);
+  for (const int window : {2, whole_sentence})
+    expect_agreement(with_random_data({.cbow = cbow, .window = window, .turns = 3}));
+  set_thread_count(usable_cores());
 }
 
 TEST_P(SkipgramKernel, CutsALongLineIntoSentencesOfAThousandWords) {

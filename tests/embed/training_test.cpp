@@ -58,11 +58,22 @@ TEST(Chunks, CoverEveryIdOnceAndEndWithTheirLines) {
   const std::vector<Id> giant_line(2 * longest_whole_line, 7);
   Index covered = 0;
   std::vector<Index> sizes;
-  for (const Chunk chunk : cut_into_chunks({{1, 2, 0, 1, 0, 1, 2, 3, 4, 5, 0, 0}, {}, giant_line}, 3)) {
+  for (const Chunk chunk : cut_into_chunks({{1, 2, 0, 1, 0, 1, 2, 3, 4, 5, 0, 0}, {}, giant_line}, 3, 1)) {
+    if (chunk.turn > 0) continue;
     EXPECT_EQ(chunk.begin, std::exchange(covered, covered + chunk.size));
     sizes.push_back(chunk.size);
   }
   EXPECT_THAT(sizes, ElementsAre(3, 8, 1, longest_whole_line + 3, longest_whole_line - 3));
+}
+
+TEST(Chunks, TakeTurnsAtALongLineOnlyIfTheWindowIsWide) {
+  const std::vector<Id> line(1000, 7);
+  EXPECT_EQ(cut_into_chunks({line}, 512, 5).size(), 1);
+  const std::vector<Chunk> chunks = cut_into_chunks({line}, 512, whole_sentence);
+  ASSERT_EQ(chunks.size(), 16);
+  Index words = 0;
+  for (const Chunk& chunk : chunks) words += chunk.words();
+  EXPECT_EQ(words, 1000);
 }
 
 TEST(StartValues, DependOnlyOnTheKeyAndLeaveThePadding) {

@@ -32,6 +32,6 @@ struct SmallBatch {
 };
 
 // Enough noise words for four groups of two rows.
-inline OutputTraining small_noise() { return {.noise_words = 9, .counts = std::vector<double>(11, 2)}; }
+inline OutputTraining small_noise() { return {.noise_words = 1100, .counts = std::vector<double>(11, 2)}; }
 
 }  // namespace weft
