@@ -61,7 +61,8 @@ link := $(CXX) -pthread $(sanitizers) -Wl,--as-needed $(LDFLAGS)
 libraries := -lopenblas -lfmt -lz $(LDLIBS)
 
 flags_avx2 := -mavx2 -mfma
-flags_avx512 := -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma
+# Prefetching for a write saves threads a second trip for shared rows. Not every CPU with AVX2 can do it.
+flags_avx512 := -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma -mprfchw
 
 ifeq ($(BACKEND),cuda)
   # Machine code for each architecture, and PTX of the last for cards that are newer still.

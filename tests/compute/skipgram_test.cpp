@@ -51,19 +51,23 @@ class Reference {
   }
 
   SkipgramTally train() {
-    std::vector<Centre> sentence;
-    for (Index position = 0; position < std::ssize(p_.text); ++position) {
-      Centre centre{};
-      if (draw_centre(draws_, p_.key, position, centre) && centre.word != 0) sentence.push_back(centre);
-      if (centre.word == 0 || sentence.size() == 1000) train(std::exchange(sentence, {}));
-    }
-    train(sentence);
+    for (int turn = 0; turn < p_.turns; ++turn) take_turn(turn);
     return tally_;
   }
 
  private:
-  void train(const std::vector<Centre>& sentence) {
-    for (int i = 0; i < std::ssize(sentence); ++i) {
+  void take_turn(int turn) {
+    std::vector<Centre> sentence;
+    for (Index position = 0; position < std::ssize(p_.text); ++position) {
+      Centre centre{};
+      if (draw_centre(draws_, p_.key, position, centre) && centre.word != 0) sentence.push_back(centre);
+      if (centre.word == 0 || sentence.size() == 1000) train(std::exchange(sentence, {}), turn);
+    }
+    train(sentence, turn);
+  }
+
+  void train(const std::vector<Centre>& sentence, int turn) {
+    for (int i = turn; i < std::ssize(sentence); i += p_.turns) {
       const Index reach = p_.window == whole_sentence ? 1000 : 1 + pick(sentence[i].luck, p_.window);
       std::vector<Id> context;
       for (Index j = std::max<Index>(0, i - reach); j <= std::min(std::ssize(sentence) - 1, i + reach); ++j) {

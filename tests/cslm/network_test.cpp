@@ -45,6 +45,7 @@ TEST_P(EachOutputLayer, TrainsTheSameReplayedAsPlain) {
     ParameterValues gradients(model.layout, "a test");
     OptimizerSettings settings;
     settings.kind = OptimizerKind::sgd;
+    settings.clip = 1;
     Optimizer optimizer(model.layout, settings);
     SmallBatch batch;
     const std::function<void()> step = [&] {
