@@ -1,7 +1,7 @@
 // Finds the words of a test set among the keys of a table.
 #include "embed/word_matcher.h"
 
-#include "text/upper_case.h"
+#include "text/letter_case.h"
 
 namespace weft {
 

@@ -11,7 +11,7 @@
 #include "embed/word_pairs.h"
 #include "formats/read_vectors.h"
 #include "support/files.h"
-#include "text/upper_case.h"
+#include "text/letter_case.h"
 
 namespace weft {
 namespace {

@@ -1,0 +1,35 @@
+// Reads files whose lines belong together, such as a translation and its references, a line of each at a
+// time.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/line_reader.h"
+
+namespace weft {
+
+class ParallelReader {
+ public:
+  // A line of more than `longest_line` bytes is refused.
+  ParallelReader(const std::vector<std::string>& paths, size_t longest_line);
+
+  // Returns false at the end of the files. Throws there if they differ in length, or have no lines.
+  bool next();
+
+  // One for each file, valid until next().
+  std::span<const std::string_view> lines() const { return lines_; }
+
+  Index line_number() const { return files_.front().line_number(); }
+
+ private:
+  [[noreturn]] void refuse_lengths();
+
+  std::vector<LineReader> files_;
+  std::vector<std::string_view> lines_;
+  size_t longest_line_;
+};
+
+}  // namespace weft

@@ -1,0 +1,45 @@
+// weft-eval: scores translations or transcripts against references.
+#include "base/messages.h"
+#include "cli/options.h"
+#include "cli/tool.h"
+#include "rerank/evaluate.h"
+
+namespace weft {
+namespace {
+
+void add_options(Tool& tool, EvalJob& job) {
+  tool.option("text", job.hypotheses, "The output to score, a sentence on each line, plain or gzip")
+      .default_text("stdin");
+  tool.option("--ref", job.references, "A reference for each line (repeatable)").required();
+  tool.choice("--metric", job.metric.kind, "BLEU, chrF or the word error rate");
+  tool.flag("--lowercase", job.metric.lowercase, "Ignore case");
+  tool.choice("--tokenize", job.metric.tokenization,
+              "13a splits off punctuation and smooths, as sacrebleu does");
+  tool.flag("--smooth", job.metric.smooth, "Keep BLEU above 0 when an order of n-grams has no match");
+  tool.option("--against", job.against, "Compare with this other output, by a paired bootstrap");
+  add_seed_option(tool, job.seed);
+  add_threads_option(tool);
+}
+
+// Not errors, so that a script can go through the metrics with one set of options.
+void note_idle_options(const MetricOptions& options) {
+  if (options.kind == MetricKind::chrf && options.tokenization != Tokenization::none)
+    note("--tokenize has no effect on chrF");
+  if (options.kind != MetricKind::bleu && options.smooth) note("--smooth has an effect only on BLEU");
+}
+
+}  // namespace
+}  // namespace weft
+
+int main(int argc, char** argv) {
+  weft::EvalJob job;
+  weft::Tool tool("weft-eval", "Score translations or transcripts against references.",
+                  "weft-eval test.out --ref test.en");
+  weft::add_options(tool, job);
+  return tool.run(argc, argv, [&] {
+    weft::note_idle_options(job.metric);
+    weft::OutputFile out(tool.output());
+    weft::evaluate_output(job, out);
+    out.commit();
+  });
+}
