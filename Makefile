@@ -32,7 +32,15 @@ test_sources := $(filter-out tests/cpu/% tests/cuda/% tests/double/%,$(wildcard 
   $(wildcard tests/$(BACKEND)/*.cpp)
 tool_sources := $(wildcard tools/*.cpp)
 
-object_of = $(patsubst %,$(BUILD)/obj/%.o,$(1))
+# The files of each of these folders are compiled as one, which makes a whole build several times as fast.
+# So private names must differ within such a folder. The other folders stay apart, so that a tool links only
+# the libraries that it uses. `make BUNDLES=` compiles every file by itself.
+BUNDLES ?= $(addprefix src/,base text formats nn score train embed cslm rerank) \
+  $(addprefix tests/,base compute cslm embed formats support text tools)
+bundle = $(strip $(foreach folder,$(BUNDLES),$(if $(filter $(folder)/%,$(1)),build/bundles/$(folder).cpp)) \
+  $(filter-out $(BUNDLES:%=%/%),$(1)))
+
+object_of = $(patsubst %,$(BUILD)/obj/%.o,$(call bundle,$(1)))
 kernel_objects := $(instruction_sets:%=$(BUILD)/obj/kernels/%.o)
 library_objects := $(call object_of,$(sources)) $(kernel_objects)
 objects := $(library_objects) $(call object_of,$(test_sources) $(tool_sources))
@@ -42,18 +50,19 @@ tests := $(BUILD)/weft-tests
 
 # Gradients are checked by a second test program, in which all that depends on `Real` is built with doubles.
 ifeq ($(BACKEND),cpu)
-  double_sources := $(filter-out src/cpu/skipgram.cpp,$(wildcard tests/double/*.cpp src/cpu/*.cpp src/nn/*.cpp)) \
-    src/cslm/architecture.cpp src/cslm/model.cpp src/cslm/network.cpp
+  double_sources := $(filter-out src/cpu/skipgram.cpp,\
+    $(wildcard tests/double/*.cpp src/cpu/*.cpp src/nn/*.cpp src/cslm/*.cpp))
   double_kernels := $(instruction_sets:%=$(BUILD)/double/kernels/%.o)
-  double_objects := $(double_sources:%=$(BUILD)/double/%.o) $(double_kernels)
+  double_objects := $(patsubst %,$(BUILD)/double/%.o,$(call bundle,$(double_sources))) $(double_kernels)
   double_tests := $(BUILD)/weft-double-tests
 endif
 
 # ---- How
 
-# g++ 12 and 13 raise the three warnings that are turned off falsely, inside std::string, std::vector and fmt.
+# g++ 12 and 13 raise the first three warnings that are turned off falsely, inside std::string, std::vector and fmt.
+# The fourth takes the files of a bundle for headers.
 warnings := -Wall -Wextra -Wshadow -Wno-restrict -Wno-stringop-overflow -Wno-array-bounds \
-  -Wno-unknown-warning-option \
+  -Wno-subobject-linkage -Wno-unknown-warning-option \
   $(if $(WERROR),-Werror)
 sanitizers := $(if $(SANITIZE),-O1 -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
 compile := $(CXX) -std=c++20 -Isrc -pthread $(warnings) $(CPPFLAGS) $(CXXFLAGS) $(sanitizers)
@@ -80,10 +89,15 @@ step = $(if $(V),,@echo '$(1) $(2)';) mkdir -p $(@D);
 .PHONY: all
 all: $(tools)
 
-$(BUILD)/obj/tests/%: private folder_flags := -Itests -O0
+$(BUILD)/obj/tests/% $(BUILD)/obj/build/bundles/tests/%: private folder_flags := -Itests -O0
 $(BUILD)/obj/tests/cuda/%: private folder_flags := -Itests -Icuda -O0
+$(BUILD)/obj/tools/% $(BUILD)/obj/src/cli/%: private folder_flags := -O1
 $(BUILD)/double/%: private folder_flags := -Itests -O0 -DWEFT_DOUBLE
 $(BUILD)/obj/cuda/%: private folder_flags := -isystem $(cuda_root)/include
+
+build/bundles/%.cpp: FORCE | $(filter clean,$(MAKECMDGOALS))
+	@mkdir -p $(@D); text=$$(printf '#include "../../../%s"\n' $(sort $(wildcard $*/*.cpp))); \
+	  echo "$$text" | cmp -s - $@ || echo "$$text" > $@
 
 $(BUILD)/obj/%.cpp.o: %.cpp $(BUILD)/settings
 	$(call step,compile,$<) $(compile) $(folder_flags) -MMD -MP -c $< -o $@
@@ -151,7 +165,7 @@ corpus_to_make := $(if $(CORPUS),,$(english))
 measure = @bench/python.sh bench/requirements.txt bench/$@.py --backend $(BACKEND) --bin '$(BUILD)/bin' \
   --corpus '$(corpus)' $(if $(DATA),--data '$(DATA)') $(if $(ONLY),--only '$(ONLY)')
 
-.PHONY: FORCE help deps demo test lint bench accept cpu-tools install uninstall clean
+.PHONY: FORCE help deps demo test lint units bench accept cpu-tools install uninstall clean
 
 help:
 	@:$(info $(help))
@@ -170,6 +184,10 @@ test: $(tests) $(double_tests) $(tools)
 
 lint:
 	@.ci/run lint
+
+# What the compiler is given, for clang-tidy.
+units: $(call bundle,$(wildcard src/*/*.cpp src/cpu/kernels/*.cpp tools/*.cpp tests/*/*.cpp))
+	@echo $^
 
 bench: $(tools) $(corpus_to_make)
 	$(measure)

@@ -1,7 +1,6 @@
 // Reads and writes gzip streams with zlib.
 #include "base/gzip.h"
 
-#define ZLIB_CONST
 #include <zlib.h>
 
 #include <algorithm>
@@ -16,7 +15,7 @@ constexpr size_t largest_piece = size_t{1} << 30;  // zlib counts in 32 bits
 
 // Points zlib at its input and output, and returns how much of the input it will see.
 size_t aim(z_stream& stream, std::string_view in, std::span<char> out) {
-  stream.next_in = reinterpret_cast<const Bytef*>(in.data());
+  stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(in.data()));
   stream.avail_in = static_cast<uInt>(std::min(in.size(), largest_piece));
   stream.next_out = reinterpret_cast<Bytef*>(out.data());
   stream.avail_out = static_cast<uInt>(std::min(out.size(), largest_piece));

@@ -13,7 +13,7 @@ namespace weft {
 namespace {
 
 constexpr int rounds = 10;
-constexpr Id block_rows = 128;
+constexpr Id rows_per_product = 128;
 
 // Of the classes that are not empty, in rising order.
 struct Centres {
@@ -58,9 +58,9 @@ Id closest_class(std::span<const float> row, const Centres& centres, std::span<c
 void move_rows(const WordVectors& vectors, const Centres& centres, std::vector<Id>& class_of) {
   const size_t width = centres.classes.size();
   std::vector<std::vector<float>> scratch(thread_count());
-  parallel_for(divide_up(vectors.rows(), block_rows), [&](Index block, int worker) {
-    const auto first = static_cast<Id>(block * block_rows);
-    const Id count = std::min(block_rows, vectors.rows() - first);
+  parallel_for(divide_up(vectors.rows(), rows_per_product), [&](Index block, int worker) {
+    const auto first = static_cast<Id>(block * rows_per_product);
+    const Id count = std::min(rows_per_product, vectors.rows() - first);
     std::vector<float>& rough = scratch[worker];
     rough.resize(count * width);
     host_product(vectors.block(first, count), centres.values, vectors.size, rough);

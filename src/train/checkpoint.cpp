@@ -10,7 +10,8 @@ namespace weft {
 namespace {
 
 constexpr const char* fingerprint_key = "data";
-constexpr std::string_view cure = "repeat that command to go on, or add --restart to discard the checkpoint";
+constexpr std::string_view mismatch_cure =
+    "repeat that command to go on, or add --restart to discard the checkpoint";
 
 bool write_or_warn(const ModelFile& file, const std::string& path) {
   try {
@@ -54,7 +55,7 @@ void Checkpoint::require_options(const Metadata& options) const {
     const auto before = found_->options.find(name);
     if (before != found_->options.end() && before->second != value)
       throw Error("{}: it is from a run with --{} {}, not {}; {}", path_, name, quote(before->second),
-                  quote(value), cure);
+                  quote(value), mismatch_cure);
   }
 }
 
@@ -62,7 +63,8 @@ std::optional<ModelFile> Checkpoint::take_found(const std::string& fingerprint) 
   fingerprint_ = fingerprint;
   exists_ = found_.has_value();
   if (found_ && found_->progress.at(fingerprint_key) != fingerprint)
-    throw Error("{}: it is from a run with other text, vocabulary, classes or start values; {}", path_, cure);
+    throw Error("{}: it is from a run with other text, vocabulary, classes or start values; {}", path_,
+                mismatch_cure);
   return std::exchange(found_, std::nullopt);
 }
 

@@ -12,7 +12,7 @@ namespace {
 using Epochs = OnDevice;
 using Ngram = std::vector<Id>;
 
-constexpr Id end = 0, start = 99;
+constexpr Id eos = 0, bos = 99;
 constexpr int width = 3, batch = 4;
 
 // The n-grams in the order in which they come, the padding too.
@@ -20,7 +20,7 @@ std::vector<Ngram> epoch_of(const std::vector<Id>& text, const std::vector<Corpu
                             Index epoch) {
   const Buffer<Id> device_text = on_device(text);
   const Buffer<CorpusShare> device_shares = on_device(shares);
-  NgramSource source{device_text.span(), device_shares.span(), 0, start, end, width};
+  NgramSource source{device_text.span(), device_shares.span(), 0, bos, eos, width};
   for (const CorpusShare share : shares) source.examples += share.taken;
   Buffer<Id> contexts(Index{batch} * width, "a test"), targets(batch, "a test");
   std::vector<Ngram> all;
@@ -37,11 +37,11 @@ std::vector<Ngram> epoch_of(const std::vector<Id>& text, const std::vector<Corpu
 
 TEST_F(Epochs, HaveEachNgramOnceWithContextsThatStopAtTheLine) {
   constexpr Id null = no_word;
-  EXPECT_THAT(epoch_of({1, 2, 3, end, end, 4, end}, {{0, 7, 7}}, 1),
-              testing::UnorderedElementsAre(Ngram{null, null, start, 1}, Ngram{null, start, 1, 2},
-                                            Ngram{start, 1, 2, 3}, Ngram{1, 2, 3, end},
-                                            Ngram{null, null, start, end}, Ngram{null, null, start, 4},
-                                            Ngram{null, start, 4, end}, Ngram{null, null, null, null}));
+  EXPECT_THAT(epoch_of({1, 2, 3, eos, eos, 4, eos}, {{0, 7, 7}}, 1),
+              testing::UnorderedElementsAre(Ngram{null, null, bos, 1}, Ngram{null, bos, 1, 2},
+                                            Ngram{bos, 1, 2, 3}, Ngram{1, 2, 3, eos},
+                                            Ngram{null, null, bos, eos}, Ngram{null, null, bos, 4},
+                                            Ngram{null, bos, 4, eos}, Ngram{null, null, null, null}));
 }
 
 TEST_F(Epochs, RepeatOrSampleEachCorpusByItsWeightAfreshEachTime) {

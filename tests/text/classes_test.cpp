@@ -6,7 +6,7 @@
 #include <random>
 
 #include "base/threads.h"
-#include "support/files.h"
+#include "support/corpora.h"
 #include "text/exchange.h"
 #include "text/sentences.h"
 
@@ -15,17 +15,6 @@ namespace {
 
 using Numbering = InFolder;
 using Classes = InFolder;
-
-CorpusSource source_of(std::string_view text, Index min_count = 1) {
-  return {.paths = {write_file("text", text)}, .vocabulary_path = "", .limits = {.min_count = min_count}};
-}
-
-std::string spell(const Vocabulary& vocabulary) {
-  std::string text;
-  for (Id id = 0; id < vocabulary.size(); ++id)
-    text += fmt::format("{}={} ", vocabulary.words()[id], vocabulary.counts()[id]);
-  return text;
-}
 
 std::string spell(const NumberedText& numbered, const WordTable& words) {
   std::string text;

@@ -4,23 +4,12 @@
 #include <map>
 
 #include "base/threads.h"
-#include "support/files.h"
+#include "support/corpora.h"
 
 namespace weft {
 namespace {
 
 using Text = InFolder;
-
-CorpusSource source_of(std::string_view text, Index min_count = 1) {
-  return {.paths = {write_file("text", text)}, .vocabulary_path = "", .limits = {.min_count = min_count}};
-}
-
-std::string spell(const Vocabulary& vocabulary) {
-  std::string text;
-  for (Id id = 0; id < vocabulary.size(); ++id)
-    text += fmt::format("{}={} ", vocabulary.words()[id], vocabulary.counts()[id]);
-  return text;
-}
 
 std::string spell(const Corpus& corpus) {
   std::string text;
