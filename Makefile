@@ -95,7 +95,7 @@ $(BUILD)/obj/tools/% $(BUILD)/obj/src/cli/%: private folder_flags := -O1
 $(BUILD)/double/%: private folder_flags := -Itests -O0 -DWEFT_DOUBLE
 $(BUILD)/obj/cuda/%: private folder_flags := -isystem $(cuda_root)/include
 
-build/bundles/%.cpp: FORCE | $(filter clean,$(MAKECMDGOALS))
+$(BUNDLES:%=build/bundles/%.cpp): build/bundles/%.cpp: FORCE | $(filter clean,$(MAKECMDGOALS))
 	@mkdir -p $(@D); text=$$(printf '#include "../../../%s"\n' $(sort $(wildcard $*/*.cpp))); \
 	  echo "$$text" | cmp -s - $@ || echo "$$text" > $@
 
