@@ -11,7 +11,7 @@ ROWS = [
     ["tools"],
     ["cli"],
     ["api"],
-    ["embed", "cslm", "nmt", "rerank"],
+    ["skipgram", "embed", "cslm", "nmt", "rerank"],
     ["train", "ngram"],
     ["nn", "score", "ranks"],
     ["cpu", "cuda"],

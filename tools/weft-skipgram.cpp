@@ -3,8 +3,8 @@
 #include "cli/options.h"
 #include "cli/tool.h"
 #include "compute/skipgram.h"
-#include "embed/vector_trainer.h"
 #include "formats/write_vectors.h"
+#include "skipgram/vector_trainer.h"
 
 namespace weft {
 namespace {

@@ -8,8 +8,8 @@
 #include "compute/device.h"
 #include "compute/host_product.h"
 #include "embed/kmeans.h"
-#include "embed/vector_trainer.h"
 #include "formats/write_vectors.h"
+#include "skipgram/vector_trainer.h"
 
 namespace weft {
 namespace {

@@ -10,7 +10,7 @@
 #include "base/machine.h"
 #include "base/threads.h"
 #include "compute/skipgram_rules.h"
-#include "embed/huffman.h"
+#include "skipgram/huffman.h"
 #include "support/backend.h"
 
 namespace weft {

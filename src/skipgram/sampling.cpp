@@ -1,5 +1,5 @@
 // How often training meets each word.
-#include "embed/sampling.h"
+#include "skipgram/sampling.h"
 
 #include <algorithm>
 #include <cmath>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compute/skipgram.h"
-#include "embed/settings.h"
+#include "skipgram/settings.h"
 #include "text/corpus.h"
 
 namespace weft {

@@ -1,5 +1,5 @@
 // The Huffman tree of hierarchical softmax.
-#include "embed/huffman.h"
+#include "skipgram/huffman.h"
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // Cuts a corpus into chunks.
-#include "embed/chunks.h"
+#include "skipgram/chunks.h"
 
 #include <algorithm>
 

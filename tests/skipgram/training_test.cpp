@@ -1,9 +1,9 @@
 // The parts of word-vector training that lie above the seam.
 #include <cmath>
 
-#include "embed/chunks.h"
-#include "embed/huffman.h"
-#include "embed/sampling.h"
+#include "skipgram/chunks.h"
+#include "skipgram/huffman.h"
+#include "skipgram/sampling.h"
 #include "support/backend.h"
 #include "support/files.h"
 

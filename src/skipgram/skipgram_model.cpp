@@ -1,12 +1,12 @@
 // The tables of a word-vector model on the device.
-#include "embed/skipgram_model.h"
+#include "skipgram/skipgram_model.h"
 
 #include <algorithm>
 #include <numeric>
 
 #include "base/numbers.h"
-#include "embed/huffman.h"
-#include "embed/sampling.h"
+#include "skipgram/huffman.h"
+#include "skipgram/sampling.h"
 
 namespace weft {
 namespace {

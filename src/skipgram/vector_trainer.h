@@ -4,8 +4,8 @@
 #include "base/error.h"
 #include "base/progress.h"
 #include "base/training_log.h"
-#include "embed/skipgram_model.h"
 #include "formats/word_vectors.h"
+#include "skipgram/skipgram_model.h"
 
 namespace weft {
 

@@ -1,5 +1,5 @@
 // Trains word vectors on a corpus.
-#include "embed/vector_trainer.h"
+#include "skipgram/vector_trainer.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 
 #include "base/messages.h"
 #include "base/numbers.h"
-#include "embed/chunks.h"
+#include "skipgram/chunks.h"
 
 namespace weft {
 namespace {
