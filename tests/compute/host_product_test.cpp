@@ -13,7 +13,8 @@ namespace {
 // Small whole numbers, so that any order of addition gives the exact sum.
 std::vector<float> whole_numbers(Index count, Index period) {
   std::vector<float> values(count);
-  for (Index i = 0; i < count; ++i) values[i] = static_cast<float>(i % period - period / 2);
+  const Index middle = period / 2;
+  for (Index i = 0; i < count; ++i) values[i] = static_cast<float>(i % period - middle);
   return values;
 }
 
