@@ -35,8 +35,8 @@ tool_sources := $(wildcard tools/*.cpp)
 # The files of each of these folders are compiled as one, which makes a whole build several times as fast.
 # So private names must differ within such a folder. The other folders stay apart, so that a tool links only
 # the libraries that it uses. `make BUNDLES=` compiles every file by itself.
-BUNDLES ?= $(addprefix src/,base text formats nn score train skipgram embed cslm rerank) \
-  $(addprefix tests/,base compute cslm formats support text tools)
+BUNDLES ?= $(addprefix src/,base text formats nn score train skipgram embed cslm rerank nmt ngram analog) \
+  $(addprefix tests/,base compute cslm formats support text tools nmt ngram analog rerank score)
 bundle = $(strip $(foreach folder,$(BUNDLES),$(if $(filter $(folder)/%,$(1)),build/bundles/$(folder).cpp)) \
   $(filter-out $(BUNDLES:%=%/%),$(1)))
 

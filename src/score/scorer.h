@@ -9,9 +9,15 @@
 
 namespace weft {
 
-// Without its marks. A <s> or </s> among the tokens is an unknown word.
+// A line without its marks. A <s> or </s> among the tokens is an unknown word.
+using Tokens = std::vector<std::string_view>;
+
 struct Sentence {
-  std::vector<std::string_view> tokens;
+  Tokens tokens;
+
+  // What it translates: a line of each source, with no tokens if that source is absent. Sentences whose spans
+  // start at the same address have the same sources. Language models ignore them.
+  std::span<const Tokens> sources{};
 };
 
 struct ScoreRequest {
@@ -20,6 +26,7 @@ struct ScoreRequest {
   bool unnormalized = false;  // raw output scores, of a model that was trained to need no softmax
   bool best_words = false;
   int next_words = 0;
+  bool streams = false;  // each sentence goes on from the one before it, in the last call if need be
 };
 
 // The words of a score belong to the scorer.
@@ -27,6 +34,7 @@ struct TokenScore {
   double log_probability = 0;  // natural; for an unknown word, that of <unk>
   bool is_known = true;        // a literal <unk> is not
   std::string_view best_word;  // the likeliest in this place, if that was asked for
+  std::string_view piece{};    // what was scored, if the model cuts words into pieces
 };
 
 struct NextWord {
@@ -51,6 +59,13 @@ class Scorer {
   virtual Index unknown_words() const = 0;
 
   virtual bool offers_unnormalized() const = 0;
+  virtual bool offers_streaming() const { return false; }
+
+  // If so, a score has a token for each piece, not for each word.
+  virtual bool cuts_words() const { return false; }
+
+  // How many each sentence must have; 0 for a language model.
+  virtual int sources() const { return 0; }
 };
 
 }  // namespace weft
