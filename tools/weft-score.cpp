@@ -14,7 +14,7 @@ namespace weft {
 namespace {
 
 struct Request {
-  std::vector<std::string> models, texts;
+  std::vector<std::string> models, texts, sources;
   bool keyed = false;
   ScoreOptions options;
   DeviceChoice device;
@@ -46,6 +46,7 @@ void add_scoring_options(Tool& tool, ScoreOptions& options) {
       .default_text("shared, or plain with --perplexity");
   tool.flag("--no-bos", options.no_start, "Add no <s> before a line");
   tool.flag("--no-eos", options.no_end, "Add no </s> after a line");
+  tool.flag("--stream", options.stream, "Carry an LSTM language model's state from line to line");
   tool.flag("--unnormalized", options.unnormalized, "Skip the softmax of an NCE or self-normalised model");
 }
 
@@ -53,6 +54,7 @@ void add_options(Tool& tool, Request& request) {
   tool.option("text", request.texts, "Files with a sentence on each line, plain or gzip")
       .default_text("stdin");
   tool.option("-m,--model", request.models, "A .weft model (repeatable: a column each)").required();
+  tool.option("--source", request.sources, "What the text translates, or none (repeatable)");
   tool.flag("--keyed", request.keyed, "Pass each line's first token through, unscored");
   add_output_options(tool, request.options);
   add_scoring_options(tool, request.options);
@@ -66,12 +68,12 @@ std::vector<std::unique_ptr<Scorer>> open_scorers(const Request& request) {
   std::vector<std::unique_ptr<Scorer>> scorers;
   for (const std::string& path : request.models) {
     scorers.push_back(open_scorer(path));
-    if (request.options.unnormalized && !scorers.back()->offers_unnormalized()) {
-      throw UsageError(
-          "{}: this model was not trained with NCE or --self-normalize; leave out --unnormalized",
-          input_name(path));
-    }
+    request.options.check(*scorers.back(), input_name(path), request.models.size(),
+                          static_cast<int>(request.sources.size()));
   }
+  const auto takes_sources = [](const auto& scorer) { return scorer->sources() > 0; };
+  if (!request.sources.empty() && std::none_of(scorers.begin(), scorers.end(), takes_sources))
+    throw UsageError("a language model takes 0 sources, not {}; leave out --source", request.sources.size());
   return scorers;
 }
 
@@ -79,8 +81,10 @@ void score(const Request& request, const std::string& output_path) {
   request.options.check(request.models.size());
   if (request.reads_text_from_stdin() && std::count(request.models.begin(), request.models.end(), "-") > 0)
     throw UsageError("stdin cannot hold both a model and the text; name a file for one of them");
+  if (request.reads_text_from_stdin() && std::count(request.sources.begin(), request.sources.end(), "-") > 0)
+    throw UsageError("stdin cannot hold both a source and the text; name a file for one of them");
   OutputFile out(output_path);
-  SentenceReader text(request.texts, request.keyed);
+  SentenceReader text(request.texts, request.keyed, request.sources);
   const std::vector<std::unique_ptr<Scorer>> scorers = open_scorers(request);
   if (request.options.unnormalized)
     warn("these scores are unnormalised, and only close to log probabilities");

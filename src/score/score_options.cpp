@@ -44,6 +44,30 @@ void ScoreOptions::check(size_t models) const {
   if (next_words > 0 && unknowns == Unknowns::shared)
     throw UsageError("--next lists <unk> with its whole probability; leave out --unk shared");
   if (next_words > 0 && models > 1) throw UsageError("--next lists the words of one model; give only one");
+  if (stream && (no_start || no_end || next_words > 0)) {
+    throw UsageError("--stream joins whole lines, each ended by </s>; leave out {}", no_start ? "--no-bos"
+                                                                                     : no_end ? "--no-eos"
+                                                                                              : "--next");
+  }
+}
+
+void ScoreOptions::check(const Scorer& scorer, std::string_view name, size_t models, int sources) const {
+  if (unnormalized && !scorer.offers_unnormalized())
+    throw UsageError("{}: this model was not trained with NCE or --self-normalize; leave out --unnormalized",
+                     name);
+  if (stream && !scorer.offers_streaming())
+    throw UsageError(
+        "{}: only an LSTM language model carries its state from line to line; leave out --stream", name);
+  if (per_word && models > 1 && scorer.cuts_words())
+    throw UsageError(
+        "{}: this model scores pieces of words, so --per-word cannot put it beside another; give it alone",
+        name);
+  if (scorer.sources() > 0 && scorer.sources() != sources) {
+    throw UsageError(
+        "{}: this model takes {} source{}, not {}; give --source once for each, in the order of training, "
+        "with 'none' for one that is absent",
+        name, scorer.sources(), scorer.sources() == 1 ? "" : "s", sources);
+  }
 }
 
 }  // namespace weft

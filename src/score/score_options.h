@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "score/scorer.h"
+
 namespace weft {
 
 enum class Field { logprob, mean, tokens, oov, text };
@@ -21,7 +23,7 @@ struct ScoreOptions {
   int next_words = 0;
 
   Unknowns unknowns = Unknowns::usual;
-  bool log10 = false, no_start = false, no_end = false, unnormalized = false;
+  bool log10 = false, no_start = false, no_end = false, unnormalized = false, stream = false;
 
   // Published perplexities take <unk> for a word.
   bool shares_unknown() const {
@@ -30,6 +32,9 @@ struct ScoreOptions {
 
   // Throws a UsageError if the options contradict each other.
   void check(size_t models) const;
+
+  // Throws a UsageError if the model of this name, one of `models`, cannot do what is asked.
+  void check(const Scorer& scorer, std::string_view name, size_t models, int sources) const;
 };
 
 }  // namespace weft

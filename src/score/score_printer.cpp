@@ -18,11 +18,12 @@ std::string with_plain_spaces(std::string_view text) {
 
 }  // namespace
 
-ScorePrinter::ScorePrinter(const ScoreOptions& options, bool keyed, OutputFile& out)
+ScorePrinter::ScorePrinter(const ScoreOptions& options, bool keyed, bool pieces, OutputFile& out)
     : fields_(options.fields.empty() ? std::vector{Field::logprob} : options.fields),
       per_word_(options.per_word),
       next_words_(options.next_words > 0),
       is_keyed_(keyed),
+      has_pieces_(pieces),
       log_of_base_(options.log10 ? std::numbers::ln10 : 1),
       out_(out) {}
 
@@ -42,11 +43,12 @@ void ScorePrinter::print(const InputLine& line, std::span<const SentenceScore> s
 
 void ScorePrinter::print_field(Field field, const InputLine& line, std::span<const SentenceScore> scores) {
   if (field == Field::text) return text_cell(with_plain_spaces(line.text));
-  if (field == Field::tokens) return count_cell(std::ssize(scores.front().tokens));
+  if (field == Field::tokens && !has_pieces_) return count_cell(std::ssize(scores.front().tokens));
   for (const SentenceScore& score : scores) {
     const ScoreTally tally = ScoreTally().add(score);
     if (field == Field::logprob) score_cell(tally.log_probability());
     if (field == Field::mean) score_cell(tally.mean());
+    if (field == Field::tokens) count_cell(tally.tokens());
     if (field == Field::oov) count_cell(tally.unknown_tokens());
   }
 }
@@ -55,7 +57,10 @@ void ScorePrinter::print_words(const InputLine& line, std::span<const SentenceSc
   const std::vector<std::string_view>& words = line.sentence.tokens;
   for (size_t i = 0; i < scores.front().tokens.size(); ++i) {
     start_row(line);
-    text_cell(i < words.size() ? words[i] : sentence_end);
+    const std::string_view token = has_pieces_        ? scores.front().tokens[i].piece
+                                   : i < words.size() ? words[i]
+                                                      : "";
+    text_cell(token.empty() ? sentence_end : token);
     for (const SentenceScore& score : scores) {
       score_cell(score.tokens[i].log_probability);
       text_cell(score.tokens[i].best_word);

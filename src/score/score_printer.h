@@ -13,7 +13,8 @@ namespace weft {
 
 class ScorePrinter {
  public:
-  ScorePrinter(const ScoreOptions& options, bool keyed, OutputFile& out);
+  // With `pieces`, some model cuts words, so that the models differ in their tokens.
+  ScorePrinter(const ScoreOptions& options, bool keyed, bool pieces, OutputFile& out);
 
   // A line, with its score from each model.
   void print(const InputLine& line, std::span<const SentenceScore> scores);
@@ -33,7 +34,7 @@ class ScorePrinter {
   void end_row();
 
   std::vector<Field> fields_;
-  bool per_word_, next_words_, is_keyed_, row_is_open_ = false;
+  bool per_word_, next_words_, is_keyed_, has_pieces_, row_is_open_ = false;
   double log_of_base_;
   OutputFile& out_;
 };

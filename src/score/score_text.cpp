@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 
@@ -22,14 +23,15 @@ struct Group {
 };
 
 // Keyed by whether the lines start and end. A line's own marks count even where none are added.
+// A stream adds both, so it is one group and keeps its order.
 using Groups = std::map<std::pair<bool, bool>, Group>;
 
 Groups group_by_marks(std::span<const InputLine> batch, const ScoreOptions& options) {
   Groups groups;
   for (size_t place = 0; place < batch.size(); ++place) {
     const InputLine& line = batch[place];
-    const bool starts = line.has_start || !options.no_start;
-    const bool ends = options.next_words == 0 && (line.has_end || !options.no_end);
+    const bool starts = line.marks.start || !options.no_start;
+    const bool ends = options.next_words == 0 && (line.marks.end || !options.no_end);
     Group& group = groups[{starts, ends}];
     group.sentences.push_back(line.sentence);
     group.places.push_back(place);
@@ -54,7 +56,8 @@ std::vector<SentenceScore> score_batch(std::span<const std::unique_ptr<Scorer>> 
                                .ends = marks.second,
                                .unnormalized = options.unnormalized,
                                .best_words = options.per_word,
-                               .next_words = options.next_words};
+                               .next_words = options.next_words,
+                               .streams = options.stream};
     for (size_t model = 0; model < scorers.size(); ++model) {
       std::vector<SentenceScore> scores = scorers[model]->score(group.sentences, request);
       if (options.shares_unknown()) share_unknown(scorers[model]->unknown_words(), scores);
@@ -87,7 +90,9 @@ void score_lines(std::span<const std::unique_ptr<Scorer>> scorers, SentenceReade
 
 void score_text(std::span<const std::unique_ptr<Scorer>> scorers, SentenceReader& text,
                 const ScoreOptions& options, OutputFile& out) {
-  ScorePrinter printer(options, text.is_keyed(), out);
+  const bool pieces =
+      std::any_of(scorers.begin(), scorers.end(), [](const auto& each) { return each->cuts_words(); });
+  ScorePrinter printer(options, text.is_keyed(), pieces, out);
   std::vector<ScoreTally> tallies(scorers.size());
   score_lines(scorers, text, options, out, [&](const InputLine& line, std::span<const SentenceScore> scores) {
     if (!options.perplexity) return printer.print(line, scores);

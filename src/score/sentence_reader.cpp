@@ -12,8 +12,7 @@
 namespace weft {
 namespace {
 
-constexpr double patience = 0.02;               // seconds without input that end a batch
-constexpr size_t most_bytes = size_t{1} << 22;  // end a batch too, for text with few spaces
+constexpr size_t most_bytes = size_t{1} << 22;  // end a batch, for text with few spaces
 constexpr double bytes_per_token = 100;         // about what is held while a token is scored
 
 Index count_tokens(std::string_view line) {
@@ -27,10 +26,12 @@ bool is_mark(std::string_view token) { return token == sentence_start || token =
 
 }  // namespace
 
-SentenceReader::SentenceReader(std::vector<std::string> paths, bool keyed)
+SentenceReader::SentenceReader(std::vector<std::string> paths, bool keyed,
+                               const std::vector<std::string>& sources)
     : paths_(paths.empty() ? std::vector<std::string>{"-"} : std::move(paths)),
       is_keyed_(keyed),
-      total_bytes_(check_inputs(paths_)) {}
+      total_bytes_(check_inputs(paths_)),
+      sources_(sources) {}
 
 std::string SentenceReader::name() const { return corpus_name(paths_); }
 
@@ -38,7 +39,12 @@ std::span<const InputLine> SentenceReader::next_batch(Index tokens, Index tokens
   text_.clear();
   batch_.clear();
   std::string_view line;
-  if (!first_line(line)) return {};
+  sources_.forget_lines();
+  if (!first_line(line)) {
+    if (sources_.has_files() && sources_.read_to(lines_read_ + 1)) refuse_lengths();
+    return {};
+  }
+  const Index lines_before = lines_read_;
   Index number = in_->line_number();
   do {
     tokens -= keep(line) + tokens_per_line;
@@ -48,6 +54,7 @@ std::span<const InputLine> SentenceReader::next_batch(Index tokens, Index tokens
   for (std::string_view rest = text_; !rest.empty(); rest.remove_prefix(line.size() + 1)) {
     line = rest.substr(0, rest.find('\n'));
     batch_.push_back(parse(line, number++));
+    batch_.back().sentence.sources = sources_.sources_of(lines_before + std::ssize(batch_));
   }
   return batch_;
 }
@@ -64,7 +71,7 @@ bool SentenceReader::first_line(std::string_view& line) {
 }
 
 bool SentenceReader::further_line(std::string_view& line) {
-  is_paused_ = !in_->wait(patience);
+  is_paused_ = !in_->wait(input_patience) || !sources_.wait();
   return !is_paused_ && in_->next(line);
 }
 
@@ -76,7 +83,13 @@ Index SentenceReader::keep(std::string_view line) {
                    fmt::format("line {} of {}", in_->line_number(), in_->name()), "break it into sentences");
   }
   text_.append(line).push_back('\n');
+  if (!sources_.read_to(++lines_read_)) refuse_lengths();
   return tokens;
+}
+
+void SentenceReader::refuse_lengths() {
+  for (std::string_view line; first_line(line);) ++lines_read_;
+  sources_.refuse_lengths(name(), lines_read_);
 }
 
 InputLine SentenceReader::parse(std::string_view line, Index number) {
@@ -89,10 +102,7 @@ InputLine SentenceReader::parse(std::string_view line, Index number) {
   parsed.text = line;
 
   std::vector<std::string_view>& tokens = parsed.sentence.tokens = split_tokens(line);
-  parsed.has_start = !tokens.empty() && tokens.front() == sentence_start;
-  parsed.has_end = !tokens.empty() && tokens.back() == sentence_end;
-  if (parsed.has_end) tokens.pop_back();
-  if (parsed.has_start) tokens.erase(tokens.begin());
+  parsed.marks = strip_marks(tokens);
   if (!warned_of_marks_ && std::any_of(tokens.begin(), tokens.end(), is_mark)) {
     warned_of_marks_ = true;
     warn("{}:{}: a sentence mark inside a line; it and any others count as <unk>", in_->name(), number);

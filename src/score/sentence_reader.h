@@ -8,21 +8,21 @@
 #include <vector>
 
 #include "base/line_reader.h"
-#include "score/scorer.h"
+#include "score/source_reader.h"
 
 namespace weft {
 
 struct InputLine {
   std::string_view key, text;  // the text is all that follows the key
   Sentence sentence;
-  bool has_start = false, has_end = false;  // its own marks, which the sentence lacks
+  LineMarks marks;  // its own, which the sentence lacks
 };
 
 class SentenceReader {
  public:
   // Checks that every file can be read. No path at all means stdin. In keyed text, a line's first token is
-  // its key.
-  SentenceReader(std::vector<std::string> paths, bool keyed);
+  // its key. The sources are read in step with the texts, and must have as many lines as all of them.
+  SentenceReader(std::vector<std::string> paths, bool keyed, const std::vector<std::string>& sources = {});
 
   // Valid until the next call, and empty at the end. A batch ends once it has `tokens` tokens, for which each
   // line counts as its words and `tokens_per_line` more.
@@ -40,13 +40,15 @@ class SentenceReader {
   bool first_line(std::string_view& line);
   bool further_line(std::string_view& line);
   Index keep(std::string_view line);
+  [[noreturn]] void refuse_lengths();
   InputLine parse(std::string_view line, Index number);
 
   std::vector<std::string> paths_;
   bool is_keyed_, is_paused_ = false, warned_of_marks_ = false;
-  Index total_bytes_, bytes_of_earlier_files_ = 0;
+  Index total_bytes_, bytes_of_earlier_files_ = 0, lines_read_ = 0;
   size_t next_path_ = 0;
   std::optional<LineReader> in_;
+  SourceReader sources_;
   std::string text_;  // the lines of the batch, each with an LF
   std::vector<InputLine> batch_;
 };

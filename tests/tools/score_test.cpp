@@ -18,6 +18,8 @@ TEST_F(ScoreTool, WrongUsageHasStatusTwo) {
   EXPECT_TRUE(fails_with("weft-score -m m text --next 0", 2, "--next"));
   EXPECT_TRUE(fails_with("weft-score -m m text --unk none", 2, "shared, plain"));
   EXPECT_TRUE(fails_with("weft-score -m - < text", 2, "stdin cannot hold both"));
+  EXPECT_TRUE(fails_with("weft-score -m m --source - < text", 2, "both a source and the text"));
+  EXPECT_TRUE(fails_with("weft-score -m m text --stream --no-eos", 2, "leave out --no-eos"));
 }
 
 TEST_F(ScoreTool, FindsWrongNamesBeforeItLoadsAModel) {

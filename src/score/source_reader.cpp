@@ -1,0 +1,124 @@
+// Reads the sources of a translation.
+#include "score/source_reader.h"
+
+#include <algorithm>
+
+#include "base/choices.h"
+#include "base/input_file.h"
+#include "text/tokens.h"
+
+namespace weft {
+namespace {
+
+constexpr std::string_view absent_source = "none";
+
+std::string show_length(const std::string& name, Index lines) {
+  return fmt::format("{} has {} line{}", name, lines, lines == 1 ? "" : "s");
+}
+
+}  // namespace
+
+LineMarks strip_marks(Tokens& tokens) {
+  if (tokens.empty()) return {};
+  const LineMarks marks{tokens.front() == sentence_start, tokens.back() == sentence_end};
+  if (marks.end) tokens.pop_back();
+  if (marks.start) tokens.erase(tokens.begin());
+  return marks;
+}
+
+SourceReader::SourceReader(const std::vector<std::string>& paths) {
+  std::vector<std::string> present;
+  for (const std::string& path : paths) {
+    files_.push_back({path});
+    if (path == absent_source) continue;
+    present.push_back(path);
+    names_.push_back(input_name(path));
+  }
+  if (std::count(paths.begin(), paths.end(), "-") > 1)
+    throw UsageError("stdin can hold only one source; name a file for the others");
+  total_bytes_ = check_inputs(present);
+}
+
+std::span<const SourceLine> SourceReader::next_batch(Index most_lines) {
+  if (!has_files()) throw UsageError("every source is 'none'; name a file for at least one");
+  forget_lines();
+  batch_.clear();
+  is_paused_ = false;
+  while (!is_paused_ && std::ssize(batch_) < most_lines && read_line()) {
+    batch_.push_back({sources_of(lines_read_), lines_read_});
+    is_paused_ = !wait();
+  }
+  return batch_;
+}
+
+Index SourceReader::bytes_read() const {
+  Index bytes = 0;
+  for (const File& file : files_) bytes += file.in ? file.in->file_offset() : 0;
+  return bytes;
+}
+
+bool SourceReader::read_to(Index number) {
+  while (has_files() && lines_read_ < number) {
+    if (!read_line()) return false;
+  }
+  return true;
+}
+
+bool SourceReader::wait() {
+  return std::all_of(files_.begin(), files_.end(),
+                     [](File& file) { return !file.in || file.in->wait(input_patience); });
+}
+
+std::span<const Tokens> SourceReader::sources_of(Index number) {
+  if (files_.empty()) return {};
+  std::vector<Tokens>& sources = tokens_[number];
+  if (sources.empty() && has_files()) {
+    for (int i = 0; i < size(); ++i)
+      strip_marks(sources.emplace_back(split_tokens(held_[(number - 1 - lines_forgotten_) * size() + i])));
+  }
+  sources.resize(files_.size());
+  return sources;
+}
+
+void SourceReader::forget_lines() {
+  forget_tokens();
+  held_.clear();
+  lines_forgotten_ = lines_read_;
+}
+
+void SourceReader::refuse_lengths(const std::string& text_name, Index text_lines) {
+  std::vector<std::string> lengths;
+  for (File& file : files_) {
+    if (!file.in) continue;
+    for (std::string_view line; file.in->next(line);) continue;
+    lengths.push_back(show_length(file.in->name(), file.in->line_number()));
+  }
+  if (!text_name.empty()) lengths.push_back(show_length(text_name, text_lines));
+  throw Error("the files differ in length: {}; each needs one line for every sentence, an empty one too",
+              join_list(lengths, ", "));
+}
+
+void SourceReader::open_files() {
+  for (File& file : files_) {
+    if (!file.in && file.path != absent_source) file.in.emplace(file.path);
+  }
+}
+
+bool SourceReader::read_line() {
+  if (lines_read_ == 0) open_files();
+  size_t lines = 0;
+  for (File& file : files_) {
+    std::string_view line;
+    if (file.in && file.in->next(line)) ++lines;
+    held_.emplace_back(line);
+  }
+  if (lines == 0) {
+    held_.resize(held_.size() - files_.size());
+    return false;
+  }
+  if (lines < names_.size()) refuse_lengths();
+  ++lines_read_;
+  return true;
+}
+
+}  // namespace weft
