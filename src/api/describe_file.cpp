@@ -9,6 +9,7 @@
 #include "base/numbers.h"
 #include "formats/read_vectors.h"
 #include "formats/text_row.h"
+#include "ngram/arpa.h"
 #include "text/text_blocks.h"
 #include "text/tokens.h"
 #include "text/vocabulary.h"
@@ -76,7 +77,12 @@ Facts describe_text(TextBlocks text) {
 
 Facts describe_file(const std::string& path) {
   ByteReader bytes = obey_byte_order_mark(open_input(path));
-  if (is_safetensors(bytes)) return describe_model(ModelFile::read(std::move(bytes), check_input(path)));
+  if (is_safetensors(bytes)) {
+    ModelFile model = ModelFile::map(std::move(bytes), path);
+    return model.kind() == BackoffModel::kind ? BackoffModel(std::move(model)).describe("binary")
+                                              : describe_model(model);
+  }
+  if (is_arpa(bytes)) return read_arpa(std::move(bytes), check_input(path)).describe("ARPA");
   switch (guess_kind(bytes.peek(size_t{1} << 17))) {
     case Kind::vectors: return describe_vectors(std::move(bytes), check_input(path));
     case Kind::vocabulary: return describe_vocabulary(LineReader(std::move(bytes)));

@@ -45,14 +45,24 @@ void refuse_other_files(ByteReader& bytes) {
 ModelFile ModelFile::read(const std::string& path) { return read(open_input(path), check_input(path)); }
 
 ModelFile ModelFile::read(ByteReader bytes, Index file_size) {
+  return load(std::move(bytes), file_size, nullptr);
+}
+
+ModelFile ModelFile::map(ByteReader bytes, const std::string& path) {
+  return load(std::move(bytes), check_input(path), MappedFile::open(path));
+}
+
+ModelFile ModelFile::load(ByteReader bytes, Index file_size,
+                          const std::shared_ptr<const MappedFile>& mapped) {
   refuse_other_files(bytes);
   ModelFile model("");
   model.name_ = bytes.name();
   std::string stored_checksum;
-  model.tensors_ = read_safetensors(bytes, file_size, [&](const Metadata& metadata) {
+  const auto accept = [&](const Metadata& metadata) {
     model.accept(metadata);
     stored_checksum = value_of(metadata, checksum_key);
-  });
+  };
+  model.tensors_ = read_safetensors(bytes, file_size, accept, mapped);
   if (model.checksum() != stored_checksum) throw model.damaged("its checksum does not match its content");
   return model;
 }

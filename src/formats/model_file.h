@@ -25,6 +25,9 @@ class ModelFile {
   // `bytes` comes from open_input. The size of the file, if it is known, saves copying tensors as they grow.
   static ModelFile read(ByteReader bytes, Index file_size = 0);
 
+  // The same, but the tensors of a plain file are not copied: it is mapped for as long as the result lives.
+  static ModelFile map(ByteReader bytes, const std::string& path);
+
   // The same content gives the same bytes. Does not commit. May be called from a thread outside the pool.
   void write(OutputFile& out) const;
 
@@ -44,7 +47,8 @@ class ModelFile {
   // Throws if the tensor is absent, or has another type or shape.
   template <class T>
   std::span<const T> get(const std::string& name, const Shape& expected) const {
-    return std::get<std::vector<T>>(tensor_like(name, {expected, std::vector<T>()}).values);
+    const std::string_view held = tensor_like(name, {expected, std::vector<T>()}).bytes();
+    return {reinterpret_cast<const T*>(held.data()), held.size() / sizeof(T)};
   }
 
   bool has(const std::string& name) const { return tensors_.contains(name); }
@@ -65,6 +69,7 @@ class ModelFile {
   Error damaged(std::string_view what) const { return damaged_model(name_, what); }
 
  private:
+  static ModelFile load(ByteReader bytes, Index file_size, const std::shared_ptr<const MappedFile>& mapped);
   void accept(const Metadata& metadata);
   void add_tensor(const std::string& name, Tensor added);
   const Tensor& tensor(const std::string& name) const;

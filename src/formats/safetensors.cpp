@@ -48,6 +48,11 @@ std::string unescape(std::string_view text) {
 
 // ---- Reading
 
+// The upper half of the length is zero, and no text has that many NULs in a row.
+bool starts_as_safetensors(std::string_view start) {
+  return start.size() > length_size && start.substr(4).starts_with(std::string_view("\0\0\0\0{", 5));
+}
+
 // A tensor that the header promises.
 struct Entry {
   std::string name;
@@ -149,6 +154,24 @@ void read_values(ByteReader& bytes, Index file_size, const Entry& entry, std::ve
   }
 }
 
+// Nothing if the file is compressed, has the wrong size or is not aligned. Reading then copes, or tells why
+// not.
+std::optional<Tensors> view_tensors(const std::vector<Entry>& entries,
+                                    const std::shared_ptr<const MappedFile>& file) {
+  if (!file || entries.empty() || !starts_as_safetensors(file->bytes())) return std::nullopt;
+  Index start = 0;
+  std::memcpy(&start, file->bytes().data(), length_size);
+  start += length_size;
+  if (entries.back().end != std::ssize(file->bytes()) - start) return std::nullopt;
+  Tensors tensors;
+  for (const Entry& entry : entries) {
+    if ((start + entry.begin) % entry.tensor.value_size() != 0) return std::nullopt;
+    tensors[entry.name] = {entry.tensor.shape, entry.tensor.values, file,
+                           file->bytes().substr(start + entry.begin, entry.end - entry.begin)};
+  }
+  return tensors;
+}
+
 // ---- Writing
 
 // By type, so that each is aligned, and then by name.
@@ -176,18 +199,16 @@ std::string make_header(const Metadata& metadata, const Tensors& tensors) {
 
 }  // namespace
 
-// The upper half of the length is zero, and no text has that many NULs in a row.
-bool is_safetensors(ByteReader& bytes) {
-  const std::string_view start = bytes.peek(length_size + 1);
-  return start.size() > length_size && start.substr(4).starts_with(std::string_view("\0\0\0\0{", 5));
-}
+bool is_safetensors(ByteReader& bytes) { return starts_as_safetensors(bytes.peek(length_size + 1)); }
 
 Tensors read_safetensors(ByteReader& bytes, Index file_size,
-                         const std::function<void(const Metadata&)>& accept) {
+                         const std::function<void(const Metadata&)>& accept,
+                         const std::shared_ptr<const MappedFile>& mapped) {
   if (!is_safetensors(bytes)) throw Error("{}: this is not a safetensors file; check its name", bytes.name());
   Json header = read_header(bytes);
   accept(take_metadata(header));
   std::vector<Entry> entries = list_entries(header, bytes.name());
+  if (std::optional<Tensors> viewed = view_tensors(entries, mapped)) return std::move(*viewed);
   if (!entries.empty()) require_room(bytes, std::min(entries.back().end, file_size));
 
   Tensors tensors;

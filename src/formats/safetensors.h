@@ -22,9 +22,11 @@ using Tensors = std::map<std::string, Tensor>;
 bool is_safetensors(ByteReader& bytes);
 
 // `accept` sees the metadata before any tensor is looked at, and throws to refuse the file.
-// The size of the file, if it is not 0, saves copying tensors as they grow.
+// The size of the file, if it is not 0, saves copying tensors as they grow. If `mapped` is the same file,
+// the tensors stay in it.
 Tensors read_safetensors(ByteReader& bytes, Index file_size,
-                         const std::function<void(const Metadata&)>& accept);
+                         const std::function<void(const Metadata&)>& accept,
+                         const std::shared_ptr<const MappedFile>& mapped = nullptr);
 
 // The same content gives the same bytes. Does not commit.
 void write_safetensors(const Metadata& metadata, const Tensors& tensors, OutputFile& out);

@@ -16,6 +16,7 @@ std::string_view Tensor::type() const {
 }
 
 Index Tensor::count() const {
+  if (file) return std::ssize(in_file) / value_size();
   return std::visit([](const auto& held) -> Index { return std::ssize(held); }, values);
 }
 
@@ -24,6 +25,7 @@ Index Tensor::value_size() const {
 }
 
 std::string_view Tensor::bytes() const {
+  if (file) return in_file;
   const void* const start = std::visit([](const auto& held) -> const void* { return held.data(); }, values);
   return {static_cast<const char*>(start), static_cast<size_t>(count() * value_size())};
 }

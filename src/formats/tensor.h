@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/mapped_file.h"
 #include "base/types.h"
 
 namespace weft {
@@ -21,6 +22,10 @@ struct Tensor {
 
   Shape shape;
   Values values;  // row-major
+
+  // If the tensor lies in a mapped file, `values` is empty and gives only the type.
+  std::shared_ptr<const MappedFile> file{};
+  std::string_view in_file{};
 
   // As safetensors names it: I64, F32, I32 or U8.
   std::string_view type() const;

@@ -1,27 +1,12 @@
 // Splits a corpus into tokens on all threads.
 #include "text/scan.h"
 
-#include <bit>
-
 #include "base/threads.h"
 #include "text/tokens.h"
+#include "text/word_at.h"
 
 namespace weft {
 namespace {
-
-static_assert(std::endian::native == std::endian::little);
-
-// Looks at eight bytes at once, which finds the end of most words without a branch on each letter.
-WordKey token_at(const char* start) {
-  constexpr std::uint64_t each_byte = 0x0101010101010101;
-  std::uint64_t head = 0;
-  std::memcpy(&head, start, sizeof head);
-  const std::uint64_t up_to_space = (head - each_byte * (' ' + 1)) & ~head & (each_byte * 0x80);
-  size_t size = std::countr_zero(up_to_space) / 8;
-  while (!is_space(start[size])) ++size;
-  if (size < sizeof head) head &= (std::uint64_t{1} << 8 * size) - 1;
-  return {{start, size}, head};
-}
 
 void scan_block(TextBlock& block, ScannedBlock& result) {
   result.number = block.number;
@@ -31,12 +16,12 @@ void scan_block(TextBlock& block, ScannedBlock& result) {
   result.words.insert(sentence_end);
 
   const size_t size = block.text.size();
-  block.text.append(sizeof(std::uint64_t), ' ');  // for token_at to look at
+  block.text.append(word_padding, ' ');
   bool at_line_start = block.starts_line;
   Id last_of_line = no_word;
   for (const char *at = block.text.data(), *const end = at + size; at < end; ++at) {
     if (!is_space(*at)) {
-      const WordKey token = token_at(at);
+      const WordKey token = word_at<is_space>(at);
       at += token.text.size();
       if (last_of_line == end_id) result.stray_ends.push_back(std::ssize(result.ids) - 1);
       if (!std::exchange(at_line_start, false) || token.text != sentence_start)

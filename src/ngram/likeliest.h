@@ -1,0 +1,32 @@
+// Finds the likeliest words after a history, without scoring the whole vocabulary.
+#pragma once
+
+#include "ngram/backoff_model.h"
+#include "ngram/passage.h"
+
+namespace weft {
+
+struct ScoredWord {
+  Id word;
+  double score;  // log10 P
+
+  // Ties go to the lower id.
+  bool beats(const ScoredWord& other) const {
+    return score != other.score ? score > other.score : word < other.word;
+  }
+};
+
+class LikeliestWords {
+ public:
+  // <s> is never found, nor is a word that is marked in `left_out`, which may be empty.
+  explicit LikeliestWords(const BackoffModel& model, std::vector<bool> left_out = {});
+
+  // Best first.
+  std::vector<ScoredWord> after(const NgramHistory& history, Index count) const;
+
+ private:
+  std::vector<bool> left_out_;
+  std::vector<ScoredWord> unigrams_;  // best first
+};
+
+}  // namespace weft

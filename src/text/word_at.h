@@ -1,0 +1,29 @@
+// Finds the word that starts at a place in a text, quickly.
+#pragma once
+
+#include <bit>
+
+#include "text/word_table.h"
+
+namespace weft {
+
+static_assert(std::endian::native == std::endian::little);
+
+// So many bytes must follow a text, for word_at to look at.
+constexpr size_t word_padding = sizeof(std::uint64_t);
+
+// Looks at eight bytes at once, which finds the end of most words without a branch on each letter.
+// `ends_word` must hold for some byte of the rest of the text, and for none above the space.
+template <bool (*ends_word)(char)>
+inline WordKey word_at(const char* start) {
+  constexpr std::uint64_t each_byte = 0x0101010101010101;
+  std::uint64_t head = 0;
+  std::memcpy(&head, start, sizeof head);
+  const std::uint64_t up_to_space = (head - each_byte * (' ' + 1)) & ~head & (each_byte * 0x80);
+  size_t size = std::countr_zero(up_to_space) / 8;
+  while (!ends_word(start[size])) ++size;
+  if (size < sizeof head) head &= (std::uint64_t{1} << 8 * size) - 1;
+  return {{start, size}, head};
+}
+
+}  // namespace weft

@@ -1,0 +1,74 @@
+// weft-ngram, and back-off models in the other tools, as a user runs them.
+#include "support/backoff.h"
+#include "support/shell.h"
+
+namespace weft {
+namespace {
+
+class NgramFiles : public InFolder {
+ protected:
+  NgramFiles() {
+    write_file("text", "the cat sat\nthe cat ran\na <unk> sat\n");
+    write_file("small.arpa", small_arpa);
+  }
+};
+
+TEST_F(NgramFiles, ConvertBothWaysWithoutLoss) {
+  output_of("weft-ngram text --order 3 -o m.arpa.gz && weft-ngram --order 3 -o m.weft < text");
+  EXPECT_EQ(output_of("weft-ngram --from m.arpa.gz -o again.weft && cat again.weft"), read_file("m.weft"));
+  EXPECT_EQ(output_of("weft-ngram --from m.weft"), output_of("zcat m.arpa.gz"));
+  EXPECT_THAT(output_of("weft-ngram --from small.arpa"),
+              HasSubstr("\n-1.5\tb\t0\n\n\\2-grams:\n-0.5\t<s> a\t-0.125\n"));
+}
+
+TEST_F(NgramFiles, DoNotDependOnMarksLineEndsThreadsOrLocale) {
+  EXPECT_EQ(output_of("printf '<s> the cat sat </s>\\r\\nthe cat ran </s>\\na <unk> sat' | "
+                      "LC_ALL=de_DE.UTF-8 weft-ngram --threads 3"),
+            output_of("weft-ngram text --threads 1"));
+}
+
+TEST_F(NgramFiles, ArePrunedAndLimitedAsAsked) {
+  EXPECT_THAT(output_of("weft-ngram text --order 3 --prune 0,1 | weft-info -"),
+              StartsWith("kind: ngram model\nformat: ARPA\norder: 3\n1-grams: 8\n2-grams: 3\n3-grams: 1\n"));
+  EXPECT_THAT(output_of("weft-ngram text --order 1 --min-count 2 -o m.weft && weft-info m.weft"),
+              StartsWith("kind: ngram model\nformat: binary\norder: 1\n1-grams: 6\n"));
+}
+
+TEST_F(NgramFiles, AreScoredMappedPipedOrCompressed) {
+  output_of("weft-ngram --from small.arpa -o m.weft && gzip -k m.weft");
+  EXPECT_EQ(
+      output_of(
+          "printf 'a b\\nb' | weft-score --log10 -m small.arpa -m m.weft -m m.weft.gz -m <(cat m.weft)"),
+      "-0.437500\t-0.437500\t-0.437500\t-0.437500\n-2.375000\t-2.375000\t-2.375000\t-2.375000\n");
+}
+
+TEST_F(NgramFiles, AreRefusedWhenCutOrAltered) {
+  output_of("weft-ngram --from small.arpa -o m.weft");
+  EXPECT_TRUE(fails_with("head -c -3 m.weft > cut; weft-ngram --from cut", 1, "cut: the model is cut short"));
+  EXPECT_TRUE(fails_with("sed 's/<unk>/<UNK>/' m.weft > altered; weft-info altered", 1,
+                         "its checksum does not match"));
+  EXPECT_TRUE(
+      fails_with("gzip < small.arpa | head -c -4 | weft-ngram --from -", 1, "stdin: the gzip stream is cut"));
+}
+
+TEST_F(NgramFiles, AreNotLeftBehindByARefusal) {
+  EXPECT_TRUE(fails_with("seq 3000 | sed 's/.*/& & & & & & & &/' | weft-ngram --order 9 --memory 1M -o m", 1,
+                         "too large to estimate in memory"));
+  EXPECT_TRUE(fails_with("weft-ngram /dev/null -o m", 1, "no words"));
+  EXPECT_TRUE(fails_with("weft-ngram --from text -o m", 1, "nor an ARPA file"));
+  EXPECT_TRUE(fails_with("weft-ngram --from small.arpa m", 2, "name the output with -o"));
+  EXPECT_TRUE(fails_with("weft-ngram --from small.arpa --order 2 -o m", 2, "--order"));
+  EXPECT_TRUE(fails_with("weft-ngram text --prune 0,2,1 -o m", 2, "none below the one before"));
+  EXPECT_TRUE(fails_with("weft-ngram text --prune 0 0 1 -o m", 2, "one list"));
+  EXPECT_TRUE(fails_with("weft-ngram text --order 2 --prune 0,0,1 -o m", 2, "give fewer"));
+  EXPECT_THAT(list_folder(), ElementsAre("small.arpa", "text"));
+}
+
+// The file was made from small_arpa, and must never be made again.
+TEST(StoredNgramModel, OfFormatVersion1StillOpens) {
+  EXPECT_EQ(output_of("weft-ngram --from tests/stored/ngram-1.weft"),
+            output_of("weft-ngram --from - <<'END'\n" + small_arpa + "END"));
+}
+
+}  // namespace
+}  // namespace weft
