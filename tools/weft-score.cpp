@@ -1,28 +1,11 @@
-// weft-score: prints what language models make of a text.
-#include <unistd.h>
-
-#include <algorithm>
-
-#include "api/open.h"
-#include "base/input_file.h"
-#include "base/messages.h"
+// weft-score: prints what models make of a text, or adds their scores to an n-best list.
+#include "api/score_job.h"
 #include "cli/options.h"
 #include "cli/tool.h"
-#include "score/score_text.h"
+#include "score/mixture.h"
 
 namespace weft {
 namespace {
-
-struct Request {
-  std::vector<std::string> models, texts, sources;
-  bool keyed = false;
-  ScoreOptions options;
-  DeviceChoice device;
-
-  bool reads_text_from_stdin() const {
-    return texts.empty() || std::count(texts.begin(), texts.end(), "-") > 0;
-  }
-};
 
 void add_output_options(Tool& tool, ScoreOptions& options) {
   const auto set_fields = [&options](const std::string& list) { options.fields = parse_fields(list); };
@@ -50,57 +33,47 @@ void add_scoring_options(Tool& tool, ScoreOptions& options) {
   tool.flag("--unnormalized", options.unnormalized, "Skip the softmax of an NCE or self-normalised model");
 }
 
-void add_options(Tool& tool, Request& request) {
-  tool.option("text", request.texts, "Files with a sentence on each line, plain or gzip")
-      .default_text("stdin");
-  tool.option("-m,--model", request.models, "A .weft model (repeatable: a column each)").required();
-  tool.option("--source", request.sources, "What the text translates, or none (repeatable)");
-  tool.flag("--keyed", request.keyed, "Pass each line's first token through, unscored");
-  add_output_options(tool, request.options);
-  add_scoring_options(tool, request.options);
+void add_options(Tool& tool, ScoreJob& job) {
+  tool.option("text", job.texts, "Files with a sentence on each line, plain or gzip").default_text("stdin");
+  tool.option("-m,--model", job.models, "A .weft model (repeatable: a column each)").required();
+  const auto set_mix = [&job](const std::string& list) { job.mix = parse_mix(list); };
+  tool.custom_option("--mix", set_mix, "Mix the models into one, with weights such as 0.7,0.3")
+      .value_name("LIST");
+  tool.option("--tune", job.tuning_text, "Mix them with the weights that suit this held-out text");
+  tool.option("--source", job.sources, "What the text translates, or none (repeatable)");
+  tool.flag("--keyed", job.keyed, "Pass each line's first token through, unscored");
+  tool.flag("--nbest", job.options.nbest, "The text is an n-best list: add a feature for each model");
+  tool.option("--name", job.features.names, "The name of a new feature (repeatable)")
+      .value_name("NAME")
+      .default_text("Weft0, Weft1, ...");
+  tool.option("--length", job.features.length, "Add the number of words too, under this name")
+      .value_name("NAME");
+  add_output_options(tool, job.options);
+  add_scoring_options(tool, job.options);
   add_threads_option(tool);
-  add_device_option(tool, request.device);
+  add_device_option(tool, job.device);
 }
 
-std::vector<std::unique_ptr<Scorer>> open_scorers(const Request& request) {
-  check_inputs(request.models);
-  open_device(request.device);
-  std::vector<std::unique_ptr<Scorer>> scorers;
-  for (const std::string& path : request.models) {
-    scorers.push_back(open_scorer(path));
-    request.options.check(*scorers.back(), input_name(path), request.models.size(),
-                          static_cast<int>(request.sources.size()));
-  }
-  const auto takes_sources = [](const auto& scorer) { return scorer->sources() > 0; };
-  if (!request.sources.empty() && std::none_of(scorers.begin(), scorers.end(), takes_sources))
-    throw UsageError("a language model takes 0 sources, not {}; leave out --source", request.sources.size());
-  return scorers;
-}
-
-void score(const Request& request, const std::string& output_path) {
-  request.options.check(request.models.size());
-  if (request.reads_text_from_stdin() && std::count(request.models.begin(), request.models.end(), "-") > 0)
-    throw UsageError("stdin cannot hold both a model and the text; name a file for one of them");
-  if (request.reads_text_from_stdin() && std::count(request.sources.begin(), request.sources.end(), "-") > 0)
-    throw UsageError("stdin cannot hold both a source and the text; name a file for one of them");
-  OutputFile out(output_path);
-  SentenceReader text(request.texts, request.keyed, request.sources);
-  const std::vector<std::unique_ptr<Scorer>> scorers = open_scorers(request);
-  if (request.options.unnormalized)
-    warn("these scores are unnormalised, and only close to log probabilities");
-  if (request.reads_text_from_stdin() && isatty(STDIN_FILENO) != 0)
-    note("type one sentence a line; Ctrl-D ends");
-  score_text(scorers, text, request.options, out);
-  out.commit();
+void refuse_contradictions(const Tool& tool) {
+  tool.refuse_both("--mix", "--tune");
+  tool.refuse_both("--tune", "--source");
+  tool.refuse_both("--nbest", "--keyed");
+  tool.refuse_without("--name", "--nbest");
+  tool.refuse_without("--length", "--nbest");
 }
 
 }  // namespace
 }  // namespace weft
 
 int main(int argc, char** argv) {
-  weft::Request request;
-  weft::Tool tool("weft-score", "Score text with language models.",
+  weft::ScoreJob job;
+  weft::Tool tool("weft-score",
+                  "Score text or an n-best list: the natural log of each line's probability, summed "
+                  "over its words and its end. Higher is better.",
                   "weft-score -m lm.weft --perplexity test.txt");
-  weft::add_options(tool, request);
-  return tool.run(argc, argv, [&] { weft::score(request, tool.output()); });
+  weft::add_options(tool, job);
+  return tool.run(argc, argv, [&] {
+    weft::refuse_contradictions(tool);
+    weft::run_score_job(job, tool.output());
+  });
 }

@@ -23,6 +23,12 @@ bool LineReader::next(std::string_view& line) {
   return true;
 }
 
+std::string_view LineReader::line_end() const {
+  const bool has_cr = begin_ >= 2 && buffer_[begin_ - 2] == '\r';
+  if (begin_ == buffer_.size() && text_.lacks_last_line_end()) return has_cr ? "\r" : "";
+  return text_.cr_ends_lines() ? "\r" : has_cr ? "\r\n" : "\n";
+}
+
 bool LineReader::wait(double seconds) {
   for (size_t searched = begin_; buffer_.find('\n', searched) == std::string::npos;) {
     if (!text_.wait(seconds)) return false;

@@ -20,6 +20,9 @@ class LineReader {
   // Gives the next line without its end, valid until the next call. Returns false at the end of the file.
   bool next(std::string_view& line);
 
+  // What ends that line in the file: LF, CRLF, CR or nothing. To be asked before any wait().
+  std::string_view line_end() const;
+
   // Whether next() can answer without reading, and so without waiting.
   bool has_line_at_hand() const { return buffer_.find('\n', begin_) != std::string::npos; }
 

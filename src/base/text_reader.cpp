@@ -38,6 +38,7 @@ bool TextReader::append_to(std::string& text) {
   const size_t start = text.size();
   if (raw.empty()) {
     text += '\n';
+    lacks_last_line_end_ = true;
   } else if (line_ends_ == LineEnds::cr) {
     append_with_cr_as_lf(raw, text);
   } else {

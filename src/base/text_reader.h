@@ -26,6 +26,10 @@ class TextReader {
   // The line that the next piece begins on.
   Index line_number() const { return line_number_; }
 
+  // How the file differs from the clean form, as far as it has been read.
+  bool cr_ends_lines() const { return line_ends_ == LineEnds::cr; }
+  bool lacks_last_line_end() const { return lacks_last_line_end_; }
+
  private:
   enum class LineEnds { unknown, lf, cr };
 
@@ -40,7 +44,7 @@ class TextReader {
   ByteReader bytes_;
   LineEnds line_ends_ = LineEnds::unknown;
   Index line_number_ = 1;
-  bool line_is_open_ = false, after_cr_ = false;
+  bool line_is_open_ = false, after_cr_ = false, lacks_last_line_end_ = false;
   bool warned_of_nul_ = false, warned_of_encoding_ = false;
 };
 

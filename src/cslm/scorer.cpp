@@ -4,7 +4,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "cslm/predictor.h"
+#include "base/threads.h"
+#include "cslm/distinct_ngrams.h"
 
 namespace weft {
 namespace {
@@ -14,6 +15,7 @@ class CslmScorer final : public Scorer {
   explicit CslmScorer(const ModelFile& file)
       : model_(file),
         predictor_(model_),
+        distinct_(model_.architecture.width()),
         is_self_normalized_(
             model_.output.kind == OutputKind::nce ||
             (file.options.contains("self-normalize") && file.options.at("self-normalize") != "0")) {}
@@ -23,32 +25,36 @@ class CslmScorer final : public Scorer {
 
   std::vector<SentenceScore> score(std::span<const Sentence> sentences,
                                    const ScoreRequest& request) override {
-    const int width = model_.architecture.width();
+    const Id before = request.starts ? model_.lexicon.start : no_word;
+    std::vector<std::vector<Id>> lines(sentences.size());
+    for_each_line(lines.size(), [&](size_t i) { lines[i] = ids_of(sentences[i]); });
     std::vector<SentenceScore> scores(sentences.size());
-    std::vector<TokenScore*> tokens;
-    Ngrams ngrams, ends;
-    for (size_t i = 0; i < sentences.size(); ++i) {
-      ngrams.add_line(ids_of(sentences[i]), request.starts ? model_.lexicon.start : no_word, width);
-      ends.contexts.insert(ends.contexts.end(), ngrams.contexts.end() - width, ngrams.contexts.end());
-      ends.targets.push_back(ngrams.targets.back());
-      if (!request.ends) {
-        ngrams.targets.pop_back();
-        ngrams.contexts.resize(ngrams.contexts.size() - width);
-      }
-      scores[i].tokens.resize(ngrams.targets.size() - tokens.size());
-      for (TokenScore& token : scores[i].tokens) tokens.push_back(&token);
-    }
+    if (request.next_words > 0) list_next_words(lines, before, request.next_words, scores);
 
-    score_tokens(ngrams, request, tokens);
-    if (request.next_words > 0) {
-      predictor_.distributions(ends, [&](Index i, std::span<const Real> all) {
-        scores[i].next_words = best_of(all, request.next_words);
-      });
+    distinct_.restart(before);
+    for (std::vector<Id>& line : lines) {
+      if (!request.ends) line.pop_back();
+      distinct_.number_line(line);
     }
+    std::vector<Id> places;
+    const std::vector<TokenScore> tokens = score_ngrams(distinct_.by_context(places), request);
+    for_each_line(lines.size(), [&](size_t i) {
+      scores[i].tokens.reserve(lines[i].size());
+      for (const Id number : lines[i]) scores[i].tokens.push_back(tokens[places[number]]);
+    });
     return scores;
   }
 
  private:
+  // Beside a card, this work is most of the time.
+  template <class Body>
+  static void for_each_line(size_t lines, const Body& body) {
+    constexpr size_t at_once = 256;
+    parallel_for(divide_up(static_cast<Index>(lines), at_once), [&](Index part, int) {
+      for (size_t i = part * at_once; i < std::min(lines, (part + 1) * at_once); ++i) body(i);
+    });
+  }
+
   // With </s> at the end.
   std::vector<Id> ids_of(const Sentence& sentence) const {
     std::vector<Id> ids(sentence.tokens.size() + 1, model_.lexicon.end);
@@ -56,23 +62,34 @@ class CslmScorer final : public Scorer {
     return ids;
   }
 
-  void score_tokens(const Ngrams& ngrams, const ScoreRequest& request, std::span<TokenScore*> tokens) {
+  std::vector<TokenScore> score_ngrams(const Ngrams& ngrams, const ScoreRequest& request) {
+    std::vector<TokenScore> tokens(ngrams.size());
     for (Index i = 0; i < ngrams.size(); ++i)
-      tokens[i]->is_known = ngrams.targets[i] != model_.lexicon.unknown;
+      tokens[i].is_known = ngrams.targets[i] != model_.lexicon.unknown;
     if (request.best_words) {
       predictor_.distributions(ngrams, [&](Index i, std::span<const Real> all) {
-        tokens[i]->log_probability = all[ngrams.targets[i]];
-        tokens[i]->best_word =
+        tokens[i].log_probability = all[ngrams.targets[i]];
+        tokens[i].best_word =
             model_.lexicon.words[static_cast<Id>(std::max_element(all.begin(), all.end()) - all.begin())];
       });
     }
     if (request.unnormalized) {
       const std::vector<Real> raw = predictor_.raw_scores(ngrams);
-      for (Index i = 0; i < ngrams.size(); ++i) tokens[i]->log_probability = raw[i];
+      for (Index i = 0; i < ngrams.size(); ++i) tokens[i].log_probability = raw[i];
     } else if (!request.best_words) {
       const std::vector<Outcome> outcomes = predictor_.outcomes(ngrams);
-      for (Index i = 0; i < ngrams.size(); ++i) tokens[i]->log_probability = -outcomes[i].loss;
+      for (Index i = 0; i < ngrams.size(); ++i) tokens[i].log_probability = -outcomes[i].loss;
     }
+    return tokens;
+  }
+
+  void list_next_words(std::span<const std::vector<Id>> lines, Id before, int count,
+                       std::span<SentenceScore> scores) {
+    const int width = model_.architecture.width();
+    Ngrams ends;
+    for (const std::vector<Id>& line : lines) ends.add(line, std::ssize(line) - 1, before, width);
+    predictor_.distributions(
+        ends, [&](Index i, std::span<const Real> all) { scores[i].next_words = best_of(all, count); });
   }
 
   // Ties go to the lower id.
@@ -88,6 +105,7 @@ class CslmScorer final : public Scorer {
 
   const CslmModel model_;
   Predictor predictor_;
+  DistinctNgrams distinct_;
   bool is_self_normalized_;
 };
 

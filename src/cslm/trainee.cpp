@@ -65,7 +65,7 @@ CslmTrainee::CslmTrainee(CslmModel& model, CslmTexts texts, const TrainingSettin
       source_{text_.span(),        shares_.span(),    total_taken(texts.shares),
               model.lexicon.start, model.lexicon.end, model.architecture.width()},
       network_(model, with_counts(std::move(output), model, texts)),
-      predictor_(model) {
+      predictor_(model, Predictor::Use::validation) {
   for (auto line = texts.validation.begin(); line != texts.validation.end();) {
     const auto next = std::find(line, texts.validation.end(), source_.end) + 1;
     validation_.add_line({std::exchange(line, next), next}, source_.start, source_.width);
@@ -81,7 +81,7 @@ DeviceSpan<const Outcome> CslmTrainee::find_gradients(StepView state, ParameterV
 Validation CslmTrainee::validate(bool is_rehearsal) {
   Ngrams few;
   if (is_rehearsal)
-    few.add_line(std::vector(Predictor::largest_batch, source_.end), source_.start, source_.width);
+    few.add_line(std::vector(Predictor::validation_batch, source_.end), source_.start, source_.width);
   const std::vector<Outcome> outcomes = predictor_.outcomes(is_rehearsal ? few : validation_);
   Tally tally;
   for (const Outcome& outcome : outcomes) tally.add(outcome);

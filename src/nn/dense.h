@@ -16,6 +16,12 @@ class Dense {
         Activation f);
 
   Index outputs() const { return weight_.rows; }
+  Parameter weight() const { return weight_; }
+
+  // y = f(y + b), for a caller that has x W' from elsewhere.
+  void activate_product(const ParameterValues& w, Matrix y) const {
+    activate(y, w.vector(bias_), activation_, {});
+  }
 
   void forward(const ParameterValues& w, ConstMatrix x, Matrix y, Dropout dropout, Precision precision) const;
 

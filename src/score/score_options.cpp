@@ -36,6 +36,7 @@ void ScoreOptions::check(size_t models) const {
   if (per_word) forms.emplace_back("--per-word");
   if (perplexity) forms.emplace_back("--perplexity");
   if (next_words > 0) forms.emplace_back("--next");
+  if (nbest) forms.emplace_back("--nbest");
   if (forms.size() > 1)
     throw UsageError("{} and {} ask for different output; choose one", forms[0], forms[1]);
 
@@ -44,6 +45,8 @@ void ScoreOptions::check(size_t models) const {
   if (next_words > 0 && unknowns == Unknowns::shared)
     throw UsageError("--next lists <unk> with its whole probability; leave out --unk shared");
   if (next_words > 0 && models > 1) throw UsageError("--next lists the words of one model; give only one");
+  if (stream && nbest)
+    throw UsageError("the hypotheses of a list do not follow each other; leave out --stream");
   if (stream && (no_start || no_end || next_words > 0)) {
     throw UsageError("--stream joins whole lines, each ended by </s>; leave out {}", no_start ? "--no-bos"
                                                                                      : no_end ? "--no-eos"

@@ -19,7 +19,7 @@ enum class Unknowns { usual, shared, plain };
 struct ScoreOptions {
   // The forms of output, of which at most one may be set. The default is the field logprob.
   std::vector<Field> fields = {};
-  bool per_word = false, perplexity = false;
+  bool per_word = false, perplexity = false, nbest = false;
   int next_words = 0;
 
   Unknowns unknowns = Unknowns::usual;

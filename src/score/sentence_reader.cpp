@@ -26,6 +26,21 @@ bool is_mark(std::string_view token) { return token == sentence_start || token =
 
 }  // namespace
 
+LineMarks MarkStripper::strip(Tokens& tokens, const std::string& file, Index line) {
+  const LineMarks marks = strip_marks(tokens);
+  if (!has_warned_ && std::any_of(tokens.begin(), tokens.end(), is_mark)) {
+    has_warned_ = true;
+    warn("{}:{}: a sentence mark inside a line; it and any others count as <unk>", file, line);
+  }
+  return marks;
+}
+
+void require_room_to_score(std::string_view text, const LineReader& in) {
+  if (text.size() <= most_bytes) return;
+  require_memory(static_cast<double>(count_tokens(text)) * bytes_per_token,
+                 fmt::format("line {} of {}", in.line_number(), in.name()), "break it into sentences");
+}
+
 SentenceReader::SentenceReader(std::vector<std::string> paths, bool keyed,
                                const std::vector<std::string>& sources)
     : paths_(paths.empty() ? std::vector<std::string>{"-"} : std::move(paths)),
@@ -78,10 +93,7 @@ bool SentenceReader::further_line(std::string_view& line) {
 // Returns the number of tokens.
 Index SentenceReader::keep(std::string_view line) {
   const Index tokens = count_tokens(line);
-  if (line.size() > most_bytes) {
-    require_memory(static_cast<double>(tokens) * bytes_per_token,
-                   fmt::format("line {} of {}", in_->line_number(), in_->name()), "break it into sentences");
-  }
+  require_room_to_score(line, *in_);
   text_.append(line).push_back('\n');
   if (!sources_.read_to(++lines_read_)) refuse_lengths();
   return tokens;
@@ -100,13 +112,8 @@ InputLine SentenceReader::parse(std::string_view line, Index number) {
     line = trim(line.substr(parsed.key.size()));
   }
   parsed.text = line;
-
-  std::vector<std::string_view>& tokens = parsed.sentence.tokens = split_tokens(line);
-  parsed.marks = strip_marks(tokens);
-  if (!warned_of_marks_ && std::any_of(tokens.begin(), tokens.end(), is_mark)) {
-    warned_of_marks_ = true;
-    warn("{}:{}: a sentence mark inside a line; it and any others count as <unk>", in_->name(), number);
-  }
+  parsed.sentence.tokens = split_tokens(line);
+  parsed.marks = marks_.strip(parsed.sentence.tokens, in_->name(), number);
   return parsed;
 }
 

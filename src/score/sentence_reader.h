@@ -18,6 +18,18 @@ struct InputLine {
   LineMarks marks;  // its own, which the sentence lacks
 };
 
+// Strips the marks of lines, and warns once of a mark inside one.
+class MarkStripper {
+ public:
+  LineMarks strip(Tokens& tokens, const std::string& file, Index line);
+
+ private:
+  bool has_warned_ = false;
+};
+
+// Throws if the text, from the line that was read last, is too long to be scored.
+void require_room_to_score(std::string_view text, const LineReader& in);
+
 class SentenceReader {
  public:
   // Checks that every file can be read. No path at all means stdin. In keyed text, a line's first token is
@@ -44,11 +56,12 @@ class SentenceReader {
   InputLine parse(std::string_view line, Index number);
 
   std::vector<std::string> paths_;
-  bool is_keyed_, is_paused_ = false, warned_of_marks_ = false;
+  bool is_keyed_, is_paused_ = false;
   Index total_bytes_, bytes_of_earlier_files_ = 0, lines_read_ = 0;
   size_t next_path_ = 0;
   std::optional<LineReader> in_;
   SourceReader sources_;
+  MarkStripper marks_;
   std::string text_;  // the lines of the batch, each with an LF
   std::vector<InputLine> batch_;
 };

@@ -29,6 +29,7 @@ class Speller final : public Scorer {
 
   Index unknown_words() const override { return 1; }
   bool offers_unnormalized() const override { return false; }
+  bool offers_streaming() const override { return true; }
   bool cuts_words() const override { return true; }
   int sources() const override { return 2; }
 
@@ -92,7 +93,7 @@ TEST_F(SourcesOfText, AModelRefusesWhatItCannotDo) {
   EXPECT_EQ(refusal({.per_word = true}, 1, 2), "no error");
   EXPECT_THAT(refusal({}, 1, 1), HasSubstr("mt: this model takes 2 sources, not 1"));
   EXPECT_THAT(refusal({.per_word = true}, 2, 2), HasSubstr("give it alone"));
-  EXPECT_THAT(refusal({.stream = true}, 1, 2), HasSubstr("leave out --stream"));
+  EXPECT_THAT(refusal({.unnormalized = true}, 1, 2), HasSubstr("leave out --unnormalized"));
 }
 
 // The pipe stays open, so a reader that waited for a full batch would never return.

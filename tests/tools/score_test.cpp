@@ -20,6 +20,13 @@ TEST_F(ScoreTool, WrongUsageHasStatusTwo) {
   EXPECT_TRUE(fails_with("weft-score -m - < text", 2, "stdin cannot hold both"));
   EXPECT_TRUE(fails_with("weft-score -m m --source - < text", 2, "both a source and the text"));
   EXPECT_TRUE(fails_with("weft-score -m m text --stream --no-eos", 2, "leave out --no-eos"));
+  EXPECT_TRUE(fails_with("weft-score -m m text --name LM1", 2, "--nbest"));
+  EXPECT_TRUE(
+      fails_with("weft-score -m m text --nbest --name my_lm", 2, "a letter, then letters and digits"));
+  EXPECT_TRUE(fails_with("weft-score -m m -m m text --nbest --name LM1", 2, "2 and 1"));
+  EXPECT_TRUE(fails_with("weft-score -m m text --nbest --name A --length A", 2, "its own name"));
+  EXPECT_TRUE(fails_with("weft-score -m m text --mix 0.5,0.5", 2, "1 and 2"));
+  EXPECT_TRUE(fails_with("weft-score -m m -m m text --mix 1,-1", 2, "0.7,0.3"));
 }
 
 TEST_F(ScoreTool, FindsWrongNamesBeforeItLoadsAModel) {

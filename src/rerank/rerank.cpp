@@ -1,0 +1,163 @@
+// The four jobs of weft-rerank.
+#include "rerank/rerank.h"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <numeric>
+
+#include "base/input_file.h"
+#include "base/messages.h"
+#include "base/numbers.h"
+#include "rerank/mert.h"
+#include "rerank/mira.h"
+#include "rerank/oracle.h"
+#include "rerank/weights.h"
+
+namespace weft {
+namespace {
+
+// Calls take(entry, weights times features) at each entry; without weights, all score 0.
+template <class Take>
+void rank_entries(const RerankJob& job, NbestReader& list, const Take& take) {
+  std::optional<WeightFile> weights;
+  if (!job.weights.empty()) weights.emplace(job.weights);
+  if (!list.next()) return;
+  const std::vector<double> dense =
+      weights ? weights->dense(list, WeightFile::Missing::refused) : std::vector<double>();
+  do {
+    double score = std::inner_product(dense.begin(), dense.end(), list.entry().dense.begin(), 0.0);
+    for (const SparseValue& each : list.entry().sparse)
+      score += weights ? weights->sparse(each.name) * each.value : 0;
+    if (!std::isfinite(score))
+      throw list.file().error("weights times features is too large a number; scale them down");
+    take(list.entry(), score);
+  } while (list.next());
+  if (weights) weights->report_unused(list);
+}
+
+void go_to_first_entry(NbestReader& list) {
+  if (!list.next())
+    throw Error("{}: there are no hypotheses; check that this is the right file", list.file().name());
+}
+
+// `choices` may lack any id below `sentences`.
+void print_choices(const std::map<Index, std::string>& choices, Index sentences, Judge* judge,
+                   OutputFile& out) {
+  Statistics sum;
+  for (Index id = 0; id < sentences; ++id) {
+    const auto found = choices.find(id);
+    const std::string_view text = found == choices.end() ? std::string_view() : found->second;
+    out.print("{}\n", text);
+    if (judge != nullptr) sum.add(judge->count(id, text));
+  }
+  if (judge != nullptr) note("{}", judge->describe(sum));
+}
+
+std::vector<double> normalized(std::vector<double> weights) {
+  const double size = size_of_weights(weights);
+  for (double& weight : weights) weight /= size > 0 ? size : 1;
+  return weights;
+}
+
+// The start is a candidate too, unless it is all 0: that ranks as the list does, but no decoder can use it.
+std::vector<double> tune(const RerankJob& job, const JudgedList& list, const std::vector<double>& start) {
+  const Judge& judge = list.judge();
+  const Statistics before = list.of_winners(start);
+  note("{} {}", size_of_weights(start) > 0 ? "given weights:" : "first lines:  ", judge.describe(before));
+  const std::vector<double> tuned =
+      normalized((job.method == TuningMethod::mira ? tune_by_mira : tune_by_mert)(list, start, job.seed));
+  const Statistics after = list.of_winners(tuned);
+  if (size_of_weights(start) > 0 && judge.gain(after) <= judge.gain(before)) {
+    note("tuning found nothing better, so the given weights stay");
+    return normalized(start);
+  }
+  if (const double size = size_of_weights(tuned); size == 0 || !std::isfinite(size)) {
+    throw Error(
+        "{}: every weight would be 0, since no feature tells better hypotheses from worse; check that the "
+        "references belong to the list, and have its case and tokens",
+        input_name(job.list));
+  }
+  note("tuned weights: {}", judge.describe(after));
+  if (judge.gain(after) < judge.gain(before))
+    warn("the list's own order is better; start from the decoder's weights with --weights");
+  return tuned;
+}
+
+}  // namespace
+
+void print_tuned_weights(const RerankJob& job, OutputFile& out) {
+  std::optional<WeightFile> given;
+  if (!job.weights.empty()) given.emplace(job.weights);
+  Judge judge(job.references, job.metric);
+  NbestReader reader(job.list);
+  go_to_first_entry(reader);
+  std::vector<double> start = given ? given->dense(reader, WeightFile::Missing::zero)
+                                    : std::vector<double>(reader.entry().dense.size());
+  const JudgedList list(reader, judge, JudgedList::Keep::features);
+  for (Id i = 0; i < list.sparse_names().size(); ++i)
+    start.push_back(given ? given->sparse(list.sparse_names()[i]) : 0);
+  if (given) given->report_unused(reader);
+  write_weights(reader.labels(), list.sparse_names(), tune(job, list, start), out);
+}
+
+void print_best(const RerankJob& job, OutputFile& out) {
+  constexpr Index widest_gap = 100'000'000;  // each id in it would get an empty line
+  std::optional<Judge> judge;
+  if (!job.references.empty()) judge.emplace(job.references, job.metric);
+  NbestReader list(job.list);
+  std::map<Index, double> scores;
+  std::map<Index, std::string> winners;
+  rank_entries(job, list, [&](const NbestEntry& entry, double score) {
+    if (judge) judge->require_reference(list);
+    if (entry.id > list.file().line_number() + widest_gap)
+      throw list.file().error(
+          "the id {} would need over {} empty lines before it; number the sentences from 0", entry.id,
+          show_count(widest_gap));
+    if (const auto [best, is_first] = scores.try_emplace(entry.id, score); is_first || score > best->second) {
+      best->second = score;
+      winners[entry.id] = plain_hypothesis(entry.text);
+    }
+  });
+  std::vector<Index> ids;
+  ids.reserve(winners.size());
+  for (const auto& winner : winners) ids.push_back(winner.first);
+  const Index sentences = judge ? judge->sentences() : ids.empty() ? 0 : ids.back() + 1;
+  warn_of_missing_ids(ids, sentences, list.file().name());
+  print_choices(winners, sentences, judge ? &*judge : nullptr, out);
+}
+
+void print_oracle(const RerankJob& job, OutputFile& out) {
+  Judge judge(job.references, job.metric);
+  NbestReader reader(job.list);
+  go_to_first_entry(reader);
+  const JudgedList list(reader, judge, JudgedList::Keep::texts);
+  const std::vector<size_t> choices = choose_oracle(list);
+  std::map<Index, std::string> texts;
+  for (size_t i = 0; i < choices.size(); ++i)
+    texts[list.sentences()[i].id] = list.sentences()[i].texts[choices[i]];
+  print_choices(texts, judge.sentences(), &judge, out);
+}
+
+void print_sorted(const RerankJob& job, OutputFile& out) {
+  struct Ranked {
+    Index id;
+    double score;
+    std::string line;
+  };
+  std::deque<Ranked> lines;
+  NbestReader list(job.list);
+  std::string line_end = "\n";  // a last line without one may not stay last
+  rank_entries(job, list, [&](const NbestEntry& entry, double score) {
+    require_room_for_more(list);
+    if (!entry.line_end.empty()) line_end = entry.line_end;
+    lines.push_back({entry.id, score,
+                     (job.weights.empty() ? std::string(entry.line) : entry.with_total(score)) + line_end});
+  });
+  std::stable_sort(lines.begin(), lines.end(), [](const Ranked& a, const Ranked& b) {
+    return a.id != b.id ? a.id < b.id : a.score > b.score;
+  });
+  for (const Ranked& ranked : lines) out.write(ranked.line);
+}
+
+}  // namespace weft

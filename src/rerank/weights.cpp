@@ -1,0 +1,190 @@
+// The weights of the features of an n-best list.
+#include "rerank/weights.h"
+
+#include <algorithm>
+
+#include "base/choices.h"
+#include "base/messages.h"
+#include "base/numbers.h"
+#include "text/tokens.h"
+
+namespace weft {
+namespace {
+
+// A # starts a comment, except inside a name: sparse features are often named after words.
+std::string_view without_comment(std::string_view line) {
+  line = trim(line);
+  if (line.starts_with('#')) return {};
+  const std::string_view first(line.begin(), std::find_if(line.begin(), line.end(), is_space));
+  const bool is_name = !first.starts_with('[') || first.ends_with('=');
+  const size_t name_end = parse_number<double>(first.substr(0, first.find('#'))) || !is_name
+                              ? 0
+                              : std::min(first.size(), first.rfind('='));
+  return trim(line.substr(0, line.find('#', name_end)));
+}
+
+bool is_section(std::string_view line) { return line.starts_with('[') && line.ends_with(']'); }
+
+// Nothing unless all the tokens are numbers.
+std::optional<std::vector<double>> numbers_in(std::string_view line) {
+  std::vector<double> numbers;
+  for (const std::string_view token : split_tokens(line)) {
+    const std::optional<double> number = parse_number<double>(token);
+    if (!number) return std::nullopt;
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+size_t dense_values(std::span<const DenseLabel> labels) {
+  size_t count = 0;
+  for (const DenseLabel& label : labels) count += label.places.size();
+  return count;
+}
+
+std::string count_of(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+}  // namespace
+
+WeightFile::WeightFile(const std::string& path) {
+  LineReader in(path);
+  name_ = in.name();
+  std::vector<std::string> lines;
+  for (std::string_view line; in.next(line);) lines.emplace_back(without_comment(line));
+
+  const bool is_ini = std::count(lines.begin(), lines.end(), "[weight]") > 0;
+  const bool is_plain = std::all_of(lines.begin(), lines.end(),
+                                    [](const std::string& line) { return numbers_in(line).has_value(); });
+  bool is_inside = !is_ini;
+  for (Index number = 1; number <= std::ssize(lines); ++number) {
+    const std::string& line = lines[number - 1];
+    if (is_section(line) && !is_ini) {
+      throw Error(
+          "{}:{}: this configuration has no [weight] section; write one, with a line 'Name= value ...' for "
+          "each feature",
+          name_, number);
+    }
+    if (is_section(line)) is_inside = line == "[weight]";
+    if (line.empty() || is_section(line) || !is_inside) continue;
+    if (is_plain) plain_.push_back(numbers_in(line).value_or(std::vector<double>()));
+    if (!is_plain) read_named(line, number);
+  }
+  if (plain_.empty() && named_.empty())
+    throw Error("{}: there are no weights; give a moses.ini, lines of 'Name value', or a vector of numbers",
+                name_);
+}
+
+// "Name= 1 2", "Name: 1", "Name 1", "Name = 1" or "Name=1". A name that recurs goes on counting.
+void WeightFile::read_named(std::string_view text, Index line) {
+  std::string_view name(text.begin(), std::find_if(text.begin(), text.end(), is_space));
+  if (name.size() == text.size()) name = name.substr(0, name.rfind('=') + 1);
+  std::string_view rest = trim(text.substr(name.size()));
+  if (name.ends_with('=') || name.ends_with(':')) {
+    name.remove_suffix(1);
+  } else if (rest.starts_with('=')) {
+    rest.remove_prefix(1);
+  }
+  const std::optional<std::vector<double>> values = numbers_in(rest);
+  if (!values || values->empty())
+    throw Error("{}:{}: {} is not a name and its weights; write it as in 'LM0= 0.5', with finite numbers",
+                name_, line, quote(text));
+  Named& named = named_[std::string(name)];
+  named.values.insert(named.values.end(), values->begin(), values->end());
+  named.line = line;
+}
+
+std::vector<double> WeightFile::dense(const NbestReader& list, Missing missing) {
+  if (!plain_.empty()) return plain_vector(list);
+  std::vector<double> weights(dense_values(list.labels()));
+  for (const DenseLabel& label : list.labels()) {
+    const auto found = named_.find(label.name);
+    if (found == named_.end()) {
+      if (missing == Missing::zero) continue;
+      if (label.name.empty())
+        throw list.file().error("the features have no names, but the weights in {} do; give {} alone", name_,
+                                count_of(label.places.size(), "number"));
+      throw list.file().error(
+          "the feature {} has no weight in {}; add one, or find them all with weft-rerank tune",
+          quote(label.name), name_);
+    }
+    Named& named = found->second;
+    if (named.values.size() != label.places.size()) {
+      throw Error("{}:{}: {} has {} here but {} in {}; give a weight for each value", name_, named.line,
+                  quote(label.name), count_of(named.values.size(), "weight"),
+                  count_of(label.places.size(), "value"), list.file().name());
+    }
+    named.is_used = true;
+    for (size_t i = 0; i < label.places.size(); ++i) weights[label.places[i]] = named.values[i];
+  }
+  return weights;
+}
+
+// In the init.opt of Moses' mert, two lines of bounds follow the vector.
+std::vector<double> WeightFile::plain_vector(const NbestReader& list) {
+  const size_t wanted = dense_values(list.labels());
+  if (plain_.size() == 3 && wanted > 1 && plain_[0].size() == wanted && plain_[1].size() == wanted)
+    return plain_[0];
+  std::vector<double> weights;
+  for (const std::vector<double>& line : plain_) weights.insert(weights.end(), line.begin(), line.end());
+  if (weights.size() == wanted) return weights;
+  throw list.file().error("the list has {}, but {} has {}; {}", count_of(wanted, "dense feature"), name_,
+                          count_of(weights.size(), "weight"),
+                          wanted == 0 ? "give lines of 'Name value'"
+                                      : "give one for each, and 0 for a new feature that is to be tuned");
+}
+
+double WeightFile::sparse(std::string_view name) {
+  const auto found = named_.find(name);
+  if (found == named_.end()) return 0;
+  Named& named = found->second;
+  if (named.values.size() > 1) {
+    throw Error("{}:{}: {} has {} here but 1 value in the list; keep one", name_, named.line, quote(name),
+                count_of(named.values.size(), "weight"));
+  }
+  named.is_used = true;
+  return named.values.front();
+}
+
+void WeightFile::report_unused(const NbestReader& list) const {
+  constexpr size_t most_shown = 5;
+  std::vector<std::string> unused;
+  for (const auto& [name, named] : named_) {
+    if (!named.is_used) unused.push_back(quote(name));
+  }
+  if (unused.empty()) return;
+  const size_t count = unused.size();
+  unused.resize(std::min(count, most_shown));
+  const std::string names =
+      join_list(unused, ", ") + (count > most_shown ? fmt::format(" and {} more", count - most_shown) : "");
+  if (count == named_.size()) {
+    throw Error(
+        "{}:{}: no name here ({}) is that of a feature in {}; give the weights that belong to this list",
+        name_, named_.begin()->second.line, names, list.file().name());
+  }
+  note("{}: ignoring {}, which the list lacks", name_, names);
+}
+
+double size_of_weights(std::span<const double> weights) {
+  double size = 0;
+  for (const double weight : weights) size += std::abs(weight);
+  return size;
+}
+
+void write_weights(std::span<const DenseLabel> labels, const WordTable& sparse_names,
+                   std::span<const double> weights, OutputFile& out) {
+  const auto values_of = [&](const DenseLabel& label) {
+    std::vector<std::string> values;
+    for (const size_t place : label.places) values.push_back(fmt::format("{:.17g}", weights[place]));
+    return join_list(values, " ");
+  };
+  if (labels.size() == 1 && labels[0].name.empty() && sparse_names.size() == 0)
+    return out.print("{}\n", values_of(labels[0]));
+  out.write("[weight]\n");
+  for (const DenseLabel& label : labels) out.print("{}= {}\n", label.name, values_of(label));
+  const std::span<const double> sparse = weights.subspan(dense_values(labels));
+  for (Id i = 0; i < sparse_names.size(); ++i) out.print("{}= {:.17g}\n", sparse_names[i], sparse[i]);
+}
+
+}  // namespace weft

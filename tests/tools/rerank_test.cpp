@@ -1,0 +1,80 @@
+// weft-rerank as its users run it, with the faults that older tools had.
+#include "support/backend.h"
+#include "support/shell.h"
+
+namespace weft {
+namespace {
+
+class RerankTool : public InFolder {
+ protected:
+  // The id 1 is missing, the id 0 comes in two runs, and one hypothesis is empty.
+  RerankTool() {
+    write_file("list",
+               "2 |||  ||| 0-0 ||| F= 3 G= 0 ||| -1 ||| 0=0\n"
+               "0 ||| a x c d e ||| 0-0 ||| F= 1 G= 1 ||| -1\r\n"
+               "2 ||| f g |0-1| h i |2-3| ||| 0-0 ||| G= 5 F= 1 ||| -2 ||| 0=0\n"
+               "0 ||| a  b c d e ||| 0-0 ||| F= 1 G= 2");
+    write_file("ref", "a b\rc d e\n\nf g h i\n");
+    write_file("f", "F 1\nG 0\n");
+    write_file("g", "F 0\nG 1\n");
+  }
+};
+
+TEST_F(RerankTool, BestPrintsOneLineForEachId) {
+  const RunOutcome first = run("weft-rerank best < list");
+  EXPECT_EQ(first.out, "a x c d e\n\n\n");
+  EXPECT_THAT(split_lines(first.err), ElementsAre(HasSubstr("1 of the 3 sentences, first for the id 1")));
+  EXPECT_EQ(output_of("weft-rerank best list --weights f"), first.out);  // the earlier line wins a tie
+  EXPECT_EQ(output_of("weft-rerank best list --weights g --ref <(cat ref; echo j)"),
+            "a b c d e\n\nf g h i\n\n");
+  EXPECT_THAT(run("weft-rerank best list --ref ref").err, HasSubstr("BLEU = 0.00, 80.0/50.0/33.3/0.0"));
+}
+
+TEST_F(RerankTool, SortGroupsByIdAndSetsTheTotals) {
+  EXPECT_EQ(output_of("weft-rerank sort list --weights g"),
+            "0 ||| a  b c d e ||| 0-0 ||| F= 1 G= 2 ||| 2.000000\n"
+            "0 ||| a x c d e ||| 0-0 ||| F= 1 G= 1 ||| 1.000000\r\n"
+            "2 ||| f g |0-1| h i |2-3| ||| 0-0 ||| G= 5 F= 1 ||| 5.000000 ||| 0=0\n"
+            "2 |||  ||| 0-0 ||| F= 3 G= 0 ||| 0.000000 ||| 0=0\n");
+}
+
+TEST_F(RerankTool, AnEmptyHypothesisIsNoOracleAndDoesNotStopTuning) {
+  const RunOutcome oracle = run("weft-rerank oracle list --ref ref");
+  EXPECT_EQ(oracle.out, "a b c d e\n\nf g h i\n");
+  EXPECT_THAT(oracle.err, HasSubstr("BLEU = 100.00"));
+  EXPECT_EQ(output_of("weft-rerank tune list --ref ref | weft-rerank best list --weights -"), oracle.out);
+}
+
+TEST_F(RerankTool, EachFaultGetsOneMessage) {
+  EXPECT_TRUE(fails_with("weft-rerank tune list --ref f -o new", 1,
+                         "list:1: the id 2 needs 3 lines of references, but f has 2"));
+  EXPECT_TRUE(fails_with("weft-rerank oracle list --ref ref --ref f", 1, "ref has 3 lines, f has 2 lines"));
+  EXPECT_TRUE(fails_with("echo '0 ||| a ||| F= 1' | weft-rerank tune --quiet --ref <(echo a) -o new", 1,
+                         "every weight would be 0"));
+  EXPECT_TRUE(fails_with("weft-rerank tune /dev/null --ref ref", 1, "there are no hypotheses"));
+  EXPECT_TRUE(
+      fails_with("echo '99999999999 ||| a ||| 1' | weft-rerank best", 1, "stdin:1: the id 99999999999"));
+  EXPECT_TRUE(fails_with("weft-rerank best --weights - < list", 2, "stdin can hold only one"));
+  EXPECT_TRUE(fails_with("weft-rerank tune list", 2, "--ref"));
+  EXPECT_THAT(list_folder(), ElementsAre("f", "g", "list", "ref"));
+}
+
+TEST_F(RerankTool, ReadsWhatWeftScoreWrites) {
+  SKIP_WITHOUT_DEVICE();
+  output_of(
+      "for i in {1..40}; do cat ref; done > train; weft-cslm train --valid ref --size 8 --hidden 16 --order "
+      "3 --batch 16 --rate 0.02 --epochs 4 -o lm");
+  output_of("weft-score -m lm --nbest --name LM --length Words list -o scored");
+  EXPECT_EQ(output_of("grep -o 'LM= [^ ]*' scored | cut -c5-"),
+            output_of("printf '\\na x c d e\\nf g h i\\na b c d e\\n' | weft-score -m lm"));
+  write_file("w", "F 0\nG 0\nLM 1\nWords 1\n");
+  EXPECT_EQ(output_of("weft-rerank best scored --weights w"), "a b c d e\n\nf g h i\n");
+  EXPECT_THAT(run("weft-score -m lm -m lm --tune ref --nbest list").err, HasSubstr("--mix 0.5,0.5"));
+  EXPECT_TRUE(fails_with("weft-score -m lm --stream ref", 2, "leave out --stream"));
+  EXPECT_TRUE(fails_with("weft-score -m lm --source ref ref", 2, "takes 0 sources, not 1"));
+  EXPECT_THAT(output_of("weft-score --help"),
+              AllOf(HasSubstr("natural log"), HasSubstr("summed"), HasSubstr("Higher")));
+}
+
+}  // namespace
+}  // namespace weft
