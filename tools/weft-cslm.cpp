@@ -75,13 +75,15 @@ class CslmTool : public Tool {
         .above(0)
         .value_name("ALPHA");
     option("--negative", job_.output.noise_words, "nce: noise words").at_least(1).at_most(1 << 20);
+    add_shape("shortlist", "N", "full: predict only this many of the commonest words");
+    option("--backoff", job_.backoff_path, "The ARPA or binary model that scores the other words");
   }
 
   void add_shape(const std::string& name, std::string value_name, std::string help) {
     custom_option(
         "--" + name, [this, name](const std::string& text) { choose(name, text); }, std::move(help))
         .value_name(std::move(value_name))
-        .default_text(Architecture().options().at(name));
+        .default_text(Architecture().options()[name]);
   }
 
   void choose(const std::string& name, const std::string& text) {
@@ -107,14 +109,15 @@ class CslmTool : public Tool {
   }
 
   void settle_options() {
-    for (const char* name :
-         {"--vocab", "--min-count", "--max-vocab", "--vectors", "--classes", "--class-file", "--init-range"})
+    for (const char* name : {"--vocab", "--min-count", "--max-vocab", "--vectors", "--classes",
+                             "--class-file", "--init-range", "--shortlist"})
       refuse_both("--parent", name);
     refuse_both("--classes", "--class-file");
+    refuse_both("--backoff", "--self-normalize");
     refuse_both("--tie", "--no-tie");
     refuse_without("--class-layout", "--class-file");
     for (const char* name : {"--classes", "--class-file"}) imply_output_layer(name, "class");
-    imply_output_layer("--self-normalize", "full");
+    for (const char* name : {"--self-normalize", "--shortlist"}) imply_output_layer(name, "full");
     imply_output_layer("--negative", "nce");
     if (!job_.architecture.has_enough_activations() && !given("--parent"))
       throw UsageError("--activation must have one name, or one for each layer of --hidden");

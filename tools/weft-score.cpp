@@ -35,7 +35,8 @@ void add_scoring_options(Tool& tool, ScoreOptions& options) {
 
 void add_options(Tool& tool, ScoreJob& job) {
   tool.option("text", job.texts, "Files with a sentence on each line, plain or gzip").default_text("stdin");
-  tool.option("-m,--model", job.models, "A .weft model (repeatable: a column each)").required();
+  tool.option("-m,--model", job.models, "A .weft or ARPA model (repeatable: a column each)").required();
+  tool.option("--backoff", job.backoffs, "The back-off model of a shortlist model (repeatable)");
   const auto set_mix = [&job](const std::string& list) { job.mix = parse_mix(list); };
   tool.custom_option("--mix", set_mix, "Mix the models into one, with weights such as 0.7,0.3")
       .value_name("LIST");

@@ -38,9 +38,10 @@ void check_usage(const ScoreJob& job) {
     throw UsageError("stdin cannot hold both {} and the text; name a file for one of them", rival);
 }
 
-Scorers open_models(const ScoreJob& job) {
+Scorers open_models(const ScoreJob& job, ScorerSetup& setup) {
   Scorers scorers;
-  for (const std::string& path : job.models) scorers.push_back(open_scorer(path));
+  for (const std::string& path : job.models) scorers.push_back(open_scorer(path, setup));
+  setup.require_backoffs_used();
   const auto any_model = [&](auto ability) {
     return std::any_of(scorers.begin(), scorers.end(),
                        [&](const auto& scorer) { return ((*scorer).*ability)(); });
@@ -60,8 +61,8 @@ Scorers open_columns(const ScoreJob& job) {
   check_inputs(job.models);
   std::optional<SentenceReader> tuning;
   if (!job.tuning_text.empty()) tuning.emplace(std::vector{job.tuning_text}, job.keyed);
-  open_device(job.device);
-  Scorers scorers = open_models(job);
+  ScorerSetup setup(job.device, job.backoffs);
+  Scorers scorers = open_models(job, setup);
   if (job.options.unnormalized) warn("these scores are unnormalised, and only close to log probabilities");
   if (!job.is_mixture()) return scorers;
 
@@ -70,7 +71,8 @@ Scorers open_columns(const ScoreJob& job) {
     const std::string found = tune_mix(scorers, *tuning, job.options);
     say(fmt::format("tuned on {}: --mix {}", tuning->name(), found));
     weights = parse_mix(found);
-    if (job.options.stream) scorers = open_models(job);  // the text must not go on from the tuning text
+    if (job.options.stream)
+      scorers = open_models(job, setup);  // the text must not go on from the tuning text
   }
   Scorers mixture;
   mixture.push_back(make_mixture(std::move(scorers), weights, job.options.shares_unknown()));

@@ -11,7 +11,7 @@
 namespace weft {
 
 struct ScoreJob {
-  std::vector<std::string> models, texts, sources;
+  std::vector<std::string> models, backoffs, texts, sources;
   std::vector<double> mix;  // a weight for each model, or none
   std::string tuning_text;  // to find those weights on
   bool keyed = false;

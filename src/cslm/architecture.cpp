@@ -25,6 +25,7 @@ void Architecture::set(const std::string& option, const std::string& text) {
   if (option == "size") size = whole_number(text, 1, largest_size);
   if (option == "tie") tie = text == "true";
   if (option == "output-layer") output = choice<OutputKind>(text);
+  if (option == "shortlist") shortlist = whole_number(text, 1, WordTable::most_words);
   if (option == "hidden") {
     hidden.clear();
     if (text == "none") return;
@@ -40,17 +41,20 @@ Metadata Architecture::options() const {
   Names sizes, functions;
   for (const Index each : hidden) sizes.push_back(std::to_string(each));
   for (const Activation each : activations) functions.push_back(name_of(each));
-  return {{"order", std::to_string(order)},
-          {"size", std::to_string(size)},
-          {"hidden", hidden.empty() ? "none" : join_list(sizes)},
-          {"activation", join_list(functions)},
-          {"tie", tie ? "true" : "false"},
-          {"output-layer", name_of(output)}};
+  Metadata all = {{"order", std::to_string(order)},
+                  {"size", std::to_string(size)},
+                  {"hidden", hidden.empty() ? "none" : join_list(sizes)},
+                  {"activation", join_list(functions)},
+                  {"tie", tie ? "true" : "false"},
+                  {"output-layer", name_of(output)}};
+  if (shortlist > 0) all["shortlist"] = std::to_string(shortlist);
+  return all;
 }
 
 Architecture architecture_of(const ModelFile& file) {
   Architecture architecture;
-  for (const auto& [name, usual] : Architecture().options()) {
+  architecture.shortlist = file.options.contains("shortlist") ? 1 : 0;  // so that it is among the options
+  for (const auto& [name, usual] : architecture.options()) {
     if (!file.options.contains(name)) throw file.damaged(fmt::format("it lacks the option {}", name));
     try {
       architecture.set(name, file.options.at(name));
@@ -59,6 +63,8 @@ Architecture architecture_of(const ModelFile& file) {
     }
   }
   if (!architecture.has_enough_activations()) throw file.damaged("its layers and activations do not match");
+  if (architecture.shortlist > 0 && architecture.output != OutputKind::full)
+    throw file.damaged("its shortlist has no full softmax");
   return architecture;
 }
 

@@ -16,6 +16,7 @@ struct Architecture {
   std::vector<Activation> activations = {Activation::relu};  // one for all the hidden layers, or one for each
   bool tie = true;
   OutputKind output = OutputKind::classes;
+  Index shortlist = 0;  // if not 0, the most words that the network predicts
 
   int width() const { return order - 1; }
   Activation activation(size_t layer) const { return activations[activations.size() == 1 ? 0 : layer]; }
@@ -26,7 +27,7 @@ struct Architecture {
   // Sets one member from the text of its option, or throws a UsageError that says what was expected.
   void set(const std::string& option, const std::string& text);
 
-  // Each member under the name of its option.
+  // Each member under the name of its option; the shortlist only if there is one.
   Metadata options() const;
 };
 

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "text/tokens.h"
+
 namespace weft {
 
 std::vector<Id> hold_out(NumberedText& text, Id end, std::uint64_t key) {
@@ -25,6 +27,13 @@ std::vector<Id> hold_out(NumberedText& text, Id end, std::uint64_t key) {
   }
   text.ids.resize(kept);
   return held;
+}
+
+void translate_ids(std::span<Id> text, const WordTable& from, const WordTable& to) {
+  std::vector<Id> new_ids(from.size());
+  for (Id id = 0; id < from.size(); ++id) new_ids[id] = to.find(from[id]);
+  std::replace(new_ids.begin(), new_ids.end(), no_word, to.find(unknown_word));
+  for (Id& id : text) id = new_ids[id];
 }
 
 std::vector<CorpusShare> share_out(const NumberedText& text, std::span<const double> weights) {

@@ -23,13 +23,16 @@ CslmModel::CslmModel(Architecture shape, Lexicon words)
       layers(declare_layers()),
       output(layout, architecture.output,
              layers.empty() ? architecture.width() * architecture.size : layers.back().outputs(),
-             lexicon.class_starts, architecture.tie ? std::optional(table) : std::nullopt) {}
+             architecture.shortlist > 0 ? std::vector{0, listed_words() + 1} : lexicon.class_starts,
+             architecture.tie ? std::optional(table) : std::nullopt) {}
 
 CslmModel::CslmModel(Architecture shape, Lexicon words, double init_range, std::uint64_t key)
     : CslmModel(std::move(shape), std::move(words)) {
   weights = ParameterValues(layout, "the weights");
   randomize(layout, weights, init_range, key);
-  output.start_biases(lexicon.counts, weights);
+  std::vector<Index> counts(output.words());
+  for (Id word = 0; word < lexicon.start; ++word) counts[output_of(word)] += lexicon.counts[word];
+  output.start_biases(counts, weights);
 }
 
 CslmModel::CslmModel(const ModelFile& file)

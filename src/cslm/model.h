@@ -1,6 +1,8 @@
 // A continuous-space language model: its words, its layers and their weights.
 #pragma once
 
+#include <algorithm>
+
 #include "cslm/architecture.h"
 #include "formats/word_vectors.h"
 #include "nn/lexicon.h"
@@ -18,6 +20,10 @@ struct CslmModel {
   // Gives each word that the vectors have its row. Returns how many there were besides the marks and
   // <unk>, which even unrelated vectors may have.
   Index start_from(const WordVectors& vectors);
+
+  // A shortlist is the first class of the lexicon. One more output stands for all the other words.
+  Id listed_words() const { return architecture.shortlist > 0 ? lexicon.class_starts[1] : lexicon.start; }
+  Id output_of(Id word) const { return std::min(word, listed_words()); }
 
   // All of the file but the weights and the options of training.
   ModelFile describe() const;

@@ -9,6 +9,7 @@
 #include "cslm/data.h"
 #include "cslm/trainee.h"
 #include "formats/read_vectors.h"
+#include "ngram/arpa.h"
 #include "text/classes.h"
 
 namespace weft {
@@ -21,6 +22,7 @@ class Preparation {
     checkpoint.check_inputs(all_inputs());
     if (!job_.parent_path.empty()) read_parent();
     if (!job_.vectors_path.empty()) read_start_vectors();
+    read_backoff();
     checkpoint.require_options(options());
     if (model_) {
       read_texts_for_parent();
@@ -28,17 +30,23 @@ class Preparation {
       read_texts_and_make_model();
     }
     if (vectors_) use_start_vectors();
+    if (backoff_) report_coverage();
   }
 
   CslmModel& model() { return *model_; }
-  CslmTrainee make_trainee() { return {*model_, std::move(texts_), job_.training, job_.output, options()}; }
+  CslmTrainee make_trainee() {
+    return {*model_, std::move(texts_), job_.training, job_.output, options(), backoff_};
+  }
+
+  // How many words the finished model can predict.
+  Id vocabulary_size() const { return backoff_ ? backoff_->words().size() - 1 : model_->output.words(); }
 
  private:
   std::vector<std::string> all_inputs() const {
     std::vector<std::string> paths = job_.source.paths.empty() ? Names{"-"} : job_.source.paths;
     paths.insert(paths.end(), job_.validation_paths.begin(), job_.validation_paths.end());
-    for (const std::string& path :
-         {job_.source.vocabulary_path, job_.vectors_path, job_.parent_path, job_.class_path}) {
+    for (const std::string& path : {job_.source.vocabulary_path, job_.vectors_path, job_.parent_path,
+                                    job_.class_path, job_.backoff_path}) {
       if (!path.empty()) paths.push_back(path);
     }
     return paths;
@@ -54,6 +62,7 @@ class Preparation {
     all["self-normalize"] = fmt::format("{}", job_.output.self_normalization);
     if (job_.architecture.output == OutputKind::nce)
       all["negative"] = std::to_string(job_.output.noise_words);
+    if (backoff_) all[backoff_option] = backoff_checksum_;
     return all;
   }
 
@@ -67,6 +76,38 @@ class Preparation {
       }
     }
     job_.architecture = model_->architecture;
+  }
+
+  void read_backoff() {
+    if (job_.architecture.shortlist == 0) {
+      if (job_.backoff_path.empty()) return;
+      throw UsageError("--backoff is for a model with a shortlist; add --shortlist, or leave it out");
+    }
+    if (job_.backoff_path.empty())
+      throw UsageError(
+          "a shortlist needs a model for the other words; give one from weft-ngram with --backoff");
+    backoff_ = std::make_shared<BackoffModel>(read_backoff_model(job_.backoff_path));
+    backoff_checksum_ = backoff_->file().checksum();
+    if (backoff_->end() == backoff_->unknown())
+      throw Error("{}: a model without </s> cannot end a sentence; make one with weft-ngram",
+                  input_name(job_.backoff_path));
+  }
+
+  void report_coverage() const {
+    const Id listed = model_->listed_words();
+    const std::vector<Id>& text = texts_.training;
+    const Index covered = std::count_if(text.begin(), text.end(), [&](Id id) { return id < listed; });
+    note("the shortlist of {} words covers {:.2f}% of the training tokens", show_count(listed),
+         100 * static_cast<double>(covered) / static_cast<double>(text.size()));
+    Index lacking = 0;
+    for (Id id = 0; id < listed; ++id)
+      lacking += backoff_->words().find(model_->lexicon.words[id]) == no_word;
+    if (lacking > 0) {
+      warn(
+          "{}: it lacks {} of the shortlist's words, which therefore count as unknown; estimate it on a text "
+          "that has them",
+          input_name(job_.backoff_path), show_count(lacking));
+    }
   }
 
   void read_start_vectors() {
@@ -85,7 +126,7 @@ class Preparation {
           "{}: none of its words is in the vocabulary; give vectors of a text that is tokenised alike",
           input_name(job_.vectors_path));
     }
-    const Index ordinary_words = model_->output.words() - 2;  // without </s> and <unk>
+    const Index ordinary_words = model_->lexicon.start - 2;  // without </s> and <unk>
     note("{} of {} words start from {}", show_count(matched), show_count(ordinary_words),
          input_name(job_.vectors_path));
   }
@@ -96,9 +137,11 @@ class Preparation {
       texts_.validation = hold_out(text, end, key(StepState::hold_out));
       note("no --valid was given, so {} lines are held out for validation",
            show_count(std::count(texts_.validation.begin(), texts_.validation.end(), end)));
+      if (backoff_) translate_ids(texts_.validation, words, backoff_->words());
     } else {
+      NumberedText validation = number_text(job_.validation_paths, backoff_ ? backoff_->words() : words);
       texts_.validation =
-          with_words(number_text(job_.validation_paths, words), job_.validation_paths, end).ids;
+          with_words(std::move(validation), job_.validation_paths, backoff_ ? backoff_->end() : end).ids;
     }
     texts_.shares = share_out(text, job_.corpus_weights);
     texts_.training = std::move(text.ids);
@@ -121,16 +164,12 @@ class Preparation {
     split(std::move(corpus.text), vocabulary.words(), end_id);
     model_.emplace(job_.architecture, Lexicon(vocabulary, find_classes(vocabulary), corpus.folded_words),
                    job_.training.init_range, key(StepState::start_values));
-
-    std::vector<Id> model_ids(vocabulary.size());
-    for (Id id = 0; id < vocabulary.size(); ++id)
-      model_ids[id] = model_->lexicon.words.find(vocabulary.words()[id]);
-    for (std::vector<Id>* text : {&texts_.training, &texts_.validation}) {
-      for (Id& id : *text) id = model_ids[id];
-    }
+    translate_ids(texts_.training, vocabulary.words(), model_->lexicon.words);
+    if (!backoff_) translate_ids(texts_.validation, vocabulary.words(), model_->lexicon.words);
   }
 
   std::vector<Id> find_classes(const Vocabulary& vocabulary) const {
+    if (backoff_) return shortlist_classes(vocabulary, job_.architecture.shortlist, *backoff_);
     if (job_.architecture.output != OutputKind::classes) return {};
     if (!job_.class_path.empty()) return read_classes(job_.class_path, vocabulary, job_.class_layout);
     return exchange_classes(vocabulary, texts_.training,
@@ -139,6 +178,8 @@ class Preparation {
 
   CslmJob job_;
   std::optional<WordVectors> vectors_;
+  std::shared_ptr<const BackoffModel> backoff_;
+  std::string backoff_checksum_;
   std::optional<CslmModel> model_;
   CslmTexts texts_;
 };
@@ -150,7 +191,7 @@ void train_cslm(CslmJob job, TrainingFiles& files, const std::string& device) {
   Preparation preparation(std::move(job), files.checkpoint);
   const CslmModel& model = preparation.model();
   CslmTrainee trainee = preparation.make_trainee();
-  note("{} words{}, {} weights, {} examples in an epoch; training on {}", show_count(model.output.words()),
+  note("{} words{}, {} weights, {} examples in an epoch; training on {}", show_count(model.lexicon.start),
        model.output.kind == OutputKind::classes
            ? fmt::format(" in {} classes", show_count(model.output.classes()))
            : "",
@@ -159,7 +200,7 @@ void train_cslm(CslmJob job, TrainingFiles& files, const std::string& device) {
 
   const double perplexity = train_network(trainee, settings, files);
   note("{} has the best weights, with validation perplexity {:.2f}", files.model.name(), perplexity);
-  if (perplexity > model.output.words())
+  if (perplexity > preparation.vocabulary_size())
     warn("that model is worse than guessing; lower --rate, or check the validation text");
 }
 

@@ -13,7 +13,7 @@ struct CslmJob {
   CorpusSource source;
   std::vector<double> corpus_weights;  // none, or one for each path
   std::vector<std::string> validation_paths;
-  std::string vectors_path, parent_path;
+  std::string vectors_path, parent_path, backoff_path;
 
   Architecture architecture;
   std::set<std::string> chosen;  // the options of the architecture that the user gave, without dashes

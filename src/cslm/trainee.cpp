@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/checksum.h"
+#include "score/tally.h"
 
 namespace weft {
 namespace {
@@ -48,10 +49,23 @@ std::string describe_normalizers(std::span<const Outcome> outcomes) {
                      std::sqrt(std::max(0.0, squares / count - mean * mean)));
 }
 
+std::vector<Sentence> spell_lines(std::span<const Id> text, const BackoffModel& backoff) {
+  std::vector<Sentence> lines(1);
+  for (const Id word : text) {
+    if (word == backoff.end()) {
+      lines.emplace_back();
+    } else {
+      lines.back().tokens.push_back(backoff.words()[word]);
+    }
+  }
+  lines.pop_back();
+  return lines;
+}
+
 }  // namespace
 
 CslmTrainee::CslmTrainee(CslmModel& model, CslmTexts texts, const TrainingSettings& settings,
-                         OutputTraining output, Metadata options)
+                         OutputTraining output, Metadata options, std::shared_ptr<const BackoffModel> backoff)
     : model_(model),
       options_(std::move(options)),
       fingerprint_(fingerprint_of(model, texts)),
@@ -66,6 +80,13 @@ CslmTrainee::CslmTrainee(CslmModel& model, CslmTexts texts, const TrainingSettin
               model.lexicon.start, model.lexicon.end, model.architecture.width()},
       network_(model, with_counts(std::move(output), model, texts)),
       predictor_(model, Predictor::Use::validation) {
+  if (backoff) {
+    for (Id& word : texts.training) word = model.output_of(word);
+    outputs_ = Buffer<Id>(texts.training, "the text");
+    validation_lines_ = spell_lines(texts.validation, *backoff);
+    shortlist_.emplace(model, predictor_, std::move(backoff));
+    return;
+  }
   for (auto line = texts.validation.begin(); line != texts.validation.end();) {
     const auto next = std::find(line, texts.validation.end(), source_.end) + 1;
     validation_.add_line({std::exchange(line, next), next}, source_.start, source_.width);
@@ -74,19 +95,31 @@ CslmTrainee::CslmTrainee(CslmModel& model, CslmTexts texts, const TrainingSettin
 
 DeviceSpan<const Outcome> CslmTrainee::find_gradients(StepView state, ParameterValues& gradients) {
   take_ngrams(source_, state, contexts_.span(), targets_.span());
+  if (shortlist_) {
+    NgramSource of_outputs = source_;
+    of_outputs.text = outputs_.span();
+    of_outputs.width = 0;  // the same examples, and only their targets
+    take_ngrams(of_outputs, state, {}, targets_.span());
+  }
   network_.train(contexts_.span(), targets_.span(), dropout_, state, outcomes_.span(), gradients);
   return outcomes_.span();
 }
 
 Validation CslmTrainee::validate(bool is_rehearsal) {
+  if (shortlist_ && !is_rehearsal) return validate_shortlist();
   Ngrams few;
-  if (is_rehearsal)
-    few.add_line(std::vector(Predictor::validation_batch, source_.end), source_.start, source_.width);
+  if (is_rehearsal) few.add_line(std::vector<Id>(Predictor::validation_batch), source_.start, source_.width);
   const std::vector<Outcome> outcomes = predictor_.outcomes(is_rehearsal ? few : validation_);
   Tally tally;
   for (const Outcome& outcome : outcomes) tally.add(outcome);
   return {std::exp(tally.loss / static_cast<double>(tally.counted)),
           aims_at_unit_normalizer_ ? describe_normalizers(outcomes) : remark_on(tally)};
+}
+
+Validation CslmTrainee::validate_shortlist() {
+  ScoreTally tally;
+  for (const SentenceScore& line : shortlist_->score(validation_lines_, {})) tally.add(line);
+  return {tally.perplexity(), ""};
 }
 
 std::string CslmTrainee::remark_on(const Tally& training) const {

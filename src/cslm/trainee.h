@@ -2,12 +2,12 @@
 #pragma once
 
 #include "compute/ngrams.h"
-#include "cslm/predictor.h"
+#include "cslm/shortlist.h"
 #include "train/loop.h"
 
 namespace weft {
 
-// In the model's ids.
+// In the model's ids, but a shortlist's validation text in those of its back-off model.
 struct CslmTexts {
   std::vector<Id> training, validation;
   std::vector<CorpusShare> shares;
@@ -17,7 +17,7 @@ class CslmTrainee final : public Trainee {
  public:
   // `options` are those that the model file records. The counts of `output` are taken from the text.
   CslmTrainee(CslmModel& model, CslmTexts texts, const TrainingSettings& settings, OutputTraining output,
-              Metadata options);
+              Metadata options, std::shared_ptr<const BackoffModel> backoff = nullptr);
 
   const Layout& layout() const override { return model_.layout; }
   ParameterValues& weights() override { return model_.weights; }
@@ -29,6 +29,8 @@ class CslmTrainee final : public Trainee {
   std::string fingerprint() const override { return fingerprint_; }
 
  private:
+  Validation validate_shortlist();
+
   CslmModel& model_;
   Metadata options_;
   std::string fingerprint_;
@@ -41,6 +43,11 @@ class CslmTrainee final : public Trainee {
   Network network_;
   Predictor predictor_;
   Ngrams validation_;
+
+  // With a shortlist.
+  Buffer<Id> outputs_;  // the text again, with the output of each word
+  std::optional<Shortlist> shortlist_;
+  std::vector<Sentence> validation_lines_;
 };
 
 }  // namespace weft

@@ -8,7 +8,7 @@ namespace weft {
 
 struct ScoredWord {
   Id word;
-  double score;  // log10 P
+  double score;
 
   // Ties go to the lower id.
   bool beats(const ScoredWord& other) const {
@@ -21,7 +21,7 @@ class LikeliestWords {
   // <s> is never found, nor is a word that is marked in `left_out`, which may be empty.
   explicit LikeliestWords(const BackoffModel& model, std::vector<bool> left_out = {});
 
-  // Best first.
+  // Best first, each with its log10 P.
   std::vector<ScoredWord> after(const NgramHistory& history, Index count) const;
 
  private:

@@ -12,8 +12,7 @@ namespace weft {
 // Needs no device.
 std::unique_ptr<Scorer> make_ngram_scorer(BackoffModel model);
 
-// Each sentence takes `places_beside_tokens` more places than it has tokens: a break, <s> or another break,
-// and after the tokens </s>.
+// Each sentence becomes a break, <s> or another break, its tokens, and </s>.
 constexpr Index places_before_tokens = 2, places_beside_tokens = 3;
 Passage passage_of(const BackoffModel& model, std::span<const Sentence> sentences, bool starts);
 

@@ -1,0 +1,90 @@
+"""Back-off models: their values against lmplz's, their speed against KenLM's, and networks that use them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from lab import Lab, Run
+from language_models import converged, lines_of, ptb, tokens_in
+from ngram_models import REPEATS, estimated, kenlm_scoring, perplexity_of, plain_ptb, weft_scoring
+from parts import Verdict, at_most, checks, equal, markdown, near, tables
+
+
+def entries_of(arpa: Path) -> dict[bytes, list[float]]:
+    rows = (line.rstrip().split(b"\t") for line in lines_of(arpa) if b"\t" in line)
+    return {row[1]: [float(value) for value in row[::2]] for row in rows}
+
+
+def same_as_lmplz(lab: Lab) -> Iterator[Verdict]:
+    ours = entries_of(estimated(lab, lab.public("formats/arpa/ptb300.txt.gz"), ".arpa", 3)[0])
+    theirs = entries_of(lab.public("formats/arpa/ptb300.o3.arpa.gz"))
+    yield equal("n-grams that only one has", 0, len(ours.keys() ^ theirs.keys()))
+    gap = max(abs(a - b) for ngram in ours for a, b in zip(ours[ngram], theirs[ngram], strict=True))
+    yield at_most("largest difference in a log10 value", 1e-4, gap)
+
+
+def same_as_query(lab: Lab) -> Iterator[Verdict]:
+    folder = lab.public("formats/arpa")
+    for name in ("test", "test_nounk"):
+        said = lab.weft(
+            "score", "-m", folder / f"{name}.arpa", folder / "sentences.txt", "--per-word", "--log10"
+        )
+        ours = [float(line.split("\t")[1]) for line in said.output.splitlines() if line]
+        lines = (line for line in lines_of(folder / f"{name}.expected.txt") if b"Total" in line)
+        theirs = [float(cell.split()[-1]) for line in lines for cell in line.split(b"\t")[:-1]]
+        gap = max(abs(a - b) for a, b in zip(ours, theirs, strict=True))
+        yield at_most(f"{name}.arpa: largest difference in a token", 1e-4, gap)
+
+
+def ptb_perplexity(lab: Lab) -> Iterator[Verdict]:
+    for order, expected in ((3, 148.281), (5, 141.186)):
+        model = estimated(lab, plain_ptb(lab, "train"), ".weft", order)[0]
+        found = perplexity_of(lab, plain_ptb(lab, "test"), "-m", model)
+        yield near(f"test perplexity of PTB's {order}-gram", expected, 0.001, found)
+
+
+def against_kenlm(lab: Lab) -> Iterator[Verdict]:
+    model = estimated(lab, plain_ptb(lab, "train"), ".arpa")[0]
+    for part in ("test", "train"):
+        text = plain_ptb(lab, part)
+        theirs, ours = kenlm_scoring(lab, model, text), weft_scoring(lab, model, text, 1)
+        total = sum(map(float, ours.output.split()))
+        yield at_most(
+            f"{part} set: relative gap in the total score", 1e-6, abs(total / float(theirs.output) - 1)
+        )
+        yield at_most(f"{part} set: seconds on one thread", theirs.seconds, ours.seconds)
+        yield at_most(
+            f"{part} set: MB, against KenLM's {theirs.megabytes:.0f}", 1.5 * theirs.megabytes, ours.megabytes
+        )
+
+
+def mixed_with_network(lab: Lab) -> Iterator[Verdict]:
+    models = ("-m", converged(lab, "full").model, "-m", estimated(lab, ptb(lab, "train"), ".weft")[0])
+    found = perplexity_of(lab, ptb(lab, "test"), *models, "--tune", ptb(lab, "valid"))
+    yield at_most("PTB, full softmax mixed with the 5-gram", 98, found)
+
+
+def speed_table(lab: Lab) -> Iterator[str]:
+    def row(label: str, *runs: Run) -> list[str]:
+        return [label, *(f"{run.seconds:.2f}" for run in runs), f"{max(run.megabytes for run in runs):.0f}"]
+
+    texts = [plain_ptb(lab, part) for part in ("test", "train")]
+    (arpa, as_arpa), (binary, as_binary) = (estimated(lab, texts[1], suffix) for suffix in (".arpa", ".weft"))
+    rows = [row("KenLM's Python module, ARPA", *(kenlm_scoring(lab, arpa, text) for text in texts))]
+    for label, model in (("ARPA", arpa), ("binary", binary)):
+        for threads in sorted({1, lab.threads}):
+            runs = (weft_scoring(lab, model, text, threads) for text in texts)
+            rows.append(row(f"weft, {label}, `--threads {threads}`", *runs))
+    header = ["Program and model", *(f"{tokens_in(text):,} tokens, s" for text in texts), "MB"]
+    yield from markdown("Back-off models: loading and scoring", header, rows)
+    yield f"\nThe whole process, the best of {REPEATS} runs, with PTB's 5-gram on its test and training sets."
+    for label, model, run in (("ARPA", arpa, as_arpa), ("binary", binary, as_binary)):
+        size, cost = model.stat().st_size / 2**20, f"{run.seconds:.2f} s and {run.megabytes:.0f} MB"
+        yield f"`weft-ngram` makes the {label} file of {size:.0f} MB in {cost}."
+
+
+tables.add("ngram-speed", speed_table)
+checks.add("ngram-lmplz", same_as_lmplz)
+checks.add("ngram-query", same_as_query)
+checks.add("ngram-perplexity", ptb_perplexity)
+checks.add("ngram-speed", against_kenlm)
+checks.add("ngram-mixture", mixed_with_network, long_on=["cpu"])
