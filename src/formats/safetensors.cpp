@@ -154,8 +154,7 @@ void read_values(ByteReader& bytes, Index file_size, const Entry& entry, std::ve
   }
 }
 
-// Nothing if the file is compressed, has the wrong size or is not aligned. Reading then copes, or tells why
-// not.
+// Nothing if the file is compressed, has the wrong size or is not aligned. Reading then copes or refuses.
 std::optional<Tensors> view_tensors(const std::vector<Entry>& entries,
                                     const std::shared_ptr<const MappedFile>& file) {
   if (!file || entries.empty() || !starts_as_safetensors(file->bytes())) return std::nullopt;

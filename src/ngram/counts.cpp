@@ -108,8 +108,7 @@ class NgramCounter {
                             level.words);  // the suffix of hw continues the suffix of h with w
   }
 
-  // Calls body(n-gram, its occurrences), on all threads, for each n-gram of this length that does not end a
-  // line.
+  // Calls body(n-gram, its occurrences), on all threads, for each of this length that does not end a line.
   template <class Body>
   void for_each_context(Index length, const Body& body) {
     constexpr Index share = 256;

@@ -1,5 +1,4 @@
-// Modified Kneser-Ney. With a the adjusted count, D its discount, and h' the context h without its oldest
-// word:
+// Modified Kneser-Ney. With a the adjusted count, D its discount, and h' the context h less its oldest word:
 //   P(w | h) = (a(hw) - D(a(hw))) / T(h) + gamma(h) P(w | h'),   T(h) = sum over w of a(hw),
 // where gamma(h), the back-off weight, is the share of T(h) that discounting and pruning have set free.
 #include "ngram/kneser_ney.h"
@@ -53,10 +52,7 @@ class KneserNey {
       const std::optional<Discounts> found = discounts_from(count_counts(k, adjusted));
       const Discounts discounts = found.value_or(fallback_discounts);
       if (!found)
-        warn(
-            "the counts of the {}-grams give no discounts, as is usual for small or repeated texts; using "
-            "0.5, 1 and 1.5",
-            k + 1);
+        warn("the counts of the {}-grams give no discounts, as in a small text; using 0.5, 1 and 1.5", k + 1);
       add_level(k, adjusted, discounts);
       note("{} {}-grams, with discounts {:.6g} {:.6g} {:.6g}", show_count(levels_[k].view().size()), k + 1,
            discounts[1], discounts[2], discounts[3]);
@@ -75,8 +71,7 @@ class KneserNey {
            (k == 0 && node <= NgramCounts::end);
   }
 
-  // The number of distinct words before each n-gram. The longest, and those that start a line, keep their
-  // count.
+  // The number of distinct words before each n-gram. The longest, and any with <s>, keep their count.
   std::vector<std::int32_t> adjust_counts(size_t k) const {
     const std::vector<std::int32_t>& counts = counts_.levels[k].counts;
     if (is_last(k)) return counts;
@@ -95,9 +90,8 @@ class KneserNey {
       ++t[std::min(node == last_in_lmplz_ ? counts_.levels[k].counts[node] : adjusted[node], 5)];
     if (!is_last(k)) {
       const std::vector<Node>& suffixes = counts_.levels[k + 1].suffixes;
-      last_in_lmplz_ =
-          static_cast<Node>(suffixes.rend() - std::find(suffixes.rbegin(), suffixes.rend(), last_in_lmplz_)) -
-          1;
+      const auto last_longer = std::find(suffixes.rbegin(), suffixes.rend(), last_in_lmplz_);
+      last_in_lmplz_ = static_cast<Node>(suffixes.rend() - last_longer) - 1;  // no_node if there is none
     }
     return t;
   }

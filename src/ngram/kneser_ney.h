@@ -1,5 +1,4 @@
-// Estimates an interpolated, modified Kneser-Ney model (Chen and Goodman, 1998), with the numbers of KenLM's
-// lmplz.
+// Estimates an interpolated, modified Kneser-Ney model (Chen and Goodman), with the values of KenLM's lmplz.
 #pragma once
 
 #include "ngram/backoff_model.h"

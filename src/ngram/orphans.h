@@ -17,8 +17,7 @@ struct Orphan {
 // By their words. The levels have no context for any of them.
 using Orphans = std::map<std::vector<Id>, Orphan>;
 
-// Adds the orphans, and each missing context with the probability that backing off gives it: no score
-// changes.
+// Adds the orphans, and each missing context with its backed-off probability, which changes no score.
 void adopt_orphans(Orphans orphans, std::vector<NgramArrays>& levels);
 
 }  // namespace weft

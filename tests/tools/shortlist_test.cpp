@@ -114,5 +114,12 @@ TEST_F(ShortlistModels, RefuseOptionsThatDoNotFit) {
   EXPECT_TRUE(fails_with(train + "--shortlist 5 --backoff text -o m", 1, "nor an ARPA file"));
 }
 
+// The file must never be made again.
+TEST(StoredShortlistModel, OfFormatVersion1StillGivesItsScore) {
+  SKIP_WITHOUT_DEVICE();
+  const std::string models = "-m tests/stored/shortlist-1.weft --backoff tests/stored/ngram-1.weft";
+  EXPECT_NEAR(std::stod(output_of("echo b a new b | weft-score " + models)), -14.774078, 1e-4);
+}
+
 }  // namespace
 }  // namespace weft
