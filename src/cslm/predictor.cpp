@@ -50,8 +50,10 @@ Predictor::Predictor(const CslmModel& model, Use use)
 void Predictor::for_each_batch(const Ngrams& ngrams, Index scores_per_row,
                                const std::function<void(Index, ConstMatrix, Ids)>& body) {
   const Index width = model_.architecture.width(), step = rows_that_fit(scores_per_row, batch_);
-  for (Index first = 0; first < ngrams.size(); first += batch_) {
-    const Index rows = std::min(batch_, ngrams.size() - first);
+  // Of one size, since a small last batch would have too few contexts for each of its words.
+  const Index batch = divide_up(ngrams.size(), std::max<Index>(1, divide_up(ngrams.size(), batch_)));
+  for (Index first = 0; first < ngrams.size(); first += batch) {
+    const Index rows = std::min(batch, ngrams.size() - first);
     upload(std::span(ngrams.targets).subspan(first, rows), targets_.span());
     const std::span contexts = std::span(ngrams.contexts).subspan(first * width, rows * width);
     const ConstMatrix h = use_ == Use::scoring ? encode(contexts) : encode_plainly(contexts);

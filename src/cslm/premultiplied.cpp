@@ -22,7 +22,7 @@ std::optional<ConstMatrix> Premultiplied::encode(std::span<const Id> contexts) {
   const Index width = model_.architecture.width(), rows = std::ssize(contexts) / width;
   number_words(contexts);
   const Index words = std::ssize(words_);
-  if (2 * words > rows || words * width * model_.layers.front().outputs() > largest_table)
+  if (3 * words > 2 * rows || words * width * model_.layers.front().outputs() > largest_table)
     return std::nullopt;
 
   const ConstMatrix table = multiply_words();

@@ -1,4 +1,4 @@
-// Minimum error rate training (Och, 2003): exact line searches along the axes and along random directions.
+// Minimum error rate training: exact line searches along the axes and along random directions.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// K-best batch MIRA (Cherry and Foster, 2012), with the settings of Moses' kbmira.
+// K-best batch MIRA, with the settings of Moses' kbmira.
 #pragma once
 
 #include <cstdint>

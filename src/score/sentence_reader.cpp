@@ -15,10 +15,11 @@ namespace {
 constexpr size_t most_bytes = size_t{1} << 22;  // end a batch, for text with few spaces
 constexpr double bytes_per_token = 100;         // about what is held while a token is scored
 
+// Free of branches, so that the compiler counts a vector of bytes at a time.
 Index count_tokens(std::string_view line) {
-  Index count = 0;
-  for (size_t i = 0; i < line.size(); ++i)
-    count += !is_space(line[i]) && (i == 0 || is_space(line[i - 1])) ? 1 : 0;
+  int count = line.empty() || is_space(line.front()) ? 0 : 1;
+  for (size_t i = 1; i < line.size(); ++i)
+    count += static_cast<int>(is_space(line[i - 1])) & static_cast<int>(!is_space(line[i]));
   return count;
 }
 
