@@ -123,7 +123,7 @@ def plain_text(lab: Lab) -> Path:
 
 @cache
 def listed(lab: Lab, copies: int) -> Path:
-    """In copy k, each word gives way to the k-th next by frequency, so that the copies differ in their text."""
+    """In copy k, each word gives way to the k-th next by frequency, so that their texts differ."""
     words = [line.split()[0].encode() for line in lab.weft("vocab", lab.public(TRAINING)).output.splitlines()]
     words = [word for word in words if word != b"</s>"]
 
@@ -141,13 +141,16 @@ def score(lab: Lab, network: Path, *text: Argument) -> Run:
 
 
 @cache
-def timed(lab: Lab, *text: Argument) -> Run:
-    return fastest(lambda: score(lab, model(lab, converged=False), *text))
+def text_run(lab: Lab) -> Run:
+    return fastest(lambda: score(lab, model(lab, converged=False), plain_text(lab)))
 
 
 @cache
-def long_list(lab: Lab) -> Run:
-    return score(lab, model(lab, converged=False), "--nbest", listed(lab, COPIES))
+def list_run(lab: Lab, copies: int) -> Run:
+    """The long list runs once, so the short one gives its middle run, not its fastest."""
+    nbest, network = listed(lab, copies), model(lab, converged=False)
+    runs = [score(lab, network, "--nbest", nbest) for _ in range(3 if copies == 1 else 1)]
+    return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
 
 
 def kenlm(lab: Lab) -> Run:
@@ -155,7 +158,7 @@ def kenlm(lab: Lab) -> Run:
 
 
 def against_kenlm(lab: Lab) -> Iterator[Verdict]:
-    theirs, ours = kenlm(lab).seconds, timed(lab, plain_text(lab)).seconds
+    theirs, ours = kenlm(lab).seconds, text_run(lab).seconds
     yield at_most(f"times KenLM's time ({ours:.2f} s, {theirs:.2f} s)", 5, ours / theirs)
 
 
@@ -163,12 +166,12 @@ def on_a_card(lab: Lab) -> Iterator[Verdict]:
     """A run that gives a tiny model no text does little but start CUDA."""
     few = head(lab, lab.public(TRAINING), 20)
     tiny = trained(lab, "--size", 8, "--hidden", 8, "--max-vocab", 100, "--valid", few, "--max-steps", 1)
-    start, whole = fastest(lambda: score(lab, tiny, "/dev/null")).seconds, timed(lab, plain_text(lab)).seconds
+    start, whole = fastest(lambda: score(lab, tiny, "/dev/null")).seconds, text_run(lab).seconds
     yield at_most(f"seconds after the start ({whole:.2f} s - {start:.2f} s)", 1, whole - start)
 
 
 def growth(lab: Lab) -> Iterator[Verdict]:
-    short, long = timed(lab, "--nbest", listed(lab, 1)), long_list(lab)
+    short, long = list_run(lab, 1), list_run(lab, COPIES)
     yield at_most(f"time ({long.seconds:.2f} s, {short.seconds:.2f} s)", 11, long.seconds / short.seconds)
     memory = f"peak memory ({long.megabytes:.0f} MB, {short.megabytes:.0f} MB)"
     yield at_most(memory, 1.2, long.megabytes / short.megabytes)
@@ -179,9 +182,9 @@ def speed_table(lab: Lab) -> Iterator[str]:
     tune = "tune", nbest, "--ref", lab.public(SWAHILI[1]), *given, "--threads", lab.threads
     runs = {"KenLM's Python module, ARPA 5-gram, plain text": kenlm(lab)} if available("kenlm") else {}
     runs |= {
-        "`weft-score`, default network, plain text": timed(lab, plain_text(lab)),
-        "`weft-score --nbest`": timed(lab, "--nbest", nbest),
-        f"`weft-score --nbest`, {COPIES} times as long": long_list(lab),
+        "`weft-score`, default network, plain text": text_run(lab),
+        "`weft-score --nbest`": list_run(lab, 1),
+        f"`weft-score --nbest`, {COPIES} times as long": list_run(lab, COPIES),
         "`weft-rerank best`": lab.weft("rerank", "best", nbest, *given),
         "`weft-rerank tune`": lab.weft("rerank", *tune),
         "`weft-rerank tune --method mert`": lab.weft("rerank", *tune, "--method", "mert"),
