@@ -1,6 +1,9 @@
 // One card as the device, and its memory.
 #include "compute/device.h"
 
+#include <array>
+#include <cstring>
+
 #include "base/error.h"
 #include "base/numbers.h"
 #include "cards.h"
@@ -27,6 +30,28 @@ std::string describe(const Card& card) {
                      card.multiprocessors, card.gigahertz, card.memory >> 20, card.free_memory >> 20,
                      card.architecture, card.utilisation ? fmt::format(", {}% used", *card.utilisation) : "");
 }
+
+// Small uploads pass through a ring of pinned slots, so that the host need not wait for the steps before
+// them.
+struct Slot {
+  static constexpr Index bytes = 1 << 20;
+  void* memory = nullptr;
+  cudaEvent_t emptied = nullptr;
+};
+
+Slot& free_slot() {
+  static std::array<Slot, 4> ring;
+  static size_t uses = 0;
+  Slot& slot = ring[uses++ % ring.size()];
+  if (slot.memory == nullptr) {
+    check(cudaMallocHost(&slot.memory, Slot::bytes), "taking data");
+    check(cudaEventCreateWithFlags(&slot.emptied, cudaEventDisableTiming), "taking data");
+  }
+  check(cudaEventSynchronize(slot.emptied), "taking data");
+  return slot;
+}
+
+Index frees = 0;
 
 }  // namespace
 
@@ -70,14 +95,23 @@ void* device_allocate(Index bytes, std::string_view purpose) {
   return address;
 }
 
-void device_free(void* address) { cudaFree(address); }
+void device_free(void* address) {
+  cudaFree(address);
+  ++frees;
+}
+
+Index frees_so_far() { return frees; }
 
 void device_zero(void* address, Index bytes) {
   check(cudaMemsetAsync(address, 0, bytes, stream()), "clearing memory");
 }
 
 void copy_to_device(const void* from, void* to, Index bytes) {
-  check(cudaMemcpy(to, from, bytes, cudaMemcpyHostToDevice), "taking data");
+  Slot* const slot = bytes <= Slot::bytes ? &free_slot() : nullptr;
+  if (slot != nullptr) from = std::memcpy(slot->memory, from, bytes);
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream()), "taking data");
+  check(slot != nullptr ? cudaEventRecord(slot->emptied, stream()) : cudaStreamSynchronize(stream()),
+        "taking data");
 }
 
 void copy_on_device(const void* from, void* to, Index bytes) {

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "base/error.h"
+#include "check.h"
+#include "flat_product.h"
 #include "streams.h"
 
 namespace weft {
@@ -19,11 +21,11 @@ void check(cublasStatus_t status) {
 
 // Each stream has a handle with a workspace of its own, which lasts as long as the process.
 cublasHandle_t handle() {
-  constexpr Index workspace_bytes = 32 << 20;
   static std::vector<cublasHandle_t> handles;
   handles.resize(std::max<size_t>(handles.size(), stream_number() + 1));
   cublasHandle_t& own = handles[stream_number()];
   if (own == nullptr) {
+    const Index workspace_bytes = (card_attribute(cudaDevAttrComputeCapabilityMajor) >= 9 ? 32 : 4) << 20;
     check(cublasCreate(&own));
     check(cublasSetStream(own, stream()));
     check(cublasSetWorkspace(own, device_allocate(workspace_bytes, "cuBLAS"), workspace_bytes));
@@ -65,6 +67,7 @@ void product_in_groups(Index groups, Operand a, Operand b, Matrix c, Precision p
 // The fast kernels want sides that are multiples of 4, which a vocabulary rarely is. So its last words get a
 // small product of their own.
 void product(Operand a, Operand b, Matrix c, Precision precision, Write write) {
+  if (try_flat_product({a, b, c, precision, write})) return;
   if (const Index cut = cut_of(c.rows())) {
     product(a.rows(0, cut), b, c.rows(0, cut), precision, write);
     product(a.rows(cut, c.rows() - cut), b, c.rows(cut, c.rows() - cut), precision, write);

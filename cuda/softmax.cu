@@ -15,7 +15,7 @@ __global__ void row_losses(SoftmaxLoss job, DeviceSpan<Outcome> outcomes) {
     row.rewrite([](float, int) { return 0.0F; });
   } else {
     outcome = row.loss(job.column_of.size() > 0 ? job.column_of.raw()[target] : target, job.wants_gradient,
-                       job.self_normalization);
+                       job.self_normalization, job.smoothing);
   }
   if (threadIdx.x == 0) outcomes.raw()[blockIdx.x] = outcome;
 }

@@ -58,18 +58,24 @@ struct SoftmaxRow {
     return {highest_of_all, block_sum(sum * exp(highest - highest_of_all))};
   }
 
-  __device__ Outcome loss(int target, bool wants_gradient, float self_normalization) const {
+  __device__ Outcome loss(int target, bool wants_gradient, float self_normalization,
+                          float smoothing = 0) const {
     const float score = z[target] + bias[target];
     const Normalizer all = normalizer();
     const float log_sum = logf(all.sum), log_normalizer = all.highest + log_sum;
     const bool missed = score < all.highest || has_score_before(target, score);
+    float aim = score;
     if (wants_gradient) {
-      const float scale = (1 + 2 * self_normalization * log_normalizer) / all.sum;
+      const float scale = (1 + 2 * self_normalization * log_normalizer) / all.sum,
+                  even_share = smoothing / count;
+      float total = 0;
       rewrite([&](float each, int column) {
-        return scale * exp(each - all.highest) - (column == target ? 1 : 0);
+        total += each;
+        return scale * exp(each - all.highest) - even_share - (column == target ? 1 - smoothing : 0);
       });
+      if (smoothing > 0) aim = (1 - smoothing) * score + even_share * block_sum(total);
     }
-    return {log_sum - (score - all.highest), log_normalizer, 1, missed ? 1 : 0};
+    return {log_sum - (aim - all.highest), log_normalizer, 1, missed ? 1 : 0};
   }
 
   __device__ bool has_score_before(int end, float score) const {

@@ -2,6 +2,7 @@
 #include "compute/step.h"
 
 #include <deque>
+#include <map>
 #include <utility>
 
 #include "check.h"
@@ -10,14 +11,16 @@
 namespace weft {
 namespace {
 
-// They last as long as the process.
+// The streams form a tree, so that work which may overlap never shares one. They last as long as the process.
 struct Queue {
   cudaStream_t stream = nullptr;
   cudaEvent_t event = nullptr;
+  std::vector<int> branches;
+  size_t branches_in_use = 0;
 };
 
 std::deque<Queue> queues;
-int present = 0, in_use = 1;
+int present = 0;
 
 Queue& queue(int number) {
   while (std::ssize(queues) <= number) {
@@ -35,14 +38,39 @@ void make_wait(int waiter, int awaited) {
   check(cudaStreamWaitEvent(queue(waiter).stream, queue(awaited).event), "ordering its streams");
 }
 
+int take_branch(Queue& trunk) {
+  if (trunk.branches_in_use == trunk.branches.size()) {
+    trunk.branches.push_back(static_cast<int>(queues.size()));
+    queue(trunk.branches.back());
+  }
+  return trunk.branches[trunk.branches_in_use++];
+}
+
 // Holds a second stream for as long as it lives.
 struct Branch {
-  const int trunk = present, own = in_use++;
+  const int trunk = present, own = take_branch(queue(trunk));
   ~Branch() {
     present = trunk;
-    --in_use;
+    --queues[trunk].branches_in_use;
   }
 };
+
+struct DestroyGraph {
+  void operator()(cudaGraphExec_t graph) const { cudaGraphExecDestroy(graph); }
+};
+using Graph = std::unique_ptr<CUgraphExec_st, DestroyGraph>;
+
+Graph record(const std::function<void()>& body) {
+  constexpr std::string_view step = "recording a step";
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t runnable = nullptr;
+  check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal), step);
+  body();
+  check(cudaStreamEndCapture(stream(), &graph), step);
+  check(cudaGraphInstantiate(&runnable, graph), step);
+  cudaGraphDestroy(graph);
+  return Graph(runnable);
+}
 
 }  // namespace
 
@@ -58,32 +86,23 @@ void side_by_side(const std::function<void()>& first, const std::function<void()
   make_wait(branch.trunk, branch.own);
 }
 
-struct Replay::Recording {
-  cudaGraphExec_t graph = nullptr;
+struct Replay::Recordings {
+  std::map<Index, Graph> of_shape;  // empty for a shape that has run only once
+  Index frees = 0;
 };
 
-Replay::Replay(std::function<void()> body) : body_(std::move(body)) {}
+Replay::Replay(std::function<void()> body)
+    : body_(std::move(body)), recordings_(std::make_unique<Recordings>()) {}
+Replay::~Replay() = default;
 
-Replay::~Replay() {
-  if (recording_ && recording_->graph != nullptr) cudaGraphExecDestroy(recording_->graph);
-}
-
-// The first call runs plainly: it takes memory and loads kernels, which a recording cannot do.
-void Replay::operator()() {
-  if (!recording_) {
-    body_();
-    recording_ = std::make_unique<Recording>();
-    return;
-  }
-  if (recording_->graph == nullptr) {
-    cudaGraph_t graph = nullptr;
-    check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal), "recording a step");
-    body_();
-    check(cudaStreamEndCapture(stream(), &graph), "recording a step");
-    check(cudaGraphInstantiate(&recording_->graph, graph), "recording a step");
-    cudaGraphDestroy(graph);
-  }
-  check(cudaGraphLaunch(recording_->graph, stream()), "running a step");
+// The first call of a shape runs plainly: it takes memory and loads kernels, which a recording cannot do.
+// A graph holds addresses, so none outlives memory that was given back.
+void Replay::operator()(Index shape) {
+  if (std::exchange(recordings_->frees, frees_so_far()) != frees_so_far()) recordings_->of_shape.clear();
+  const auto [found, is_new] = recordings_->of_shape.try_emplace(shape);
+  if (is_new) return body_();
+  if (!found->second) found->second = record(body_);
+  check(cudaGraphLaunch(found->second.get(), stream()), "running a step");
 }
 
 }  // namespace weft

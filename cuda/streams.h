@@ -3,6 +3,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include "base/types.h"
+
 namespace weft {
 
 // The first stream waits for, and is awaited by, the plain copies between host and card.
@@ -10,5 +12,8 @@ cudaStream_t stream();
 
 // 0 for the first stream, and a small number of its own for each other.
 int stream_number();
+
+// How often memory has been given back, after which a recorded address may be stale.
+Index frees_so_far();
 
 }  // namespace weft

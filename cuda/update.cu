@@ -10,17 +10,32 @@ namespace {
 
 constexpr int threads = 256;
 
-__device__ float4& quad_at(const float* values, Index at) {
-  return *reinterpret_cast<float4*>(const_cast<float*>(values) + at);
+// Values that are loaded and stored as one.
+template <int count>
+struct alignas(count * sizeof(float)) Pack {
+  float values[count];
+};
+
+// Calls body(pack) for this thread's share of a piece, where pack(buffer) is the same few values of any flat
+// buffer: four, unless the piece is part of a matrix and lies off such a boundary.
+template <int count = 4, class Body>
+__device__ void for_each_pack(Piece piece, Body body) {
+  if constexpr (count > 1) {
+    if (piece.begin % count != 0 || piece.size % count != 0) return for_each_pack<1>(piece, body);
+  }
+  for (Index at = piece.begin + count * threadIdx.x; at < piece.begin + piece.size; at += count * threads) {
+    body([at](ConstVector buffer) -> Pack<count>& {
+      return *reinterpret_cast<Pack<count>*>(const_cast<float*>(buffer.raw()) + at);
+    });
+  }
 }
 
 __global__ void measure_pieces(Update update) {
-  const Piece piece = update.pieces.raw()[blockIdx.x];
   float squares = 0;
-  for (Index at = piece.begin + 4 * threadIdx.x; at < piece.begin + piece.size; at += 4 * threads) {
-    const float4 gradient = quad_at(update.gradients.raw(), at);
-    squares += dot(gradient, gradient);
-  }
+  for_each_pack(update.pieces.raw()[blockIdx.x], [&](auto pack) {
+    const auto gradients = pack(update.gradients);
+    for (const float gradient : gradients.values) squares += gradient * gradient;
+  });
   squares = block_sum(squares);
   if (threadIdx.x == 0) update.squares.raw()[blockIdx.x] = squares;
 }
@@ -54,23 +69,24 @@ __global__ __launch_bounds__(threads) void update_pieces(Update update, DeviceSp
   if (state.raw()->bad_step != 0) return;
 
   float zero = 0;  // unless a weight is not finite
-  for (Index at = piece.begin + 4 * threadIdx.x; at < piece.begin + piece.size; at += 4 * threads) {
-    float4 weight = quad_at(update.weights.raw(), at);
-    float4 direction = scale * quad_at(update.gradients.raw(), at);
+  for_each_pack(piece, [&](auto pack) {
+    auto weights = pack(update.weights), directions = pack(update.gradients);
+    constexpr int count = sizeof weights / sizeof(float);
+    for (float& direction : directions.values) direction *= scale;
     if (update.is_adam()) {
-      float4 first = quad_at(update.first_moments.raw(), at),
-             second = quad_at(update.second_moments.raw(), at);
-      direction = {adam_direction(direction.x, first.x, second.x, factors),
-                   adam_direction(direction.y, first.y, second.y, factors),
-                   adam_direction(direction.z, first.z, second.z, factors),
-                   adam_direction(direction.w, first.w, second.w, factors)};
-      quad_at(update.first_moments.raw(), at) = first;
-      quad_at(update.second_moments.raw(), at) = second;
+      auto first = pack(update.first_moments), second = pack(update.second_moments);
+      for (int i = 0; i < count; ++i)
+        directions.values[i] =
+            adam_direction(directions.values[i], first.values[i], second.values[i], factors);
+      pack(update.first_moments) = first;
+      pack(update.second_moments) = second;
     }
-    weight = descend(weight, direction, factors.step_size, piece.decay);
-    quad_at(update.weights.raw(), at) = weight;
-    zero += dot(weight, float4{});
-  }
+    for (int i = 0; i < count; ++i) {
+      weights.values[i] = descend(weights.values[i], directions.values[i], factors.step_size, piece.decay);
+      zero += weights.values[i] * 0;
+    }
+    pack(update.weights) = weights;
+  });
   if (zero != 0) mark_bad(*state.raw());
 }
 

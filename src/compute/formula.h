@@ -32,6 +32,11 @@ WEFT_FORMULA Real divide(Real x, Real y) { return x / y; }
 #endif
 
 template <class Lane>
+WEFT_FORMULA Lane sigmoid(Lane x) {
+  return divide(Real{1}, Real{1} + exp(-x));
+}
+
+template <class Lane>
 WEFT_FORMULA Lane tanh(Lane x) {
   const Lane e = exp(Real{-2} * abs(x));
   const Lane size = divide(Real{1} - e, Real{1} + e);

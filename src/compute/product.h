@@ -43,6 +43,18 @@ enum class Write { set, add };
 // c = a b, or c += a b.
 void product(Operand a, Operand b, Matrix c, Precision precision, Write write = Write::set);
 
+// The same, for handing on. With no rows there is nothing to do.
+struct MatrixProduct {
+  Operand a, b;
+  Matrix c;
+  Precision precision;
+  Write write = Write::set;
+};
+
+inline void product(const MatrixProduct& p) {
+  if (p.c.rows() > 0) product(p.a, p.b, p.c, p.precision, p.write);
+}
+
 // Many small products at once: the stored rows of each matrix are cut into this many equal groups, and group
 // i of c is the product of group i of a and group i of b.
 void product_in_groups(Index groups, Operand a, Operand b, Matrix c, Precision precision,

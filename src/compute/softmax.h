@@ -13,6 +13,7 @@ struct SoftmaxLoss {
   Ids column_of{};              // if not empty, it gives the column of each target
   Real self_normalization = 0;  // the gradient includes that of this times (ln Z)^2; the loss does not
   bool wants_gradient = false;
+  Real smoothing = 0;  // the share of the target that is spread over all columns; only with the gradient
 };
 
 // Sets the outcomes. Of equal best scores, the lowest column counts as the best.

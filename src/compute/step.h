@@ -64,22 +64,28 @@ struct StepState {
 // A span of one.
 using StepView = DeviceSpan<const StepState>;
 
-// Runs a body that does the same operations on the same buffers each time. The card records them as a graph
-// on the second call and replays that from then on; the CPU just calls.
+// Runs a body that does the same operations on the same buffers whenever it is given the same shape. The card
+// records them as a graph on the second such call and replays that from then on; the CPU just calls.
 class Replay {
  public:
   explicit Replay(std::function<void()> body);
   ~Replay();
 
-  void operator()();
+  void operator()(Index shape = 0);
 
  private:
-  struct Recording;
+  struct Recordings;
   std::function<void()> body_;
-  std::unique_ptr<Recording> recording_;
+  std::unique_ptr<Recordings> recordings_;
 };
 
 // Lets two runs of operations overlap, if the device can. Neither may write what the other touches.
 void side_by_side(const std::function<void()>& first, const std::function<void()>& second);
+
+// The same for body(0) .. body(count - 1).
+inline void side_by_side(size_t count, const std::function<void(size_t)>& body) {
+  if (count == 1) body(0);
+  if (count > 1) side_by_side([&] { side_by_side(count - 1, body); }, [&] { body(count - 1); });
+}
 
 }  // namespace weft

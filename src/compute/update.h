@@ -8,7 +8,7 @@ namespace weft {
 
 // A stretch of the flat buffers, small enough to be one unit of work.
 struct Piece {
-  static constexpr Index alignment = 64, largest = 8192;  // `begin` and `size` are multiples of the first
+  static constexpr Index alignment = 64, largest = 8192;  // the first is that of a whole matrix
 
   Index begin;
   std::int32_t size;
@@ -18,14 +18,16 @@ struct Piece {
 
 struct Update {
   Vector weights;
-  ConstVector gradients;                 // summed over the batch
-  Vector first_moments, second_moments;  // empty for SGD
-  DeviceSpan<const Piece> pieces;        // what is not listed is frozen
-  Real clip = 0;                         // the longest mean gradient of a group; 0 for no clipping
-  Vector squares;                        // scratch, one for each piece
-  Real sgd_factor = 1;                   // SGD's step size is the rate times this, on the summed gradient
+  ConstVector gradients;                   // summed over the batch
+  Vector first_moments, second_moments;    // empty for SGD
+  DeviceSpan<const Piece> pieces;          // what is not listed is frozen
+  Real clip = 0;                           // the longest mean gradient of a group; 0 for no clipping
+  Vector squares;                          // scratch, one for each piece
+  Real sgd_factor = 1;                     // SGD's step size is the rate times this, on the summed gradient
+  DeviceSpan<const std::int32_t> lines{};  // if it holds a count, every gradient is a mean over that many
 
   WEFT_FORMULA bool is_adam() const { return first_moments.size() > 0; }
+  WEFT_FORMULA bool is_per_line() const { return lines.size() > 0; }
 };
 
 // Adds the outcomes to the tally, moves the state on by a step and updates the weights. A loss, norm or
@@ -49,7 +51,8 @@ WEFT_FORMULA void advance(StepState& state, Tally batch, const Update& update) {
   if (!std::isfinite(batch.loss)) mark_bad(state);
 
   const auto steps = static_cast<double>(state.step);
-  const auto counted = static_cast<double>(batch.counted > 0 ? batch.counted : 1);
+  const Index divisor = update.is_per_line() ? *update.lines.raw() : batch.counted;
+  const auto counted = static_cast<double>(divisor > 0 ? divisor : 1);
   state.factors = {static_cast<Real>(state.present_rate() * (update.is_adam() ? 1 : update.sgd_factor)),
                    static_cast<Real>(1 / counted),
                    static_cast<Real>(-1 / std::expm1(steps * std::log(first_memory))),
@@ -59,7 +62,8 @@ WEFT_FORMULA void advance(StepState& state, Tally batch, const Update& update) {
 // What multiplies the summed gradient of a group with this sum of squares.
 WEFT_FORMULA Real gradient_factor(const Update& update, const UpdateFactors& factors, Real squares) {
   const Real norm = factors.gradient_scale * sqrt(squares);
-  return (update.is_adam() ? factors.gradient_scale : 1) * (norm > update.clip ? update.clip / norm : 1);
+  return (update.is_adam() || update.is_per_line() ? factors.gradient_scale : 1) *
+         (norm > update.clip ? update.clip / norm : 1);
 }
 
 // Adam's direction of descent, from the gradient. SGD's is the gradient itself.

@@ -2,11 +2,13 @@
 // start-up, so that a build runs on any CPU of its family and is fast on all of them.
 #pragma once
 
+#include <array>
 #include <span>
 #include <string_view>
 
 #include "compute/pointwise.h"
 #include "compute/skipgram.h"
+#include "compute/units.h"
 #include "compute/update.h"
 
 namespace weft {
@@ -42,13 +44,21 @@ struct Kernels {
   void (*activate_backward)(ConstMatrix y, Matrix dy, Activation f, Dropout dropout, Vector dbias,
                             Block block);
 
+  // For each kind of UnitJob, which the first argument points at.
+  using Units =
+      std::array<void (*)(const void* job, Index first_row, Index end_row), std::variant_size_v<UnitJob>>;
+  Units units;
+
   // On `count` values in a row.
+  void (*draw_mask)(Dropout dropout, Id name, Real* row, Index count);
   void (*add)(const Real* from, Real* to, Index count);
   Real (*add_and_find_max)(const Real* from, Real* to, Index count);
   Real (*sum_exp)(const Real* x, Index count, Real shift,
                   Real* exps);  // of x - shift; `exps` may be null or x
   void (*scale_and_shift)(Real* x, Index count, Real scale, Real shift);
-  Real (*sum_squares)(const Real* x, Index count);
+  Real (*sum)(const Real* x, Index count);
+  Real (*dot)(const Real* x, const Real* y, Index count);
+  void (*add_scaled)(const Real* from, Real scale, Real* to, Index count);
 
   // Returns whether the new weights are finite.
   bool (*update)(const Update& update, Piece piece, UpdateFactors factors, Real gradient_factor);

@@ -3,11 +3,11 @@
 
 namespace weft {
 
-struct Replay::Recording {};
+struct Replay::Recordings {};
 
 Replay::Replay(std::function<void()> body) : body_(std::move(body)) {}
 Replay::~Replay() = default;
-void Replay::operator()() { body_(); }
+void Replay::operator()(Index) { body_(); }
 
 void side_by_side(const std::function<void()>& first, const std::function<void()>& second) {
   first();

@@ -12,11 +12,12 @@ namespace {
 
 // Leaves each group's sum of squares with its first piece. Returns whether all are finite.
 bool measure_groups(const Update& update) {
-  const auto sum_squares = kernels().sum_squares;
+  const auto dot = kernels().dot;
   const Piece* const pieces = update.pieces.raw();
   Real* const squares = update.squares.raw();
   for_each_row(update.pieces.size(), Piece::largest, [&](Index i) {
-    squares[i] = sum_squares(update.gradients.raw() + pieces[i].begin, pieces[i].size);
+    const Real* const gradients = update.gradients.raw() + pieces[i].begin;
+    squares[i] = dot(gradients, gradients, pieces[i].size);
   });
   for (Index first = 0; first < update.pieces.size(); first = pieces[first].group_end) {
     squares[first] =

@@ -22,7 +22,8 @@ void FullSoftmax::train(const ParameterValues& w, ConstMatrix h, Ids targets, St
                 .bias = w.vector(p_.bias),
                 .targets = targets,
                 .self_normalization = self_normalization_,
-                .wants_gradient = true},
+                .wants_gradient = true,
+                .smoothing = smoothing_},
                outcomes);
   linear_backward(h, w[p_.weight], z, dh, d[p_.weight], d.vector(p_.bias), go_on);
 }

@@ -8,8 +8,10 @@ namespace weft {
 class FullSoftmax : public OutputLayer {
  public:
   // Training adds self_normalization (ln Z)^2 to the loss, so that z comes close to ln P.
-  FullSoftmax(const OutputParameters& parameters, double self_normalization)
-      : OutputLayer(parameters), self_normalization_(static_cast<Real>(self_normalization)) {}
+  FullSoftmax(const OutputParameters& parameters, const OutputTraining& training)
+      : OutputLayer(parameters),
+        self_normalization_(static_cast<Real>(training.self_normalization)),
+        smoothing_(static_cast<Real>(training.smoothing)) {}
 
   void score(const ParameterValues& w, ConstMatrix h, Ids targets, DeviceSpan<Outcome> outcomes) override;
   ConstMatrix score_all(const ParameterValues& w, ConstMatrix h) override;
@@ -17,7 +19,7 @@ class FullSoftmax : public OutputLayer {
              DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d, const GoOn& go_on) override;
 
  private:
-  Real self_normalization_;
+  Real self_normalization_, smoothing_;
   Scratch scores_;
 };
 

@@ -10,7 +10,7 @@
 namespace weft {
 
 Nce::Nce(const OutputParameters& parameters, const OutputTraining& training)
-    : FullSoftmax(parameters, 0), draws_(training.noise_words) {
+    : FullSoftmax(parameters, training), draws_(training.noise_words) {
   // A word that the text lacks is still drawn now and then, or nothing would hold its score down.
   std::vector<double> counts = training.counts;
   for (double& count : counts) count = std::max(count, 1.0);
@@ -29,17 +29,18 @@ void Nce::prepare(Index batch) {
   const Index wanted = std::max(draws_per_target * batch, least_draws_per_step);
   group_rows_ = static_cast<int>(std::clamp<Index>(batch * draws_ / wanted, 1, batch));
   while (batch % group_rows_ != 0) --group_rows_;
-  noise_ = Buffer<Id>(batch / group_rows_ * draws_, "the noise words");
-  ones_ = Buffer<Real>(std::vector<Real>(batch, 1), "a batch");
+  if (const Index draws = batch / group_rows_ * draws_; noise_.size() < draws)
+    noise_ = Buffer<Id>(draws, "the noise words");
+  if (ones_.size() < batch) ones_ = Buffer<Real>(std::vector<Real>(batch, 1), "a batch");
 }
 
 void Nce::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state,
                 DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d, const GoOn& go_on) {
-  if (ones_.size() != h.rows()) prepare(h.rows());
+  prepare(h.rows());
   const Index batch = h.rows(), size = h.columns(), groups = batch / group_rows_;
-  const Ids noise = noise_.span();
+  const DeviceSpan<Id> noise = noise_.span().part(0, groups * draws_);
   const Matrix target_rows = of_targets_(batch, size), noise_rows = of_noise_(noise.size(), size);
-  draw_noise(distribution_.span(), state, noise_.span());
+  draw_noise(distribution_.span(), state, noise);
   gather_rows(w[p_.weight], targets, target_rows);
   gather_rows(w[p_.weight], noise, noise_rows);
 
@@ -59,7 +60,8 @@ void Nce::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView s
   side_by_side(go_on, [&] {
     scale_rows(h, z_target, dtarget_rows);
     product_in_groups(groups, transposed(z_noise), h, dnoise_rows, Precision::fast);
-    product_in_groups(groups, transposed(z_noise), as_column(ones_.span()), dnoise_bias, Precision::fast);
+    product_in_groups(groups, transposed(z_noise), as_column(ones_.span().part(0, batch)), dnoise_bias,
+                      Precision::fast);
     fill_zero(d.vector(p_.weight));
     fill_zero(d.vector(p_.bias));
     scatter_rows(dtarget_rows, targets, d[p_.weight]);

@@ -13,19 +13,27 @@ bool is_frozen(const Layout::Entry& entry, const std::vector<std::string>& froze
          entry.parts.end();
 }
 
+void add_group(Index begin, Index size, Real decay, std::vector<Piece>& pieces) {
+  const auto first = static_cast<std::int32_t>(pieces.size());
+  const auto end = first + static_cast<std::int32_t>(divide_up(size, Piece::largest));
+  for (Index at = 0; at < size; at += Piece::largest)
+    pieces.push_back(
+        {begin + at, static_cast<std::int32_t>(std::min(Piece::largest, size - at)), first, end, decay});
+}
+
 std::vector<Piece> cut_into_pieces(const Layout& layout, const OptimizerSettings& settings) {
   std::vector<Piece> pieces;
   for (const Layout::Entry& entry : layout.entries()) {
     if (is_frozen(entry, settings.frozen)) continue;
     const bool decays = settings.kind == OptimizerKind::adam || entry.role == Layout::Role::weight;
-    const Index size = round_up(entry.place.size(), Piece::alignment);
-    const auto first = static_cast<std::int32_t>(pieces.size());
-    const auto end = first + static_cast<std::int32_t>(divide_up(size, Piece::largest));
-    for (Index at = 0; at < size; at += Piece::largest) {
-      pieces.push_back({entry.place.offset + at,
-                        static_cast<std::int32_t>(std::min(Piece::largest, size - at)), first, end,
-                        static_cast<Real>(decays ? settings.weight_decay : 0)});
+    const auto decay = static_cast<Real>(decays ? settings.weight_decay : 0);
+    if (entry.blocks == 1 || settings.clip_mode == ClipMode::global) {
+      add_group(entry.place.offset, round_up(entry.place.size(), Piece::alignment), decay, pieces);
+      continue;
     }
+    const Index size = entry.place.size() / entry.blocks;
+    for (Index block = 0; block < entry.blocks; ++block)
+      add_group(entry.place.offset + block * size, size, decay, pieces);
   }
   if (pieces.empty())
     throw UsageError(
@@ -51,11 +59,12 @@ Optimizer::Optimizer(const Layout& layout, const OptimizerSettings& settings)
 }
 
 void Optimizer::finish_step(ParameterValues& weights, const ParameterValues& gradients,
-                            DeviceSpan<const Outcome> outcomes, DeviceSpan<StepState> state) {
-  weft::finish_step(
-      {weights.all(), gradients.all(), first_moments_.all(), second_moments_.all(), pieces_.span(),
-       static_cast<Real>(settings_.clip), squares_.span(), static_cast<Real>(settings_.sgd_factor)},
-      outcomes, state);
+                            DeviceSpan<const Outcome> outcomes, DeviceSpan<StepState> state,
+                            DeviceSpan<const std::int32_t> lines) {
+  weft::finish_step({weights.all(), gradients.all(), first_moments_.all(), second_moments_.all(),
+                     pieces_.span(), static_cast<Real>(settings_.clip), squares_.span(),
+                     static_cast<Real>(settings_.sgd_factor), moments() == 0 ? lines : decltype(lines)()},
+                    outcomes, state);
 }
 
 void Optimizer::save(ModelFile& file) const {

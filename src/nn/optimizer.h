@@ -26,8 +26,10 @@ class Optimizer {
  public:
   Optimizer(const Layout& layout, const OptimizerSettings& settings);
 
+  // If `lines` holds the count of the batch's lines, SGD steps along the mean gradient of a line.
   void finish_step(ParameterValues& weights, const ParameterValues& gradients,
-                   DeviceSpan<const Outcome> outcomes, DeviceSpan<StepState> state);
+                   DeviceSpan<const Outcome> outcomes, DeviceSpan<StepState> state,
+                   DeviceSpan<const std::int32_t> lines = {});
 
   // The moments, for a checkpoint.
   void save(ModelFile& file) const;

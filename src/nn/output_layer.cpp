@@ -61,7 +61,7 @@ std::unique_ptr<OutputLayer> make_output_layer(const OutputParameters& parameter
   if (parameters.kind == OutputKind::classes) return std::make_unique<ClassSoftmax>(parameters);
   if (parameters.kind == OutputKind::nce && !training.counts.empty())
     return std::make_unique<Nce>(parameters, training);
-  return std::make_unique<FullSoftmax>(parameters, training.self_normalization);
+  return std::make_unique<FullSoftmax>(parameters, training);
 }
 
 }  // namespace weft

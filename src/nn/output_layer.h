@@ -40,6 +40,7 @@ struct OutputTraining {
   double self_normalization = 0;  // of a full softmax
   int noise_words = 100;          // of NCE, which draws them by these counts
   std::vector<double> counts{};
+  double smoothing = 0;  // of a full softmax's targets
 };
 
 // The room that an output layer works in, and its arithmetic. A target of no_word marks a padding row.

@@ -21,8 +21,8 @@ std::vector<To> converted(std::vector<From> values) {
 
 }  // namespace
 
-Parameter Layout::add(std::string name, Index rows, Index columns, Role role,
-                      std::vector<std::string> parts) {
+Parameter Layout::add(std::string name, Index rows, Index columns, Role role, std::vector<std::string> parts,
+                      Index blocks) {
   constexpr double beyond_any_machine = 1e15;
   if (static_cast<double>(rows) * static_cast<double>(columns) + static_cast<double>(size_) >
       beyond_any_machine) {
@@ -30,7 +30,7 @@ Parameter Layout::add(std::string name, Index rows, Index columns, Role role,
                 show_count(columns));
   }
   const Parameter place{size_, rows, columns};
-  entries_.push_back({std::move(name), place, role, std::move(parts)});
+  entries_.push_back({std::move(name), place, role, std::move(parts), blocks});
   size_ += round_up(place.size(), Piece::alignment);
   return place;
 }

@@ -27,13 +27,15 @@ class Layout {
     Parameter place;
     Role role;
     std::vector<std::string> parts;  // the names by which --freeze knows it
+    Index blocks = 1;  // equal parts, such as gates, that count as matrices of their own in clipping
 
     Shape shape() const {
       return role == Role::bias ? Shape{place.columns} : Shape{place.rows, place.columns};
     }
   };
 
-  Parameter add(std::string name, Index rows, Index columns, Role role, std::vector<std::string> parts);
+  Parameter add(std::string name, Index rows, Index columns, Role role, std::vector<std::string> parts,
+                Index blocks = 1);
 
   std::span<const Entry> entries() const { return entries_; }
 

@@ -45,10 +45,20 @@ inline void scale_and_shift(Real* x, Index count, Real scale, Real shift) {
   for_each_stretch(count, [&](auto part) { part.set(x, part.get(x) * scale + shift); });
 }
 
-inline Real sum_squares(const Real* x, Index count) {
+inline Real sum_row(const Real* x, Index count) {
   Lanes sums = Real{0};
-  for_each_stretch(count, [&](auto part) { sums += part.get(x) * part.get(x); });
+  for_each_stretch(count, [&](auto part) { sums += part.get(x); });
   return sum(sums);
+}
+
+inline Real dot_rows(const Real* x, const Real* y, Index count) {
+  Lanes sums = Real{0};
+  for_each_stretch(count, [&](auto part) { sums += part.get(x) * part.get(y); });
+  return sum(sums);
+}
+
+inline void add_scaled(const Real* from, Real scale, Real* to, Index count) {
+  for_each_stretch(count, [&](auto part) { part.set(to, part.get(to) + part.get(from) * scale); });
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "cpu/kernels.h"
 #include "cpu/kernels/pointwise.h"
 #include "cpu/kernels/row.h"
+#include "cpu/kernels/units.h"
 #include "cpu/kernels/update.h"
 
 // Word vectors have no double build.
@@ -18,11 +19,15 @@ const Kernels WEFT_KERNELS = {
     .skipgram = run_skipgram_steps,
     .activate = activate_block,
     .activate_backward = activate_block_backward,
+    .units = unit_kernels(static_cast<const UnitJob*>(nullptr)),
+    .draw_mask = draw_mask_row,
     .add = add_row,
     .add_and_find_max = add_and_find_max,
     .sum_exp = sum_exp,
     .scale_and_shift = scale_and_shift,
-    .sum_squares = sum_squares,
+    .sum = sum_row,
+    .dot = dot_rows,
+    .add_scaled = add_scaled,
     .update = update_piece,
 };
 

@@ -10,18 +10,19 @@ namespace {
 inline bool update_piece(const Update& job, Piece piece, UpdateFactors factors, Real gradient_factor) {
   const Update update = job;  // a copy, which the stores below cannot be thought to change
   Lanes zeros = Real{0};      // unless a weight is not finite
-  for (Index at = piece.begin; at < piece.begin + piece.size; at += lane_count) {
-    Lanes direction = load(update.gradients.raw() + at) * gradient_factor;
+  for_each_stretch(piece.size, [&](auto part) {
+    part.at += piece.begin;
+    Lanes direction = part.get(update.gradients.raw()) * gradient_factor;
     if (update.is_adam()) {
-      Lanes first = load(update.first_moments.raw() + at), second = load(update.second_moments.raw() + at);
+      Lanes first = part.get(update.first_moments.raw()), second = part.get(update.second_moments.raw());
       direction = adam_direction(direction, first, second, factors);
-      store(first, update.first_moments.raw() + at);
-      store(second, update.second_moments.raw() + at);
+      part.set(update.first_moments.raw(), first);
+      part.set(update.second_moments.raw(), second);
     }
-    const Lanes weight = descend(load(update.weights.raw() + at), direction, factors.step_size, piece.decay);
-    store(weight, update.weights.raw() + at);
+    const Lanes weight = descend(part.get(update.weights.raw()), direction, factors.step_size, piece.decay);
+    part.set(update.weights.raw(), weight);
     zeros += weight * Real{0};
-  }
+  });
   return sum(zeros) == 0;
 }
 

@@ -1,0 +1,47 @@
+// The jobs of compute/units.h on some rows, a vector at a time.
+#pragma once
+
+#include "cpu/kernels.h"
+#include "cpu/kernels/lanes.h"
+
+namespace weft {
+namespace {
+
+template <class Part>
+struct UnitPlace {
+  Index row, width;
+  Part part;
+
+  WEFT_FORMULA Lanes get(ConstMatrix x, int block = 0) const { return part.get(x.raw(row) + block * width); }
+  WEFT_FORMULA Lanes get(ConstVector x, int block = 0) const { return part.get(x.raw() + block * width); }
+  WEFT_FORMULA void set(Matrix x, Lanes value, int block = 0) const {
+    part.set(x.raw(row) + block * width, value);
+  }
+};
+
+template <class Job>
+void run_unit_job(const void* untyped, Index first_row, Index end_row) {
+  const Job job = *static_cast<const Job*>(untyped);  // a copy, which no store can be thought to change
+  const Index width = job.extent().columns();
+  for (Index row = first_row; row < end_row; ++row)
+    for_each_stretch(width, [&](auto part) { job(UnitPlace<decltype(part)>{row, width, part}); });
+}
+
+template <class... Jobs>
+constexpr Kernels::Units unit_kernels(const std::variant<Jobs...>*) {
+  return {run_unit_job<Jobs>...};
+}
+
+inline void draw_mask_row(Dropout dropout, Id name, Real* row, Index count) {
+  const std::uint64_t key = dropout.key();
+  alignas(vector_bytes) Real factors[MaskRun::columns];
+  for (Index first = 0; first < count; first += MaskRun::columns) {
+    for (int i = 0; i < MaskRun::draws; ++i)
+      MaskRun::draw(dropout, key, name, first / MaskRun::columns, i, factors + i, MaskRun::draws);
+    for_each_stretch(count - first < MaskRun::columns ? count - first : MaskRun::columns,
+                     [&](auto part) { part.set(row + first, part.get(factors)); });
+  }
+}
+
+}  // namespace
+}  // namespace weft

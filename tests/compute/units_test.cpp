@@ -1,0 +1,136 @@
+// The cell of an LSTM, masks, and the choice of the best columns.
+#include "compute/units.h"
+
+#include <numeric>
+
+#include "compute/selection.h"
+#include "support/matrices.h"
+
+namespace weft {
+namespace {
+
+using Units = OnDevice;
+
+// Row 1 is padding, and row 2 has no past.
+void check_lstm_cell(Index size) {
+  TestMatrix gates(3, 4 * size, 3), bias(1, 4 * size), old_c(2, size), c(3, size), h(3, size), y(3, size),
+      mask(3, size);
+  TestMatrix dc(3, size), dh(3, size), dy(3, size), dold_c(2, size);
+  const Buffer<Id> lines = on_device<Id>({0, no_word, 1});
+  for_each_unit(LstmCell{gates.matrix(), bias.vector(), lines.span(), old_c.matrix(), c.matrix(), h.matrix(),
+                         y.matrix(), mask.matrix()});
+  for_each_unit(LstmCellBack{gates.matrix(), old_c.matrix(), c.matrix(), dc.matrix(), dh.matrix(),
+                             dy.matrix(), mask.matrix(), dold_c.matrix()});
+  for (Index at = 0; at < 3 * size; ++at) {
+    const Index row = at / size, unit = at % size;
+    const auto gate = [&](Index k) -> double& { return gates(row, k * size + unit); };
+    const auto opening = [&](Index k) {
+      return row == 1 ? 0 : 1 / (1 + std::exp(-gate(k) - bias[k * size + unit]));
+    };
+    const double i = opening(0), f = opening(1), o = opening(2),
+                 u = std::tanh(gate(3) + bias[3 * size + unit]);
+    const double past = row < 2 ? old_c(row, unit) : 0, t = std::tanh(c(row, unit) = f * past + i * u);
+    y(row, unit) = (h(row, unit) = o * t) * mask(row, unit);
+    const double dstate = dh(row, unit) + dy(row, unit) * mask(row, unit),
+                 e = dc(row, unit) + dstate * o * (1 - t * t);
+    if (row < 2) dold_c(row, unit) += e * f;
+    gate(0) = e * u * i * (1 - i);
+    gate(1) = e * past * f * (1 - f);
+    gate(2) = dstate * t * o * (1 - o);
+    gate(3) = e * i * (1 - u * u);
+  }
+  for (const TestMatrix* each : {&c, &h, &y, &gates, &dold_c}) EXPECT_TRUE(each->agrees(1e-5));
+}
+
+TEST_F(Units, OfAnLstmMatchTheirEquations) {
+  for_each_kernel_set([] {
+    for (const Index size : {1, 17, 300}) check_lstm_cell(size);
+  });
+}
+
+// Shapes that a card fuses, at each stacking of its warps, and some that it does not. The tolerance is
+// TF32's.
+TEST_F(Units, ComeOutTheSameFusedWithTheirProduct) {
+  const auto check = [](Index rows, Index size, Index depth, Index gates, bool is_transposed, Write write,
+                        const auto& make_job) {
+    TestMatrix a(rows, depth, 0.3F, 4),
+        b(is_transposed ? gates * size : depth, is_transposed ? depth : size, 0.3F, 4);
+    TestMatrix all(rows, 12 * size, 1, 4), bias(1, 4 * size);
+    const auto part = [&](Index first, Index count = 1) {
+      return all.matrix().columns(first * size, count * size);
+    };
+    const Operand weight = is_transposed ? transposed(b.matrix()) : b.matrix();
+    const Buffer<Id> lines = on_device(std::vector<Id>(rows));
+    product(a.matrix(), weight, part(0, gates), Precision::exact, write);
+    for_each_unit(make_job(part, bias.vector(), lines.span()));
+    const std::vector<Real> expected = download(all.matrix());
+    all.send();
+    product_then({a.matrix(), weight, part(0, gates), Precision::fast, write},
+                 make_job(part, bias.vector(), lines.span()));
+    for (Index at = 0; at < std::ssize(expected); ++at)
+      all(at / (12 * size), at % (12 * size)) = expected[at];
+    EXPECT_TRUE(all.agrees(4e-3)) << "depth " << depth << ", gates " << gates;
+  };
+  const auto cell = [](auto part, Vector bias, Ids lines) {
+    return LstmCell{part(0, 4), bias, lines, part(4), part(5), part(6), part(7), part(8)};
+  };
+  const auto cell_back = [](auto part, Vector, Ids) {
+    return LstmCellBack{part(1, 4), part(5), part(6), part(7), part(0), part(8), part(9), part(10)};
+  };
+  const auto squash = [](auto part, Vector bias, Ids) { return MaskedTanh{part(0), bias, part(1), part(2)}; };
+  const auto copy = [](auto part, Vector, Ids) { return MaskedCopy{part(0), {}, part(1)}; };
+  for (const auto& [rows, size, depth] :
+       {std::tuple(1, 32, 16), {133, 64, 272}, {70, 32, 528}, {33, 32, 1040}, {5, 7, 9}}) {
+    check(rows, size, depth, 4, true, Write::add, cell);
+    check(rows, size, depth, 1, false, Write::add, cell_back);
+    check(rows, size, depth, 1, true, Write::set, squash);
+    check(rows, size, depth, 1, true, Write::add, copy);
+    check(rows, size, depth, 1, false, Write::set, copy);
+  }
+}
+
+TEST_F(Units, GetAMaskByTheNameOfTheirRow) {
+  for_each_kernel_set([] {
+    constexpr Index size = 1003;
+    const Buffer<StepState> state = on_device<StepState>({{.seed = 1}});
+    TestMatrix mask(3, size);
+    draw_mask({0.25, state.span(), 0}, on_device<Id>({7, 8, 7}).span(), mask.matrix());
+    const auto row = [&](Index number) { return download(mask.matrix().rows(number, 1)); };
+    const std::vector<Real> first = row(0);
+    EXPECT_EQ(first, row(2));
+    EXPECT_NE(first, row(1));
+    // Both back ends must draw this very number.
+    EXPECT_EQ(std::count(first.begin(), first.end(), 0), 265);
+    EXPECT_EQ(std::count(first.begin(), first.end(), 0) + std::count(first.begin(), first.end(), 1 / 0.75F),
+              size);
+  });
+}
+
+// The scores have few values, so that there are many ties.
+TEST_F(Units, AreChosenBestFirstWithTiesToTheLowerColumn) {
+  for (const Index columns : {3, 255, 1000}) {
+    constexpr Index count = 40;
+    TestMatrix scores(1, columns, 9), bans(1, columns), picked(1, count);
+    std::vector<Id> expected;
+    for (Id column = 0; column < columns; ++column) {
+      scores[column] = std::round(scores[column]);
+      bans[column] = column % 3 == 1 ? -INFINITY : 0;
+      if (column % 3 != 1) expected.push_back(column);
+    }
+    scores.send();
+    bans.send();
+    std::stable_sort(expected.begin(), expected.end(), [&](Id a, Id b) { return scores[a] > scores[b]; });
+    expected.resize(count, no_word);
+
+    Buffer<Id> room(count, "a test");
+    const MatrixView<Id> best(room.span(), 1, count, count);
+    find_best_columns(scores.matrix(), bans.vector(), best);
+    pick_columns(scores.matrix(), best, picked.matrix());
+    EXPECT_EQ(download(room.span()), expected);
+    for (Index i = 0; i < count; ++i) picked[i] = expected[i] == no_word ? 0 : scores[expected[i]];
+    EXPECT_TRUE(picked.agrees(0));
+  }
+}
+
+}  // namespace
+}  // namespace weft
