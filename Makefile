@@ -35,7 +35,7 @@ tool_sources := $(wildcard tools/*.cpp)
 # The files of each of these folders are compiled as one, which makes a whole build several times as fast.
 # So private names must differ within such a folder. The other folders stay apart, so that a tool links only
 # the libraries that it uses. `make BUNDLES=` compiles every file by itself.
-BUNDLES ?= $(addprefix src/,base text formats nn score train skipgram embed cslm rerank nmt ngram analog) \
+BUNDLES ?= $(addprefix src/,base text formats nn score train skipgram embed cslm rerank recurrent nmt ngram analog) \
   $(addprefix tests/,base compute cslm formats support text tools nmt ngram analog rerank score)
 bundle = $(strip $(foreach folder,$(BUNDLES),$(if $(filter $(folder)/%,$(1)),build/bundles/$(folder).cpp)) \
   $(filter-out $(BUNDLES:%=%/%),$(1)))
@@ -51,7 +51,7 @@ tests := $(BUILD)/weft-tests
 # Gradients are checked by a second test program, in which all that depends on `Real` is built with doubles.
 ifeq ($(BACKEND),cpu)
   double_sources := $(filter-out src/cpu/skipgram.cpp,\
-    $(wildcard tests/double/*.cpp src/cpu/*.cpp src/nn/*.cpp src/cslm/*.cpp))
+    $(wildcard tests/double/*.cpp src/cpu/*.cpp src/nn/*.cpp src/recurrent/*.cpp src/cslm/*.cpp))
   double_kernels := $(instruction_sets:%=$(BUILD)/double/kernels/%.o)
   double_objects := $(patsubst %,$(BUILD)/double/%.o,$(call bundle,$(double_sources))) $(double_kernels)
   double_tests := $(BUILD)/weft-double-tests
@@ -67,7 +67,7 @@ warnings := -Wall -Wextra -Wshadow -Wno-restrict -Wno-stringop-overflow -Wno-arr
 sanitizers := $(if $(SANITIZE),-O1 -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
 compile := $(CXX) -std=c++20 -Isrc -pthread $(warnings) $(CPPFLAGS) $(CXXFLAGS) $(sanitizers)
 link := $(CXX) -pthread $(sanitizers) -Wl,--as-needed $(LDFLAGS)
-libraries := -lopenblas -lfmt -lz $(LDLIBS)
+libraries := -lopenblas -lsentencepiece_train -lsentencepiece -lfmt -lz $(LDLIBS)
 
 flags_avx2 := -mavx2 -mfma
 # Prefetching for a write saves threads a second trip for shared rows. Not every CPU with AVX2 can do it.
@@ -157,7 +157,8 @@ Settings
   V=1              print whole commands
 endef
 
-packages := g++ libopenblas-dev libcli11-dev libfmt-dev zlib1g-dev libgtest-dev libgmock-dev nlohmann-json3-dev
+packages := g++ libopenblas-dev libcli11-dev libfmt-dev zlib1g-dev libgtest-dev libgmock-dev \
+  nlohmann-json3-dev libsentencepiece-dev
 manuals := $(wildcard man/*.1)
 english := build/data/english.txt
 corpus := $(or $(CORPUS),$(english))

@@ -12,7 +12,7 @@ ROWS = [
     ["cli"],
     ["api"],
     ["skipgram", "embed", "cslm", "nmt", "rerank"],
-    ["train", "ngram"],
+    ["train", "ngram", "recurrent"],
     ["nn", "score", "ranks"],
     ["cpu", "cuda"],
     ["compute"],

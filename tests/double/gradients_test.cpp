@@ -1,7 +1,8 @@
 // Every gradient against finite differences. This file, and the code under test, is built with Real = double.
-#include <cmath>
-
+#include "base/threads.h"
+#include "support/slopes.h"
 #include "support/small_model.h"
+#include "support/small_translator.h"
 
 namespace weft {
 namespace {
@@ -13,33 +14,14 @@ void check_gradients(const Architecture& architecture, double dropout, double se
   OutputTraining output = small_noise();
   output.self_normalization = self_normalization;
   Network network(model, output);
-  ParameterValues gradients(model.layout, "a test");
   SmallBatch batch;
-  const auto loss_with = [&](Index at, Real weight) {
-    upload(std::span(&weight, 1), model.weights.all().part(at, 1));
+  check_slopes(model.layout, model.weights, [&](ParameterValues& gradients) {
     batch.train(network, dropout, gradients);
     double total = 0;
     for (const Outcome& each : download(batch.outcomes.span()))
       total += each.loss + self_normalization * each.log_normalizer * each.log_normalizer;
     return total;
-  };
-
-  upload(std::vector<Real>(model.layout.size(), NAN), gradients.all());  // a step must set them all
-  batch.train(network, dropout, gradients);
-  const std::vector<Real> weights = download(model.weights.all()), found = download(gradients.all());
-  for (const Layout::Entry& entry : model.layout.entries()) {
-    double largest = 0;
-    for (Index at = entry.place.offset; at < entry.place.offset + entry.place.size(); ++at) {
-      constexpr double step = 1e-6;
-      const double slope =
-          (loss_with(at, weights[at] + step) - loss_with(at, weights[at] - step)) / (2 * step);
-      loss_with(at, weights[at]);
-      ASSERT_NEAR(found[at], slope, 1e-6 * (1 + std::abs(slope)))
-          << entry.name << " " << at - entry.place.offset;
-      largest = std::max(largest, std::abs(slope));
-    }
-    EXPECT_GT(largest, 1e-3) << entry.name << " has no say in the loss";
-  }
+  });
 }
 
 TEST(Gradients, OfEachOutputLayerTiedOrNotMatchFiniteDifferences) {
@@ -57,6 +39,19 @@ TEST(Gradients, OfEachActivationAndStackMatchFiniteDifferences) {
     check_gradients({.order = 3, .size = 3, .hidden = {7, 11, 9, 5}, .activations = all}, dropout);
     for (const bool tie : {true, false})
       check_gradients({.order = 3, .size = 3, .hidden = {}, .tie = tie}, dropout);
+  }
+}
+
+// A width of 2 keeps the thousands of passes quick; the test of each operation has the odd widths.
+TEST(Gradients, OfEachEncoderCombinerAndAttentionMatchFiniteDifferences) {
+  set_thread_count(1);
+  for (const NetworkShape& shape : small_shapes(2)) {
+    SCOPED_TRACE(testing::PrintToString(shape.options()));
+    const std::unique_ptr<RecurrentWeights> weights = small_translator(shape, 1.2);
+    RecurrentNetwork network(*weights, small_output_training(shape.output));
+    SmallParallelBatch batch(shape.sources);
+    check_slopes(weights->layout, weights->values,
+                 [&](ParameterValues& d) { return batch.train(network, 0.2, d); });
   }
 }
 

@@ -1,0 +1,43 @@
+// What lies between the decoder's top state q and its output: a look at each source, and one layer that
+// merges what was seen:   out = dropout(tanh(Wc [q; context_1; ...; context_N] + bc)).
+#pragma once
+
+#include "recurrent/encoder.h"
+
+namespace weft {
+
+// Each pass takes a range of rows: one step if the output is fed back, and otherwise all of them.
+class AttentionLayer {
+ public:
+  explicit AttentionLayer(const RecurrentWeights& network) : network_(network), p_(network.attention) {}
+
+  // Returns where the queries must be put.
+  Matrix begin(const PackedLines& lines, const SourceMemory& memory, Precision precision);
+  void forward(RowRange rows, ConstMatrix mask, Matrix out);
+
+  // Returns where the gradient of the queries will be.
+  ConstMatrix begin_backward();
+  void backward(RowRange rows, ConstMatrix mask, ConstMatrix dout);
+
+  // Once all rows have gone back.
+  void give_to_memory(Ids rows_of_lines, MemoryGradients dmemory) const;
+  void set_gradients(ParameterValues& d) const;
+
+  // [rows, sources x width]
+  ConstMatrix weights() const { return all_.weights; }
+
+ private:
+  Attention job_for(RowRange rows) const;
+
+  const RecurrentWeights& network_;
+  const AttentionWeights& p_;
+  Precision precision_ = Precision::exact;
+  Scratch seen_room_, z_room_, weight_room_, pointer_room_, share_room_;
+  Scratch dseen_room_, dscore_room_, dpointer_room_;
+  Matrix seen_, dseen_;  // the query and the contexts, side by side
+  Matrix z_;
+  Attention all_;
+  AttentionGradients dall_;
+};
+
+}  // namespace weft

@@ -1,0 +1,121 @@
+// The LSTM encoder-decoder: its combiners, and that every way through it gives the same.
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "nn/optimizer.h"
+#include "recurrent/stepper.h"
+#include "support/matrices.h"
+#include "support/small_translator.h"
+
+namespace weft {
+namespace {
+
+using Recurrent = OnDevice;
+
+std::vector<Real> combined(CombinerKind kind) {
+  const auto network = small_translator(
+      {.sources = 2, .size = 1, .layers = 1, .encoder = EncoderKind::reverse, .combiner = kind});
+  for (const Layout::Entry& entry : network->layout.entries()) {
+    const Real value = entry.name.ends_with("source1") || entry.name.ends_with("forget.bias") ? 1
+                       : entry.name.ends_with("source2")                                      ? 0.5
+                                                                                              : 0;
+    upload(std::vector(entry.place.size(), value), network->values.vector(entry.place));
+  }
+  Buffer<Real> room = on_device<Real>({0.5, -0.25, 1, 2, 0, 0});
+  const Matrix all(room.span(), 1, 6, 6);
+  Combiner(*network, 0)
+      .forward({all.columns(0, 2), all.columns(2, 2)}, {all.columns(4, 1), all.columns(5, 1)},
+               Precision::exact);
+  return download(all.columns(4, 2));
+}
+
+TEST_F(Recurrent, CombinersGiveTheKnownValues) {
+  EXPECT_THAT(combined(CombinerKind::basic), testing::Pointwise(testing::FloatNear(1e-6), {0.358357F, 3.0F}));
+  EXPECT_THAT(combined(CombinerKind::child_sum),
+              testing::Pointwise(testing::FloatNear(1e-6), {0.583757F, 2.441531F}));
+}
+
+// A card trains on padded batches, and the finite differences are taken on tight ones. The tolerance is
+// TF32's.
+TEST_F(Recurrent, FindsTheSameGradientsPaddedAsTightAndReplayed) {
+  for (const NetworkShape& shape : small_shapes(6)) {
+    if (shape.output == OutputKind::nce) continue;  // its noise goes by rows
+    SCOPED_TRACE(testing::PrintToString(shape.options()));
+    const auto weights = small_translator(shape);
+    RecurrentNetwork network(*weights, small_output_training(shape.output));
+    SmallParallelBatch padded(shape.sources, SmallParallelBatch::longest + 1), tight(shape.sources);
+    ParameterValues first(weights->layout, "a test"), second(weights->layout, "a test");
+    Replay replay([&] { network.train(padded.source, padded.target, 0.2, padded.state.span(), first); });
+    for (int step = 0; step < 3; ++step) replay();
+    EXPECT_NEAR(tight.train(network, 0.2, second), padded.train(network, 0.2, second), 0.02);
+    tight.train(network, 0.2, second);
+    fill_zero(first.all());
+    replay();
+    EXPECT_THAT(download(first.all()), testing::Pointwise(testing::FloatNear(0.02), download(second.all())));
+  }
+}
+
+TEST_F(Recurrent, MovesEveryTensorInTheFirstStep) {
+  for (const NetworkShape& shape : small_shapes(6)) {
+    const auto weights = small_translator(shape);
+    RecurrentNetwork network(*weights, small_output_training(shape.output));
+    SmallParallelBatch batch(shape.sources);
+    upload(std::vector{StepState{.rate = 0.5}}, batch.state.span());
+    ParameterValues gradients(weights->layout, "a test");
+    Optimizer optimizer(weights->layout,
+                        {.kind = OptimizerKind::sgd, .clip = 5, .clip_mode = ClipMode::matrix, .frozen = {}});
+    const std::vector<Real> before = download(weights->values.all());
+    optimizer.finish_step(weights->values, gradients,
+                          network.train(batch.source, batch.target, 0, batch.state.span(), gradients),
+                          batch.state.span(), batch.target.count_of_lines);
+    for (const Layout::Entry& entry : weights->layout.entries()) {
+      const std::vector<Real> after = download(weights->values.vector(entry.place));
+      EXPECT_FALSE(std::equal(after.begin(), after.end(), before.begin() + entry.place.offset)) << entry.name;
+    }
+  }
+}
+
+// Gates of 3 x 5 lie off every boundary. The gradient is summed over 2 lines, and only the second gate's mean
+// is longer than 1.
+TEST_F(Recurrent, SgdStepsByTheLineAndClipsEachGateAlone) {
+  Layout layout;
+  const Parameter gates = layout.add("gates", 9, 5, Layout::Role::weight, {"all"}, 3);
+  ParameterValues weights(layout, "a test"), gradients(layout, "a test");
+  std::vector<Real> summed(45, 0.2F), expected(45, -0.1F);
+  std::fill_n(summed.begin() + 15, 15, 8);
+  std::fill_n(expected.begin() + 15, 15, -1 / std::sqrt(15.0F));
+  upload(summed, gradients.vector(gates));
+  Buffer<StepState> state = on_device<StepState>({{.rate = 1}});
+  Optimizer(layout, {.kind = OptimizerKind::sgd, .clip = 1, .clip_mode = ClipMode::matrix, .frozen = {}})
+      .finish_step(weights, gradients, on_device(std::vector(7, Outcome{.counted = 1})).span(), state.span(),
+                   on_device<Id>({2}).span());
+  EXPECT_THAT(download(weights.vector(gates)), testing::Pointwise(testing::FloatNear(1e-6), expected));
+}
+
+// One line at a time, so that this also shows that a line does not depend on its batch.
+TEST_F(Recurrent, StepByStepFindsTheLossOfTraining) {
+  for (const NetworkShape& shape : small_shapes(6)) {
+    if (shape.output == OutputKind::nce) continue;  // it trains by another loss
+    const auto weights = small_translator(shape);
+    RecurrentNetwork network(*weights);
+    SmallParallelBatch batch(shape.sources);
+    Stepper stepper(*weights);
+    const std::unique_ptr<OutputLayer> output = make_output_layer(weights->output);
+    double loss = 0;
+    for (Index line = 0; line < SmallParallelBatch::lines; ++line) {
+      stepper.begin(std::span(batch.source_lines).subspan(line * shape.sources, shape.sources));
+      Branches branch{{0}, {small_words}, {}};
+      for (const Id word : batch.target_lines[line]) {
+        loss -= download(output->score_all(weights->values, stepper.step(branch)))[word];
+        branch = {{0}, {word}, {0}};
+      }
+    }
+    ParameterValues gradients(weights->layout, "a test");
+    EXPECT_NEAR(batch.train(network, 0, gradients), loss, device_is_host() ? 1e-4 : 0.02)
+        << testing::PrintToString(shape.options());
+  }
+}
+
+}  // namespace
+}  // namespace weft

@@ -1,0 +1,90 @@
+// A tiny LSTM encoder-decoder, and a batch for it with lines of many lengths and some sources absent.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "recurrent/network.h"
+
+namespace weft {
+
+// Every side has the words 0 .. 6, of which 0 is </s>, and then <s>.
+constexpr Id small_words = 7;
+
+inline std::unique_ptr<RecurrentWeights> small_translator(const NetworkShape& shape, double range = 0.7) {
+  const std::vector<Id> classes =
+      shape.output == OutputKind::classes ? std::vector{0, 3, small_words} : std::vector{0, small_words};
+  auto network =
+      std::make_unique<RecurrentWeights>(shape, std::vector(shape.sources + 1, small_words + 1), classes);
+  network->start(range, 1, 5);
+  return network;
+}
+
+inline OutputTraining small_output_training(OutputKind kind) {
+  return {.noise_words = 3,
+          .counts = std::vector<double>(small_words, 1),
+          .smoothing = kind == OutputKind::full ? 0.1 : 0};
+}
+
+// Six lines, so that a tight packing drops rows as it goes. Each source has its long lines elsewhere.
+struct SmallParallelBatch {
+  static constexpr Index lines = 6, longest = 6;
+
+  explicit SmallParallelBatch(int sources, Index padded_steps = 0) {
+    const std::vector<std::vector<int>> source_lengths = {
+        {2, 6, 3, 2, 5, 2}, {4, 0, 2, 2, 2, 5}, {0, 2, 2, 6, 0, 3}};
+    for (int line = 0; line < lines; ++line) {
+      for (int side = 0; side < sources; ++side)
+        source_lines.push_back(make_line(source_lengths[side][line]));
+      target_lines.push_back(make_line(std::vector{4, 4, 3, 2, 2, 1}[line]));
+    }
+    if (sources > 0) source.set(source_lines, sources, padded_steps);
+    target.set(target_lines, std::vector(lines, small_words), padded_steps);
+  }
+
+  // Returns the sum of the losses.
+  double train(RecurrentNetwork& network, double dropout, ParameterValues& gradients) {
+    double total = 0;
+    for (const Outcome& each : download(network.train(source, target, dropout, state.span(), gradients)))
+      total += each.loss;
+    return total;
+  }
+
+  std::vector<Line> source_lines, target_lines;
+  SourceBatch source;
+  TargetBatch target;
+  Buffer<StepState> state{std::vector{StepState{.seed = 3}}, "a test"};
+
+ private:
+  Line make_line(int length) {
+    std::vector<Id>& ids = texts_.emplace_back(length);
+    for (int at = 0; at + 1 < length; ++at)
+      ids[at] = 1 + static_cast<Id>(random_bits(texts_.size(), at) % (small_words - 1));
+    return ids;
+  }
+
+  std::vector<std::vector<Id>> texts_;
+};
+
+// Each encoder, combiner and attention with one, two and three sources, and all else at least once.
+inline std::vector<NetworkShape> small_shapes(int size) {
+  std::vector<NetworkShape> shapes;
+  for (int sources = 1; sources <= 3; ++sources) {
+    const NetworkShape usual{.sources = sources, .size = size, .window = 1};
+    shapes.insert(shapes.end(), 3, usual);
+    NetworkShape &second = shapes.end()[-2], &third = shapes.back();
+    second.combiner = CombinerKind::child_sum;
+    second.attention = AttentionKind::local;
+    second.feed = sources != 2;
+    third.encoder = EncoderKind::reverse;
+    third.attention = AttentionKind::none;
+    third.layers = sources;
+  }
+  shapes.push_back({.sources = 1, .size = size, .combiner = CombinerKind::copy, .feed = false, .tie = false});
+  shapes.push_back({.sources = 1, .size = size, .layers = 1, .output = OutputKind::classes});
+  shapes.push_back(
+      {.sources = 1, .size = size, .layers = 3, .encoder = EncoderKind::reverse, .output = OutputKind::nce});
+  shapes.push_back({.sources = 0, .size = size + 1});
+  return shapes;
+}
+
+}  // namespace weft
