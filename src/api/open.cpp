@@ -7,6 +7,7 @@
 #include "formats/model_file.h"
 #include "ngram/arpa.h"
 #include "ngram/scorer.h"
+#include "nmt/scorer.h"
 
 namespace weft {
 
@@ -58,8 +59,11 @@ std::unique_ptr<Scorer> open_scorer(const std::string& path, ScorerSetup& setup)
   setup.need_device();
   if (model.options.contains("shortlist")) return make_shortlist_scorer(model, setup.backoff_of(model));
   if (model.kind() == "cslm") return make_cslm_scorer(model);
-  throw Error("{}: this weft cannot score with a model of the kind {}; give one from weft-cslm", model.name(),
-              quote(model.kind()));
+  if (model.kind() == "nmt") return make_nmt_scorer(model);
+  throw Error(
+      "{}: this weft cannot score with a model of the kind {}; give one from weft-cslm, weft-nmt or "
+      "weft-ngram",
+      model.name(), quote(model.kind()));
 }
 
 }  // namespace weft

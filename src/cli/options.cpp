@@ -36,6 +36,10 @@ void add_corpus_options(Command& command, CorpusSource& source) {
   command.option("text", source.paths, "Files with a sentence on each line, plain or gzip")
       .default_text("stdin");
   command.option("--vocab", source.vocabulary_path, "Know only the words of this file from weft-vocab");
+  add_counting_options(command, source);
+}
+
+void add_counting_options(Command& command, CorpusSource& source) {
   command.option("--min-count", source.limits.min_count, "Leave rarer words out of the vocabulary")
       .at_least(0);
   command.option("--max-vocab", source.limits.max_words, "Keep only this many of the commonest words")

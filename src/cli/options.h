@@ -15,7 +15,10 @@ void add_threads_option(Command& command);
 void add_seed_option(Command& command, std::uint64_t& seed);
 void add_device_option(Command& command, DeviceChoice& choice);
 
-// The text files, --vocab, --min-count, --max-vocab and --memory.
+// --min-count, --max-vocab and --memory.
+void add_counting_options(Command& command, CorpusSource& source);
+
+// Those, the text files and --vocab.
 void add_corpus_options(Command& command, CorpusSource& source);
 
 }  // namespace weft

@@ -47,13 +47,13 @@ void add_training_options(Command& command, TrainingSettings& settings, const Na
   command.option("--weight-decay", optimizer.weight_decay, "Decoupled from the gradient").at_least(0);
   command.option("--clip", optimizer.clip, "Longest mean gradient")
       .at_least(0)
-      .default_text("0: no clipping");
+      .default_text(optimizer.clip > 0 ? fmt::format("{}", optimizer.clip) : "0: no clipping");
   command.choice("--clip-mode", optimizer.clip_mode, "Clip all the gradient as one, or each matrix");
   command.option("--dropout", settings.dropout, "Chance that a unit is dropped").at_least(0).at_most(0.99);
   command.option("--init-range", settings.init_range, "Start all weights within this of 0")
       .above(0)
       .at_most(1e6)
-      .default_text("by the matrix");
+      .default_text(settings.init_range > 0 ? fmt::format("{}", settings.init_range) : "by the matrix");
   add_freeze_option(command, optimizer.frozen, parts);
   add_seed_option(command, settings.seed);
   command
@@ -62,6 +62,16 @@ void add_training_options(Command& command, TrainingSettings& settings, const Na
       .at_least(0)
       .value_name("MINUTES");
   command.flag("--restart", settings.restart, "Discard MODEL.checkpoint and start afresh");
+}
+
+void add_class_options(Command& command, ClassChoice& classes) {
+  command.option("--classes", classes.count, "class: find this many by the exchange algorithm")
+      .at_least(1)
+      .default_text("the square root of the vocabulary");
+  command.option("--class-file", classes.path, "class: take the classes from this file");
+  command.option("--class-layout", classes.layout, "Of that file")
+      .one_of(class_layout_names())
+      .default_text("from the content");
 }
 
 void refuse_idle_options(const Command& command, const TrainingSettings& settings) {
@@ -74,7 +84,7 @@ void refuse_idle_options(const Command& command, const TrainingSettings& setting
   require_schedule("--hold", {"linear"});
   require_schedule("--decay", {"step", "plateau", "recover"});
   require_schedule("--decay-from", {"step"});
-  command.refuse_without("--clip-mode", "--clip");
+  if (settings.optimizer.clip == 0) command.refuse_without("--clip-mode", "--clip");
 }
 
 }  // namespace weft

@@ -2,6 +2,7 @@
 // Each way gives a class for every id of the vocabulary. Classes are dense from 0, and none is empty.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,6 +26,17 @@ std::vector<Id> exchange_classes(const Vocabulary& vocabulary, std::span<const I
 std::vector<Id> read_classes(const std::string& path, const Vocabulary& vocabulary,
                              const std::string& layout);
 std::vector<std::string> class_layout_names();
+
+// How the user of a trainer wants them: from a file, or else by the exchange algorithm.
+struct ClassChoice {
+  std::optional<Id> count;
+  std::string path, layout;
+
+  std::vector<Id> find(const Vocabulary& vocabulary, std::span<const Id> text) const {
+    if (!path.empty()) return read_classes(path, vocabulary, layout);
+    return exchange_classes(vocabulary, text, count.value_or(default_class_count(vocabulary)));
+  }
+};
 
 // Writes "word TAB class" lines.
 void write_classes(const Vocabulary& vocabulary, std::span<const Id> classes, OutputFile& out);

@@ -32,14 +32,20 @@ bool ParallelReader::next() {
 }
 
 void ParallelReader::refuse_lengths() {
-  std::vector<std::string> lengths;
+  std::vector<FileLength> lengths;
   for (LineReader& file : files_) {
     for (std::string_view line; file.next(line);) continue;
-    const Index count = file.line_number();
-    lengths.push_back(fmt::format("{} has {} line{}", file.name(), count, count == 1 ? "" : "s"));
+    lengths.push_back({file.name(), file.line_number()});
   }
-  throw Error("the files differ in length: {}; each needs one line for every sentence, an empty one too",
-              join_list(lengths, ", "));
+  throw unequal_lengths(lengths);
+}
+
+Error unequal_lengths(std::span<const FileLength> files) {
+  Names lengths;
+  for (const auto& [name, lines] : files)
+    lengths.push_back(fmt::format("{} has {} line{}", name, lines, lines == 1 ? "" : "s"));
+  return Error("the files differ in length: {}; each needs one line for every sentence, an empty one too",
+               join_list(lengths, ", "));
 }
 
 }  // namespace weft

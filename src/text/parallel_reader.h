@@ -11,6 +11,14 @@
 
 namespace weft {
 
+struct FileLength {
+  std::string name;
+  Index lines;
+};
+
+// For files that should have had equal lengths.
+Error unequal_lengths(std::span<const FileLength> files);
+
 class ParallelReader {
  public:
   // A line of more than `longest_line` bytes is refused.

@@ -34,18 +34,19 @@ class Loop {
         optimizer_(layout_, settings.optimizer),
         device_state_(1, "the state of a step"),
         standing_(settings),
-        batches_(divide_up(trainee.examples_per_epoch(), settings.batch)),
+        batches_(trainee.batches_per_epoch(settings.batch)),
         step_([this] {
           const DeviceSpan<const Outcome> outcomes =
               trainee_.find_gradients(device_state_.span(), gradients_);
-          optimizer_.finish_step(weights_, gradients_, outcomes, device_state_.span());
+          optimizer_.finish_step(weights_, gradients_, outcomes, device_state_.span(),
+                                 trainee_.lines_of_batch());
         }) {}
 
   double run() {
     resume();
     claim_room();
     if (files_.checkpoint.is_kept()) interruption_.emplace();
-    Progress progress("training", examples_left(), "examples");
+    Progress progress("training", examples_left(), trainee_.name_of_examples());
     first_example_ = state().examples;
     while (!is_finished()) {
       train_until_check(progress);
@@ -67,6 +68,7 @@ class Loop {
     load_values(layout_, *found, best_weights_);
     load_values(layout_, *found, weights_, present_weights_prefix);
     optimizer_.load(*found);
+    trainee_.load_carried(*found);
     standing_.load(*found);
     if (state().batch >= batches_ || (is_finished() && !standing_.has_best()))
       throw found->damaged("its progress lies past the end of the run");
@@ -83,6 +85,7 @@ class Loop {
     files_.model.reserve(bytes);
     trainee_.validate(/*is_rehearsal=*/true);
     upload(std::span(&state(), 1), device_state_.span());
+    trainee_.prepare_largest_batch();
     trainee_.find_gradients(device_state_.span(), gradients_);
     const int copies = files_.checkpoint.is_kept() ? 2 + optimizer_.moments() : 1;
     require_memory(static_cast<double>(bytes) * copies, "saving the model",
@@ -127,7 +130,7 @@ class Loop {
     constexpr double wanted_seconds = 0.1;
     const Index count = std::min(most, burst_), examples_before = state().examples;
     const Stopwatch clock;
-    for (Index i = 0; i < count; ++i) step_();
+    for (Index i = 0; i < count; ++i) step_(trainee_.prepare_batch(state().epoch, state().batch + i));
     state() = download(device_state_.span())[0];
     const double seconds = clock.seconds();
     if (state().bad_step != 0)
@@ -146,11 +149,12 @@ class Loop {
       throw diverged(
           fmt::format("the validation perplexity is not finite after step {}", show_count(state().step)));
     const bool is_best = standing_.take_check(settings_, validation.perplexity);
-    note("epoch {:.4g}/{}: {} examples/s, loss {:.4f}{}; validation perplexity {:.2f}{}{}",
+    note("epoch {:.4g}/{}: {} {}/s, loss {:.4f}{}; validation perplexity {:.2f}{}{}",
          static_cast<double>(state().epoch - 1) +
              static_cast<double>(state().batch) / static_cast<double>(batches_),
-         settings_.epochs, show_amount(speed()), mean_loss(state().tally), trainee_.remark_on(state().tally),
-         validation.perplexity, validation.remarks, is_best ? "" : " (no gain)");
+         settings_.epochs, show_amount(speed()), trainee_.name_of_examples(), mean_loss(state().tally),
+         trainee_.remark_on(state().tally), validation.perplexity, validation.remarks,
+         is_best ? "" : " (no gain)");
     log(validation.perplexity);
     if (is_out_of_patience() && steps_left() > 0)
       note("stopping early after {} checks without a gain", settings_.patience);
@@ -183,6 +187,7 @@ class Loop {
       save_values(layout_, standing_.has_best() ? best_weights_ : weights_, file);
       save_values(layout_, weights_, file, present_weights_prefix);
       optimizer_.save(file);
+      trainee_.save_carried(file);
       standing_.save(file);
       return file;
     });
@@ -234,6 +239,12 @@ class Loop {
 
 double train_network(Trainee& trainee, const TrainingSettings& settings, TrainingFiles& files) {
   return Loop(trainee, settings, files).run();
+}
+
+void report_result(double perplexity, Index words, const TrainingFiles& files) {
+  note("{} has the best weights, with validation perplexity {:.2f}", files.model.name(), perplexity);
+  if (perplexity > static_cast<double>(words))
+    warn("that model is worse than guessing; lower --rate, or check the validation text");
 }
 
 }  // namespace weft

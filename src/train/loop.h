@@ -21,6 +21,17 @@ class Trainee {
   virtual ParameterValues& weights() = 0;
   virtual Index examples_per_epoch() const = 0;
 
+  virtual Index batches_per_epoch(Index batch) const { return divide_up(examples_per_epoch(), batch); }
+  virtual std::string name_of_examples() const { return "examples"; }
+
+  // For a trainee whose batches the host makes: these come before each find_gradients. The first returns the
+  // shape by which the step is replayed. The second is for a rehearsal, which must leave no trace.
+  virtual Index prepare_batch(Index /*epoch*/, Index /*batch*/) { return 0; }
+  virtual void prepare_largest_batch() {}
+
+  // The count of that batch's lines, if SGD is to divide by it.
+  virtual DeviceSpan<const std::int32_t> lines_of_batch() const { return {}; }
+
   // Sets every gradient for the batch that the state points at. It is replayed, so see Replay.
   virtual DeviceSpan<const Outcome> find_gradients(StepView state, ParameterValues& gradients) = 0;
 
@@ -32,6 +43,10 @@ class Trainee {
 
   // The model file without its weights.
   virtual ModelFile describe() const = 0;
+
+  // What one step hands on to the next besides the weights, for a checkpoint.
+  virtual void save_carried(ModelFile& /*checkpoint*/) {}
+  virtual void load_carried(const ModelFile& /*checkpoint*/) {}
 
   // Changes whenever the data does.
   virtual std::string fingerprint() const = 0;
@@ -50,5 +65,8 @@ struct TrainingFiles {
 // Goes on from the checkpoint if there is one, writes the weights of the best check, and returns its
 // perplexity. SIGINT, SIGTERM and SIGHUP renew the checkpoint before they end the process.
 double train_network(Trainee& trainee, const TrainingSettings& settings, TrainingFiles& files);
+
+// Says what a run has written, and warns if a guess among this many words would be better.
+void report_result(double perplexity, Index words, const TrainingFiles& files);
 
 }  // namespace weft

@@ -1,0 +1,29 @@
+// A dictionary for unknown words.
+#include "nmt/dictionary.h"
+
+#include "base/numbers.h"
+#include "text/tokens.h"
+
+namespace weft {
+
+Dictionary::Dictionary(LineReader in) {
+  for (std::string_view line; in.next(line);) {
+    const std::vector<std::string_view> fields = split_tokens(line);
+    if (fields.empty()) continue;
+    const std::optional<double> probability = fields.size() == 3 ? parse_number<double>(fields[2]) : 1;
+    if (fields.size() < 2 || fields.size() > 3 || !probability)
+      throw in.error("{} is no entry; write a source word, a target word and, if you like, a probability",
+                     quote(line));
+    const auto [id, is_new] = sources_.insert(fields[0]);
+    if (is_new) entries_.emplace_back();
+    if (is_new || *probability > entries_[id].probability)
+      entries_[id] = {std::string(fields[1]), *probability};
+  }
+}
+
+std::string_view Dictionary::translate(std::string_view word) const {
+  const Id id = sources_.find(word);
+  return id == no_word ? word : entries_[id].target;
+}
+
+}  // namespace weft

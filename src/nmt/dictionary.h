@@ -1,0 +1,29 @@
+// A dictionary for unknown words, from lines of "source target [probability]".
+#pragma once
+
+#include "base/line_reader.h"
+#include "text/word_table.h"
+
+namespace weft {
+
+class Dictionary {
+ public:
+  Dictionary() = default;
+
+  // Of a word's entries the likeliest wins, and then the first. One without a probability has 1.
+  explicit Dictionary(LineReader in);
+
+  // A word that has no entry stands for itself.
+  std::string_view translate(std::string_view word) const;
+
+ private:
+  struct Entry {
+    std::string target;
+    double probability;
+  };
+
+  WordTable sources_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace weft

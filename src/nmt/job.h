@@ -1,0 +1,35 @@
+// What a user asks of weft-nmt.
+#pragma once
+
+#include <set>
+
+#include "recurrent/shape.h"
+#include "text/classes.h"
+#include "text/corpus.h"
+#include "train/settings.h"
+
+namespace weft {
+
+// The files of one language. All but the text may be empty.
+struct SideFiles {
+  std::string text, validation, vocabulary, vectors, pieces;
+};
+
+struct TranslationJob {
+  std::vector<SideFiles> sides;  // the sources, and then the target
+  CorpusSource counting;         // the limits of each vocabulary
+  int pieces = 0;                // how many to find for each side; 0 for whole words
+  Index max_length = 100;
+  std::string parent_path;
+
+  NetworkShape shape;
+  std::set<std::string> chosen;  // the options that the user gave and a parent or vectors might settle
+  ClassChoice classes;
+  double forget_bias = 1, source_dropout = 0;
+  Index stream_steps = 0;  // 0 unless the text is one stream
+  std::optional<double> smoothing;
+  int noise_words = 100;
+  TrainingSettings training;
+};
+
+}  // namespace weft

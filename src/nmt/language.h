@@ -1,0 +1,30 @@
+// One side of a translation model: its words or pieces, and the way from text to ids and back.
+#pragma once
+
+#include "nmt/pieces.h"
+#include "nn/lexicon.h"
+
+namespace weft {
+
+struct Language {
+  Language(Lexicon words, std::optional<PieceModel> piece_model)
+      : lexicon(std::move(words)), pieces(std::move(piece_model)) {}
+
+  Language(const ModelFile& file, const std::string& side);
+  void save(ModelFile& file, const std::string& side) const;
+
+  // The units that the model counts: the words themselves, or their pieces.
+  Tokens cut(const Tokens& words) const { return pieces ? pieces->cut(words) : words; }
+  std::string join(const Tokens& units) const;
+
+  // With </s> at the end.
+  std::vector<Id> ids_of(const Tokens& units) const;
+
+  // Whether the two give any text the same ids.
+  bool operator==(const Language& other) const;
+
+  Lexicon lexicon;
+  std::optional<PieceModel> pieces;
+};
+
+}  // namespace weft

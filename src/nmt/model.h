@@ -1,0 +1,40 @@
+// A translation model or LSTM language model: its languages and its network.
+#pragma once
+
+#include "nmt/language.h"
+#include "recurrent/weights.h"
+
+namespace weft {
+
+struct TranslationModel {
+  static constexpr const char* kind = "nmt";
+
+  // The languages are the sources and then the target. The network has no values yet.
+  TranslationModel(const NetworkShape& shape, std::vector<Language> sides);
+  explicit TranslationModel(const ModelFile& file);
+
+  // Takes over all the weights of a model of the same shape and target, and the vectors of the source words
+  // that both know.
+  void start_from(const TranslationModel& parent);
+
+  Matrix table_of(int side) { return network.values[network.stack_of(side).table]; }
+
+  // All of the file but the weights and the options of training.
+  ModelFile describe() const;
+
+  int sources() const { return network.shape.sources; }
+  const Language& target() const { return languages.back(); }
+
+  // What the decoder reads first. In a stream, that is the </s> of the line before.
+  Id opener() const { return was_streamed ? target().lexicon.end : target().lexicon.start; }
+
+  std::vector<Language> languages;
+  RecurrentWeights network;
+  bool was_streamed = false;
+  std::vector<std::int32_t> was_absent;  // for each source, whether training ever went without it
+
+ private:
+  TranslationModel(const ModelFile& file, const NetworkShape& shape);
+};
+
+}  // namespace weft

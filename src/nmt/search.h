@@ -1,0 +1,40 @@
+// Beam search over a batch of lines, with one model or an ensemble.
+#pragma once
+
+#include "nmt/beam.h"
+#include "nmt/candidates.h"
+#include "nmt/model.h"
+
+namespace weft {
+
+using Ensemble = std::vector<std::unique_ptr<const TranslationModel>>;
+
+class BeamSearch {
+ public:
+  // The models must have the same target language and count of sources, and outlive the search.
+  BeamSearch(const Ensemble& models, SearchSettings settings);
+
+  // For each model, the sources of one line after another; each line must have one. Returns each line's
+  // finished hypotheses, the best first.
+  std::vector<std::vector<Hypothesis>> translate(std::span<const std::vector<Line>> sources);
+
+ private:
+  struct Member {
+    const TranslationModel& model;
+    Stepper stepper;
+    std::unique_ptr<OutputLayer> output;
+  };
+
+  Offers find_offers(const Branches& branches);
+  ConstMatrix mixed(std::span<const ConstMatrix> scores);
+  double mixed(const Offers& offers, size_t offer) const;
+  std::vector<Id> align(const Branches& branches, std::span<const Line> sources) const;
+
+  SearchSettings settings_;
+  std::vector<Member> members_;
+  Buffer<Real> bans_;
+  Scratch mix_room_;
+  Candidates candidates_;
+};
+
+}  // namespace weft

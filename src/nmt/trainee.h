@@ -1,0 +1,57 @@
+// A translation model and its texts, as the training loop sees them.
+#pragma once
+
+#include "nmt/batches.h"
+#include "nmt/forcing.h"
+#include "nmt/stream.h"
+#include "recurrent/network.h"
+#include "train/loop.h"
+
+namespace weft {
+
+// In the model's ids.
+struct TranslationTexts {
+  ParallelText training, validation;
+};
+
+class TranslationTrainee final : public Trainee {
+ public:
+  // `options` are those that the model file records. The counts of `output` are taken from the text.
+  TranslationTrainee(TranslationModel& model, TranslationTexts texts, const Batching& batching,
+                     double dropout, OutputTraining output, Metadata options);
+
+  const Layout& layout() const override { return model_.network.layout; }
+  ParameterValues& weights() override { return model_.network.values; }
+  Index examples_per_epoch() const override { return batches_->tokens(); }
+  Index batches_per_epoch(Index) const override { return batches_->count(); }
+  std::string name_of_examples() const override { return "tokens"; }
+  Index prepare_batch(Index epoch, Index batch) override;
+  void prepare_largest_batch() override;
+  Ids lines_of_batch() const override { return targets_.count_of_lines; }
+  DeviceSpan<const Outcome> find_gradients(StepView state, ParameterValues& gradients) override;
+  Validation validate(bool is_rehearsal) override;
+  std::string remark_on(const Tally&) const override { return ""; }
+  ModelFile describe() const override;
+  void save_carried(ModelFile& checkpoint) override;
+  void load_carried(const ModelFile& checkpoint) override;
+  std::string fingerprint() const override;
+
+ private:
+  Index send(BatchLines lines);
+  Vector carried_state() { return network_.decoder().start(lines_in_batch_).all.span(); }
+
+  TranslationModel& model_;
+  TranslationTexts texts_;
+  Metadata options_;
+  double dropout_;
+  Index lines_in_batch_;
+  bool is_stream_, carries_state_ = false;
+  std::unique_ptr<Batches> batches_;
+  SourceBatch sources_;
+  TargetBatch targets_;
+  RecurrentNetwork network_;
+  Forcer forcer_;
+  StreamScorer stream_scorer_;
+};
+
+}  // namespace weft

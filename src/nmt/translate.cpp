@@ -1,0 +1,205 @@
+// The whole job of weft-translate.
+#include "nmt/translate.h"
+
+#include <unistd.h>
+
+#include <numeric>
+
+#include "base/input_file.h"
+#include "base/messages.h"
+#include "base/numbers.h"
+#include "base/progress.h"
+#include "base/stopwatch.h"
+#include "nmt/lines.h"
+
+namespace weft {
+namespace {
+
+bool needs_alignments(const TranslationRequest& request) {
+  return request.form.shows_alignments || request.form.replaces_unknown;
+}
+
+SearchSettings search_for(const TranslationRequest& request) {
+  SearchSettings settings = request.search;
+  settings.beam = std::max(settings.beam, request.form.top);
+  settings.aligns = needs_alignments(request);
+  return settings;
+}
+
+// Numbers the sources for one model, and warns of what looks like a mistake.
+class SourceNumbering {
+ public:
+  SourceNumbering(const TranslationModel& model, Index max_input, bool warns)
+      : model_(model), max_input_(max_input), warns_(warns), sides_(model.sources()) {}
+
+  // The sources of one line after another.
+  NumberedLines number(std::span<const SourceLine> lines) {
+    NumberedLines all;
+    for (const SourceLine& line : lines) {
+      const bool is_blank = std::all_of(line.sources.begin(), line.sources.end(),
+                                        [](const Tokens& each) { return each.empty(); });
+      for (int side = 0; side < model_.sources(); ++side) {
+        all.add(number(line, side));
+        if (!is_blank && line.sources[side].empty()) notice_absence(line.number, side);
+      }
+    }
+    for (int side = 0; side < model_.sources(); ++side) notice_unknown_words(side);
+    return all;
+  }
+
+ private:
+  struct Side {
+    Index words = 0, unknown = 0;
+    bool warned_of_absence = false, warned_of_words = false;
+  };
+
+  std::vector<Id> number(const SourceLine& line, int side) {
+    const Language& language = model_.languages[side];
+    Tokens units = language.cut(line.sources[side]);
+    if (std::ssize(units) > max_input_) {
+      if (warns_)
+        warn(
+            "line {}: source {} has {} tokens, of which the first {} are translated; break it into "
+            "sentences, or raise --max-input",
+            line.number, side + 1, show_count(std::ssize(units)), show_count(max_input_));
+      units.resize(max_input_);
+    }
+    std::vector<Id> ids = language.ids_of(units);
+    sides_[side].words += std::ssize(units);
+    sides_[side].unknown += std::count(ids.begin(), ids.end(), language.lexicon.unknown);
+    return ids;
+  }
+
+  void notice_absence(Index line, int side) {
+    if (warns_ && model_.was_absent[side] == 0 && !std::exchange(sides_[side].warned_of_absence, true))
+      warn(
+          "line {}: source {} is absent, which it never was in training; expect worse results, or train with "
+          "--source-dropout",
+          line, side + 1);
+  }
+
+  void notice_unknown_words(int side) {
+    constexpr Index enough_to_tell = 20;
+    Side& own = sides_[side];
+    if (warns_ && own.words >= enough_to_tell && 2 * own.unknown > own.words &&
+        !std::exchange(own.warned_of_words, true))
+      warn("the model does not know {}% of the words of source {}; check its language and tokens{}",
+           100 * own.unknown / own.words, side + 1,
+           sides_.size() > 1 ? ", and whether the sources are swapped" : "");
+  }
+
+  const TranslationModel& model_;
+  Index max_input_;
+  bool warns_;
+  std::vector<Side> sides_;
+};
+
+class Translator {
+ public:
+  Translator(const Ensemble& models, const TranslationRequest& request)
+      : sources_(models.front()->sources()),
+        search_(models, search_for(request)),
+        batch_(std::clamp<Index>(
+            rows_of_scores_at_once(models.front()->network.output.words()) / search_for(request).beam, 1,
+            request.batch)) {
+    for (const auto& model : models) numberings_.emplace_back(*model, request.max_input, numberings_.empty());
+  }
+
+  std::vector<std::vector<Hypothesis>> translate(std::span<const SourceLine> lines) {
+    std::vector<NumberedLines> ids;
+    std::vector<Index> lengths(lines.size()), order(lines.size());
+    for (SourceNumbering& numbering : numberings_) ids.push_back(numbering.number(lines));
+    for (Index at = 0; at < ids.front().size(); ++at)
+      lengths[at / sources_] = std::max(lengths[at / sources_], std::ssize(as_source(ids.front()[at])));
+    std::iota(order.begin(), order.end(), 0);
+    std::erase_if(order, [&](Index line) { return lengths[line] == 0; });
+    std::stable_sort(order.begin(), order.end(), [&](Index a, Index b) { return lengths[a] > lengths[b]; });
+
+    std::vector<std::vector<Hypothesis>> results(lines.size());
+    for (std::span<const Index> rest = order; !rest.empty();) {
+      const std::span<const Index> batch = rest.first(std::min(batch_, std::ssize(rest)));
+      rest = rest.subspan(batch.size());
+      std::vector<std::vector<Hypothesis>> found = search_.translate(sources_of(batch, ids));
+      for (size_t i = 0; i < batch.size(); ++i) results[batch[i]] = std::move(found[i]);
+    }
+    return results;
+  }
+
+ private:
+  std::vector<std::vector<Line>> sources_of(std::span<const Index> batch,
+                                            const std::vector<NumberedLines>& ids) const {
+    std::vector<std::vector<Line>> sources(ids.size());
+    for (size_t model = 0; model < ids.size(); ++model) {
+      for (const Index line : batch) {
+        for (int side = 0; side < sources_; ++side)
+          sources[model].push_back(as_source(ids[model][line * sources_ + side]));
+      }
+    }
+    return sources;
+  }
+
+  int sources_;
+  BeamSearch search_;
+  Index batch_;
+  std::vector<SourceNumbering> numberings_;
+};
+
+bool cut_alike(const TranslationModel& first, const TranslationModel& second) {
+  return std::equal(first.languages.begin(), first.languages.end() - 1, second.languages.begin(),
+                    [](const Language& a, const Language& b) {
+                      return (a.pieces ? a.pieces->bytes() : "") == (b.pieces ? b.pieces->bytes() : "");
+                    });
+}
+
+}  // namespace
+
+Ensemble open_ensemble(const std::vector<std::string>& paths, int sources,
+                       const TranslationRequest& request) {
+  Ensemble models;
+  for (const std::string& path : paths) {
+    const TranslationModel& model =
+        *models.emplace_back(std::make_unique<const TranslationModel>(ModelFile::read(path)));
+    const std::string name = input_name(path), first_name = input_name(paths.front());
+    if (model.sources() == 0)
+      throw Error("{}: this is a language model, which has no source; use it with weft-score", name);
+    if (model.sources() != sources)
+      throw UsageError(
+          "{}: this model needs {} source{}, not {}; give --source for each, with 'none' for one that is "
+          "absent",
+          name, model.sources(), model.sources() == 1 ? "" : "s", sources);
+    if (!(model.target() == models.front()->target()))
+      throw Error(
+          "{}: its target vocabulary is not that of {}; train the models of an ensemble on the same target "
+          "text, with the same options for words and classes",
+          name, first_name);
+    if (needs_alignments(request) && !model.network.shape.attends())
+      throw UsageError("{}: this model has no attention; leave out --align and --replace-unk", name);
+    if (needs_alignments(request) && !cut_alike(model, *models.front()))
+      throw UsageError(
+          "{}: it cuts the sources into other pieces than {}; leave out --align and --replace-unk", name,
+          first_name);
+  }
+  return models;
+}
+
+void translate_text(const Ensemble& models, SourceReader& text, const TranslationRequest& request,
+                    OutputFile& out) {
+  constexpr Index batches_sorted_together = 16;
+  const bool shows_results = out.name() == "stdout" && isatty(STDOUT_FILENO) != 0;
+  const Stopwatch clock;
+  Translator translator(models, request);
+  std::optional<Progress> progress(std::in_place, "translating", text.total_bytes(), "bytes");
+  for (std::span<const SourceLine> lines;
+       !(lines = text.next_batch(batches_sorted_together * request.batch)).empty();) {
+    const std::vector<std::vector<Hypothesis>> results = translator.translate(lines);
+    for (size_t i = 0; i < lines.size(); ++i)
+      print_translations(lines[i].number - 1, lines[i].sources, results[i], models, request.form, out);
+    out.flush();
+    if (!shows_results && !text.is_paused()) progress->update(text.bytes_read());
+  }
+  progress.reset();
+  if (!shows_results)
+    note("{} lines in {:.3f} s, loading left out", show_count(text.lines_read()), clock.seconds());
+}
+
+}  // namespace weft

@@ -1,0 +1,20 @@
+// Prints the translations of a line: the best as text, or an n-best list in Moses' format.
+#pragma once
+
+#include "base/output_file.h"
+#include "nmt/dictionary.h"
+#include "nmt/search.h"
+
+namespace weft {
+
+struct TranslationForm {
+  int top = 0;  // the lines of an n-best list; 0 for plain text
+  bool shows_alignments = false, replaces_unknown = false;
+  Dictionary dictionary{};
+};
+
+// `id` counts lines from 0. A line that had no source has no hypotheses.
+void print_translations(Index id, std::span<const Tokens> sources, std::span<const Hypothesis> hypotheses,
+                        const Ensemble& models, const TranslationForm& form, OutputFile& out);
+
+}  // namespace weft

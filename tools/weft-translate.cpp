@@ -1,0 +1,109 @@
+// weft-translate: translates text with one model or an ensemble.
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/input_file.h"
+#include "base/messages.h"
+#include "cli/options.h"
+#include "cli/tool.h"
+#include "nmt/translate.h"
+#include "score/mixture.h"
+
+namespace weft {
+namespace {
+
+class TranslateTool : public Tool {
+ public:
+  TranslateTool()
+      : Tool("weft-translate", "Translate text with models from weft-nmt.",
+             "weft-translate -m mt.weft --source test.de --source test.fr > test.out") {
+    option("text", text_, "The only source, as for --source").default_text("stdin");
+    option("-m,--model", models_, "A .weft model (repeatable: an ensemble)").required();
+    option("--source", sources_,
+           "A sentence on each line, for each of the model's sources; none if it is absent");
+    add_search_options(request_.search);
+    TranslationForm& form = request_.form;
+    option("--top", form.top, "Print an n-best list with this many lines for each")
+        .at_least(1)
+        .at_most(widest_beam);
+    flag("--align", form.shows_alignments, "Add a pair of source and target position for each token");
+    flag("--replace-unk", form.replaces_unknown, "Put the aligned source word in place of <unk>");
+    option("--dictionary", dictionary_,
+           "--replace-unk: look that word up in lines of 'source target [probability]'");
+    option("--batch", request_.batch, "Lines that are searched together").at_least(1).at_most(1 << 16);
+    option("--max-input", request_.max_input, "Cut a source to this many tokens")
+        .at_least(1)
+        .at_most(1 << 16);
+    add_threads_option(*this);
+    add_device_option(*this, device_);
+  }
+
+  void translate() {
+    settle_options();
+    OutputFile out(output());
+    check_inputs(models_);
+    SourceReader text(sources_);
+    if (!text.has_files()) throw UsageError("every source is 'none'; name a file for one of them");
+    if (!dictionary_.empty()) request_.form.dictionary = Dictionary(LineReader(dictionary_));
+    open_device(device_);
+    const Ensemble models = open_ensemble(models_, text.size(), request_);
+    if (reads_stdin(sources_) && isatty(STDIN_FILENO) != 0) note("type one sentence a line; Ctrl-D ends");
+    translate_text(models, text, request_, out);
+    out.commit();
+  }
+
+ private:
+  static constexpr int widest_beam = 10000;
+
+  static bool reads_stdin(const std::vector<std::string>& paths) {
+    return std::count(paths.begin(), paths.end(), "-") > 0;
+  }
+
+  void add_search_options(SearchSettings& search) {
+    option("--beam", search.beam, "Hypotheses that are kept; 1 is greedy").at_least(1).at_most(widest_beam);
+    option("--length-penalty", search.length_penalty, "Rank by the score over the length to this power")
+        .at_least(0)
+        .at_most(10);
+    option("--word-bonus", search.word_bonus, "Add this for each token before that")
+        .at_least(-1000)
+        .at_most(1000);
+    option("--min-ratio", search.min_ratio, "Write at least this many tokens for each of the source")
+        .at_least(0)
+        .at_most(100);
+    option("--max-ratio", search.max_ratio, "Write at most this many, and 10 more").at_least(0).at_most(100);
+    flag("--no-unk", search.bans_unknown, "Never write <unk>");
+    choice("--ensemble", search.ensembling, "Average the models' probabilities, or their logarithms");
+    custom_option(
+        "--mix", [&search](const std::string& text) { search.mix = parse_mix(text); },
+        "The weight of each model, such as 0.7,0.3")
+        .value_name("LIST")
+        .default_text("equal");
+  }
+
+  void settle_options() {
+    refuse_without("--dictionary", "--replace-unk");
+    refuse_both("--no-unk", "--replace-unk");
+    if (!text_.empty() && !sources_.empty())
+      throw UsageError("{} is named besides --source; put --source before each file", quote(text_));
+    if (sources_.empty()) sources_ = {text_.empty() ? "-" : text_};
+    if (reads_stdin(sources_) && (reads_stdin(models_) || dictionary_ == "-"))
+      throw UsageError(
+          "stdin cannot hold both the text and a model or dictionary; name a file for one of them");
+    if (given("--mix") && request_.search.mix.size() != models_.size())
+      throw UsageError("--mix has {} numbers; give one for each model", request_.search.mix.size());
+  }
+
+  std::vector<std::string> models_, sources_;
+  std::string text_, dictionary_;
+  TranslationRequest request_;
+  DeviceChoice device_;
+};
+
+}  // namespace
+}  // namespace weft
+
+int main(int argc, char** argv) {
+  weft::TranslateTool tool;
+  return tool.run(argc, argv, [&] { tool.translate(); });
+}
