@@ -1,0 +1,99 @@
+"""The quality and speed of translation, and the LSTM language model. Training to the end needs a card."""
+
+from collections.abc import Iterator
+
+from lab import Argument, Lab, run
+from language_models import head
+from parts import Verdict, at_least, at_most, checks, markdown, tables
+from translators import (
+    BOTH,
+    CHILD_SUM,
+    CPU_SIZE,
+    FRENCH,
+    GERMAN,
+    LOCAL,
+    PTB_RECIPE,
+    bleu,
+    converged,
+    each,
+    lstm_perplexity,
+    multi30k,
+    sources_of,
+    torch_training_speed,
+    training_speed,
+    translating_speed,
+)
+
+
+def quality_table(lab: Lab) -> Iterator[str]:
+    rows = (
+        [system.name, f"{bleu(lab, system):.2f}", f"{converged(lab, system).process.seconds:.1f}"]
+        for system in (GERMAN, FRENCH, BOTH, CHILD_SUM, LOCAL)
+    )
+    yield from markdown("Translation: quality", ["Sources", "BLEU", "Training, whole process, s"], rows)
+    yield "\nMulti30k's test2016 into English. The default model, 14 epochs, beam 5, one seed."
+
+
+def speed_table(lab: Lab) -> Iterator[str]:
+    peer, ours = torch_training_speed(lab), training_speed(lab)
+    rows = [["PyTorch", f"{peer:,.0f}", "1.00"], ["weft-nmt", f"{ours:,.0f}", f"{ours / peer:.2f}"]]
+    yield from markdown("Translation: speed", ["Training", "Target tokens/s", "Times as fast"], rows)
+    on_card = lab.backend == "cuda"
+    yield f"\nMulti30k, de + fr, the default model{'' if on_card else f' at size {CPU_SIZE}'}; after a warm-up."
+    yield f"PyTorch is `bench/peers/torch_nmt.py{' --graph' if on_card else ''}`."
+    if on_card:
+        yield f"`weft-translate` does {translating_speed(lab):,.0f} lines/s at beam 5, loading left out."
+
+
+def lstm_table(lab: Lab) -> Iterator[str]:
+    yield from ("### LSTM language model", "", f"`weft-nmt {PTB_RECIPE}`")
+    yield f"reaches a test perplexity of {lstm_perplexity(lab):.1f} on PTB."
+
+
+def good_enough(lab: Lab) -> Iterator[Verdict]:
+    for system, required in ((GERMAN, 40.8), (FRENCH, 52.0), (BOTH, 53.5)):
+        yield at_least(f"BLEU of {system.name}", required, bleu(lab, system))
+    both, single = bleu(lab, BOTH), max(bleu(lab, GERMAN), bleu(lab, FRENCH))
+    yield Verdict("BLEU of both sources, against the better one", f"> {single}", f"{both}", both > single)
+    for system in (CHILD_SUM, LOCAL):
+        yield at_most(f"BLEU of {system.name}, distance from the default", 1.5, abs(bleu(lab, system) - both))
+
+
+def fast_enough(lab: Lab) -> Iterator[Verdict]:
+    peer, ours = torch_training_speed(lab), training_speed(lab)
+    what = f"training, times as fast as PyTorch ({ours:,.0f}/s, {peer:,.0f}/s)"
+    yield at_least(what, 2 if lab.backend == "cuda" else 1.3, ours / peer)
+    if lab.backend == "cuda":
+        yield at_least("lines/s at beam 5", 3000, translating_speed(lab))
+
+
+def back_ends_agree(lab: Lab) -> Iterator[Verdict]:
+    def scores(backend: str, options: list[Argument]) -> list[float]:
+        said = run([lab.tools(backend) / "weft-score", "--per-word", *options]).output
+        return [float(line.split("\t")[1]) for line in said.splitlines() if line]
+
+    sources = each("--source", [head(lab, path, 100) for path in sources_of(lab, BOTH, "test2016")])
+    for system in (BOTH, CHILD_SUM, LOCAL):
+        options = [
+            "-m",
+            converged(lab, system).model,
+            *sources,
+            head(lab, multi30k(lab, "test2016", "en"), 100),
+        ]
+        pairs = zip(scores("cpu", options), scores("cuda", options), strict=True)
+        yield at_most(
+            f"{system.name}: largest difference of a token", 1e-4, max(abs(a - b) for a, b in pairs)
+        )
+
+
+def lstm_good_enough(lab: Lab) -> Iterator[Verdict]:
+    yield at_most("test perplexity of the 2 x 650 LSTM on PTB", 84, lstm_perplexity(lab))
+
+
+tables.add("nmt-quality", quality_table, long_on=["cpu"])
+tables.add("nmt-speed", speed_table)
+tables.add("nmt-lstm", lstm_table, long_on=["cpu", "cuda"])
+checks.add("nmt-quality", good_enough, long_on=["cpu"])
+checks.add("nmt-speed", fast_enough)
+checks.add("nmt-back-ends", back_ends_agree, ["cuda"])
+checks.add("nmt-lstm", lstm_good_enough, long_on=["cpu", "cuda"])
