@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/machine.h"
+#include "base/stopwatch.h"
 
 namespace weft {
 namespace {
@@ -43,6 +44,22 @@ class Job {
   std::exception_ptr failure_;
 };
 
+// A step of a network is hundreds of short jobs, and waking a thread for each would take as long as many of
+// them. So a thread looks for a little while before it sleeps, and lets any other that wants its core have
+// it.
+template <class Condition>
+bool linger_until(const Condition& holds) {
+  constexpr double seconds = 2e-4;
+  for (const Stopwatch clock; !holds(); std::this_thread::yield()) {
+    if (clock.seconds() > seconds) return false;
+  }
+  return true;
+}
+
+void take(std::unique_lock<std::mutex>& lock) {
+  if (!linger_until([&] { return lock.try_lock(); })) lock.lock();
+}
+
 // The caller is worker 0. It waits only for helpers that joined in, never for one that is still asleep.
 class Pool {
  public:
@@ -57,13 +74,15 @@ class Pool {
   ~Pool() { close(); }
 
   void run(Job& job) {
-    std::unique_lock lock(mutex_);
+    std::unique_lock lock(mutex_, std::defer_lock);
+    take(lock);
     job_ = &job;
     ++round_;
     lock.unlock();
     posted_.notify_all();
     job.work(0);
-    lock.lock();
+    linger_until([&] { return working_ == 0; });
+    take(lock);
     job_ = nullptr;
     finished_.wait(lock, [&] { return working_ == 0; });
   }
@@ -79,8 +98,11 @@ class Pool {
       ++working_;
       lock.unlock();
       job.work(worker);
-      lock.lock();
+      take(lock);
       if (--working_ == 0) finished_.notify_one();
+      lock.unlock();
+      linger_until([&] { return round_ != seen; });
+      take(lock);
     }
   }
 
@@ -95,8 +117,8 @@ class Pool {
   std::mutex mutex_;
   std::condition_variable posted_, finished_;
   Job* job_ = nullptr;
-  Index round_ = 0;
-  int working_ = 0;
+  std::atomic<Index> round_ = 0;  // both change only under the mutex
+  std::atomic<int> working_ = 0;
   bool closed_ = false;
   std::vector<std::thread> helpers_;
 };
