@@ -94,7 +94,7 @@ def torch_training_speed(lab: Lab) -> float:
     options: list[Argument] = [lab.public("multi30k"), "--device", lab.backend, "--threads", lab.threads]
     options += ["--graph"] if lab.backend == "cuda" else ["--size", CPU_SIZE, "--epoch-steps", STRETCH_STEPS]
     said = lab.peer("torch_nmt.py", *options, "--epochs", STRETCHES, needs="torch").output
-    return statistics.harmonic_mean([json.loads(line)["per_second"] for line in said.splitlines()[1:]])
+    return statistics.harmonic_mean(float(json.loads(line)["per_second"]) for line in said.splitlines()[1:])
 
 
 @cache

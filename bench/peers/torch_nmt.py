@@ -1,7 +1,7 @@
-"""Trains an attentional LSTM translator with one source or more in PyTorch, as a careful user would write it.
+"""Trains an attentional LSTM translator of several sources in PyTorch, as a careful user would write it.
 
-It has cuDNN's bidirectional encoders, the basic combiner, global attention, input feeding, fused Adam, batches
-of like lengths resident on the device, bf16 autocast on a card, and with --graph a CUDA graph for each shape.
+It has bidirectional encoders, the basic combiner, global attention, input feeding, fused Adam and batches of
+like lengths on the device. A card uses cuDNN, bf16 autocast and, with --graph, a CUDA graph for each shape.
 It prints a line of JSON for each epoch, with the target tokens a second. The folder holds train.LANGUAGE.gz.
 """
 

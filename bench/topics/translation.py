@@ -39,7 +39,7 @@ def speed_table(lab: Lab) -> Iterator[str]:
     rows = [["PyTorch", f"{peer:,.0f}", "1.00"], ["weft-nmt", f"{ours:,.0f}", f"{ours / peer:.2f}"]]
     yield from markdown("Translation: speed", ["Training", "Target tokens/s", "Times as fast"], rows)
     on_card = lab.backend == "cuda"
-    yield f"\nMulti30k, de + fr, the default model{'' if on_card else f' at size {CPU_SIZE}'}; after a warm-up."
+    yield f"\nMulti30k, de + fr, the default model{'' if on_card else f' at size {CPU_SIZE}'}, once warm."
     yield f"PyTorch is `bench/peers/torch_nmt.py{' --graph' if on_card else ''}`."
     if on_card:
         yield f"`weft-translate` does {translating_speed(lab):,.0f} lines/s at beam 5, loading left out."
