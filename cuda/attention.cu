@@ -1,15 +1,16 @@
 // Attention on the card. A block owns one query's look at one source. A warp takes a position while dot
-// products are found, and a thread takes a column while rows are summed, so that all loads coalesce.
+// products are found, and a thread takes some columns while rows are summed. Both load `count` floats at
+// once.
 #include "compute/attention.h"
 
 #include "block.h"
 #include "launch.h"
+#include "pack.h"
 
 namespace weft {
 namespace {
 
-constexpr int threads = 512, warps = threads / warp_size;
-constexpr int depth = 16;  // loads that a thread has on their way at once
+constexpr int threads = 256, warps = threads / warp_size;
 
 // A value for each position: in shared memory if they fit, or else in the row that they are meant for.
 __device__ float* room_for(int width, float* row) {
@@ -20,39 +21,53 @@ __device__ float* room_for(int width, float* row) {
 
 // dots[j] = x . table[place of j] in the window. Meanwhile fetches the same rows of the table that is summed
 // next. Ends with a barrier.
+template <int count>
 __device__ void find_dots(Gaze gaze, const float* x, ConstMatrix table, ConstMatrix next, float* dots) {
-  constexpr int cache_line = 128 / sizeof(float);
+  constexpr int cache_line = 128 / sizeof(float), together = 4;  // positions whose loads leave together
   const int size = table.columns();
-  for (int j = gaze.first + warp(); j < gaze.end; j += warps) {
-    const float* const row = table.raw(gaze.places[j]);
-    for (int column = lane() * cache_line; column < size; column += warp_size * cache_line)
-      prefetch(next.raw(gaze.places[j]) + column);
-    float total = 0;
-    for (int first = lane(); first < size; first += depth * warp_size) {
-      float values[depth];
+  for (int first = gaze.first + warp(); first < gaze.end; first += together * warps) {
+    const float* rows[together];
+    float totals[together] = {};
 #pragma unroll
-      for (int i = 0; i < depth; ++i)
-        values[i] = first + i * warp_size < size ? __ldg(row + first + i * warp_size) : 0;
-#pragma unroll
-      for (int i = 0; i < depth; ++i) total += values[i] * x[min(first + i * warp_size, size - 1)];
+    for (int i = 0; i < together; ++i) {
+      const Id place = gaze.places[first + i * warps < gaze.end ? first + i * warps : first];
+      rows[i] = table.raw(place);
+      if (lane() * cache_line < size) prefetch(next.raw(place) + lane() * cache_line);
     }
-    total = warp_sum(total);
-    if (lane() == 0) dots[j] = total;
+#pragma unroll 4
+    for (int column = lane() * count; column < size; column += warp_size * count) {
+      const Pack<count> own = Pack<count>::at(x + column);
+#pragma unroll
+      for (int i = 0; i < together; ++i) {
+        const Pack<count> other = Pack<count>::at(rows[i] + column);
+        for (int k = 0; k < count; ++k) totals[i] += own.values[k] * other.values[k];
+      }
+    }
+    const float total = sum_each(totals);
+    if (lane() < together && first + lane() * warps < gaze.end) dots[first + lane() * warps] = total;
   }
   __syncthreads();
 }
 
-__device__ float weighted_sum(Gaze gaze, const float* weights, ConstMatrix table, int column) {
-  float total = 0;
-  for (int first = gaze.first; first < gaze.end; first += depth) {
-    float values[depth];
+// Calls take(column, sum of weights[j] table[place of j][column]) for this thread's columns.
+template <int count, class Take>
+__device__ void weighted_sums(Gaze gaze, const float* weights, ConstMatrix table, Take take) {
+  constexpr int together = 8;
+  for (int column = threadIdx.x * count; column < table.columns(); column += threads * count) {
+    float totals[count] = {};
+    for (int first = gaze.first; first < gaze.end; first += together) {
+      Pack<count> rows[together];
 #pragma unroll
-    for (int i = 0; i < depth; ++i)
-      values[i] = __ldg(table.raw(__ldg(gaze.places + min(first + i, gaze.end - 1))) + column);
+      for (int i = 0; i < together; ++i)
+        rows[i] = Pack<count>::at(table.raw(gaze.places[min(first + i, gaze.end - 1)]) + column);
 #pragma unroll
-    for (int i = 0; i < depth; ++i) total += first + i < gaze.end ? weights[first + i] * values[i] : 0;
+      for (int i = 0; i < together; ++i) {
+        const float weight = first + i < gaze.end ? weights[first + i] : 0;
+        for (int k = 0; k < count; ++k) totals[k] += weight * rows[i].values[k];
+      }
+    }
+    for (int k = 0; k < count; ++k) take(column + k, totals[k]);
   }
-  return total;
 }
 
 // Each warp works it out for itself, which saves a barrier.
@@ -82,12 +97,13 @@ __device__ float find_share(const Attention& job, Index row, int source) {
   return share;
 }
 
-__global__ __launch_bounds__(threads, 2) void look(Attention job) {
+template <int count>
+__global__ __launch_bounds__(threads) void look(Attention job) {
   const int row = blockIdx.x / job.memory.sources, source = blockIdx.x % job.memory.sources;
   const Gaze gaze = job.gaze(row, source, job.window > 0 ? find_share(job, row, source) : 0);
   float* const weights = job.weights.raw(row) + source * job.memory.width;
   float* const e = room_for(job.memory.width, weights);
-  find_dots(gaze, job.queries.raw(row), job.memory.keys, job.memory.values, e);
+  find_dots<count>(gaze, job.queries.raw(row), job.memory.keys, job.memory.values, e);
 
   float highest = -INFINITY;
   for (int j = gaze.first + lane(); j < gaze.end; j += warp_size) highest = fmaxf(highest, e[j]);
@@ -96,12 +112,13 @@ __global__ __launch_bounds__(threads, 2) void look(Attention job) {
   const float sum = sum_over(gaze, [&](int j) { return exp(e[j] - highest); });
   rewrite(gaze, job.memory.width, e, weights,
           [&](int j) { return exp(e[j] - highest) / sum * gaze.gaussian(j); });
-  for (int column = threadIdx.x; column < job.size(); column += threads)
-    job.contexts.raw(row)[source * job.size() + column] = weighted_sum(gaze, e, job.memory.values, column);
+  float* const context = job.contexts.raw(row) + source * job.size();
+  weighted_sums<count>(gaze, e, job.memory.values, [&](int column, float total) { context[column] = total; });
 }
 
 // The sources of a query add to its gradient atomically.
-__global__ __launch_bounds__(threads, 2) void look_back(Attention job, AttentionGradients d) {
+template <int count>
+__global__ __launch_bounds__(threads) void look_back(Attention job, AttentionGradients d) {
   const int row = blockIdx.x / job.memory.sources, source = blockIdx.x % job.memory.sources;
   const Index first_column = source * job.size();
   const float share = job.window > 0 ? job.shares.raw(row)[source] : 0;
@@ -109,17 +126,17 @@ __global__ __launch_bounds__(threads, 2) void look_back(Attention job, Attention
   const float* const a = job.weights.raw(row) + source * job.memory.width;
   float* const dscores = d.dscores.raw(row) + source * job.memory.width;
   float* const da = room_for(job.memory.width, dscores);
-  find_dots(gaze, d.dcontexts.raw(row) + first_column, job.memory.values, job.memory.keys, da);
+  find_dots<count>(gaze, d.dcontexts.raw(row) + first_column, job.memory.values, job.memory.keys, da);
 
   const float total = sum_over(gaze, [&](int j) { return a[j] * da[j]; });
   const float dcentre =
       job.window > 0 ? sum_over(gaze, [&](int j) { return a[j] * da[j] * gaze.pull(j); }) : 0;
   rewrite(gaze, job.memory.width, da, dscores,
           [&](int j) { return a[j] * (da[j] - total / gaze.gaussian(j)); });
+  weighted_sums<count>(gaze, da, job.memory.keys,
+                       [&](int column, float sum) { atomicAdd(d.dqueries.raw(row) + column, sum); });
   const float dz = dcentre * gaze.length * share * (1 - share);
-  for (int column = threadIdx.x; column < job.size(); column += threads) {
-    atomicAdd(d.dqueries.raw(row) + column, weighted_sum(gaze, da, job.memory.keys, column));
-    if (job.window == 0) continue;
+  for (int column = threadIdx.x; job.window > 0 && column < job.size(); column += threads) {
     float& t = job.pointers.raw(row)[first_column + column];
     d.dpointers.raw(row)[first_column + column] = dz * job.aims.raw(source)[column] * (1 - t * t);
     t *= dz;
@@ -161,14 +178,20 @@ __global__ __launch_bounds__(threads) void sum_over_steps(Attention job, Attenti
   }
 }
 
+bool can_pack(const Attention& job, ConstMatrix others) {
+  return comes_in_fours(job.memory.values) && comes_in_fours(job.memory.keys) && comes_in_fours(others);
+}
+
 }  // namespace
 
 void attend(const Attention& job) {
-  launch("attending", look, job.queries.rows() * job.memory.sources, threads, job);
+  launch("attending", can_pack(job, job.queries) ? look<4> : look<1>, job.queries.rows() * job.memory.sources,
+         threads, job);
 }
 
 void attend_backward(const Attention& job, const AttentionGradients& d) {
-  launch("going back through attention", look_back, job.queries.rows() * job.memory.sources, threads, job, d);
+  launch("going back through attention", can_pack(job, d.dcontexts) ? look_back<4> : look_back<1>,
+         job.queries.rows() * job.memory.sources, threads, job, d);
 }
 
 void attend_backward_to_memory(const Attention& job, const AttentionGradients& d, Ids rows, Matrix dvalues,

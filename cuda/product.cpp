@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "check.h"
-#include "flat_product.h"
 #include "streams.h"
 
 namespace weft {
@@ -67,7 +66,6 @@ void product_in_groups(Index groups, Operand a, Operand b, Matrix c, Precision p
 // The fast kernels want sides that are multiples of 4, which a vocabulary rarely is. So its last words get a
 // small product of their own.
 void product(Operand a, Operand b, Matrix c, Precision precision, Write write) {
-  if (try_flat_product({a, b, c, precision, write})) return;
   if (const Index cut = cut_of(c.rows())) {
     product(a.rows(0, cut), b, c.rows(0, cut), precision, write);
     product(a.rows(cut, c.rows() - cut), b, c.rows(cut, c.rows() - cut), precision, write);

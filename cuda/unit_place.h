@@ -7,10 +7,11 @@
 namespace weft {
 
 struct UnitPlace {
-  Index row, column, width;
+  Index row;
+  int column, width;
 
   __device__ const float* address(ConstMatrix x, int block) const {
-    return x.raw(row) + block * width + column;
+    return x.raw(row) + (block * width + column);
   }
   __device__ const float* address(ConstVector x, int block) const { return x.raw() + block * width + column; }
 

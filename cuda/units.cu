@@ -12,8 +12,9 @@ constexpr int threads = 256;
 
 template <class Job>
 __global__ void run_units(Job job, unsigned blocks_per_row) {
-  const UnitPlace at{blockIdx.x / blocks_per_row, blockIdx.x % blocks_per_row * threads + threadIdx.x,
-                     job.extent().columns()};
+  const UnitPlace at{blockIdx.x / blocks_per_row,
+                     static_cast<int>(blockIdx.x % blocks_per_row * threads + threadIdx.x),
+                     static_cast<int>(job.extent().columns())};
   if (at.column < at.width) job(at);
 }
 

@@ -4,17 +4,12 @@
 
 #include "block.h"
 #include "launch.h"
+#include "pack.h"
 
 namespace weft {
 namespace {
 
 constexpr int threads = 256;
-
-// Values that are loaded and stored as one.
-template <int count>
-struct alignas(count * sizeof(float)) Pack {
-  float values[count];
-};
 
 // Calls body(pack) for this thread's share of a piece, where pack(buffer) is the same few values of any flat
 // buffer: four, unless the piece is part of a matrix and lies off such a boundary.
@@ -24,9 +19,7 @@ __device__ void for_each_pack(Piece piece, Body body) {
     if (piece.begin % count != 0 || piece.size % count != 0) return for_each_pack<1>(piece, body);
   }
   for (Index at = piece.begin + count * threadIdx.x; at < piece.begin + piece.size; at += count * threads) {
-    body([at](ConstVector buffer) -> Pack<count>& {
-      return *reinterpret_cast<Pack<count>*>(const_cast<float*>(buffer.raw()) + at);
-    });
+    body([at](ConstVector buffer) -> Pack<count>& { return Pack<count>::at(buffer.raw() + at); });
   }
 }
 

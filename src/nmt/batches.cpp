@@ -55,7 +55,10 @@ class SortedBatches final : public Batches {
   void plan_epoch() {
     constexpr Index batches_in_pool = 1000;
     const auto lengths = [&](Index row) {
-      return std::pair(text_.target(row).size(), text_.sides.front()[row].size());
+      size_t longest_source = 0;  // the encoders run side by side, and wait for that one
+      for (int side = 0; side < text_.sources(); ++side)
+        longest_source = std::max(longest_source, text_.source(row, side).size());
+      return std::pair(text_.target(row).size(), longest_source);
     };
     std::iota(rows_.begin(), rows_.end(), 0);
     shuffle(std::span(rows_), random_bits(key(StepState::order), 0));

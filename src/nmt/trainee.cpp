@@ -20,8 +20,9 @@ OutputTraining with_counts_of(const ParallelText& text, const OutputParameters& 
   return output;
 }
 
-// The longest of the lines, rounded up to one of this many lengths between one power of two and the next.
-Index padded_length(std::span<const Line> lines, size_t choices) {
+// The longest of the lines, rounded up to one of a few lengths between one power of two and the next.
+Index padded_length(std::span<const Line> lines) {
+  constexpr size_t choices = 8;
   size_t longest = 1;
   for (const Line line : lines) longest = std::max(longest, line.size());
   return round_up(static_cast<Index>(longest),
@@ -50,8 +51,8 @@ TranslationTrainee::TranslationTrainee(TranslationModel& model, TranslationTexts
 Index TranslationTrainee::send(BatchLines lines) {
   Index source_steps = 0, target_steps = 0;
   if (!device_is_host()) {
-    source_steps = padded_length(lines.sources, 4);
-    target_steps = is_stream_ ? std::ssize(lines.targets.front()) : padded_length(lines.targets, 8);
+    source_steps = padded_length(lines.sources);
+    target_steps = is_stream_ ? std::ssize(lines.targets.front()) : padded_length(lines.targets);
     lines.sources.resize(lines_in_batch_ * model_.sources());
     lines.targets.resize(lines_in_batch_);
   }

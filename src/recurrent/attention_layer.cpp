@@ -39,8 +39,8 @@ void AttentionLayer::forward(RowRange rows, ConstMatrix mask, Matrix out) {
   if (job.window > 0)
     activate(linear(job.queries, w[p_.pointers], job.pointers, precision_), {}, Activation::tanh, {});
   attend(job);
-  product_then({rows.of(seen_), transposed(w[p_.merge]), rows.of(z_), precision_},
-               MaskedTanh{rows.of(z_), w.vector(p_.bias), rows.of(mask), rows.of(out)});
+  linear(rows.of(seen_), w[p_.merge], rows.of(z_), precision_);
+  for_each_unit(MaskedTanh{rows.of(z_), w.vector(p_.bias), rows.of(mask), rows.of(out)});
 }
 
 ConstMatrix AttentionLayer::begin_backward() {

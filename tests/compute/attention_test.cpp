@@ -92,10 +92,11 @@ struct AttentionCase {
   int width, window;
   std::vector<Id> lengths = {width, 0, 2, width - 1}, lines = {0, 1, 0, no_word, 0};
   std::vector<Id> places = std::vector<Id>(2 * sources * width);
-  TestMatrix values{std::ssize(places), size}, keys{std::ssize(places), size, 0.3F}, queries{rows, size};
+  TestMatrix values{std::ssize(places), size, 1, 4}, keys{std::ssize(places), size, 0.3F, 4},
+      queries{rows, size, 1, 4};
   TestMatrix aims{sources, size, 0.2F}, pointers{rows, sources*size}, shares{rows, sources};
   TestMatrix weights{rows, sources*width}, contexts{rows, sources*size};
-  TestMatrix dcontexts{rows, sources*size, 0.1F}, dqueries{rows, size}, dscores{rows, sources*width};
+  TestMatrix dcontexts{rows, sources*size, 0.1F, 4}, dqueries{rows, size}, dscores{rows, sources*width};
   TestMatrix dpointers{rows, sources*size}, dvalues{std::ssize(places), size},
       dkeys{std::ssize(places), size};
 };
@@ -104,8 +105,8 @@ using Attending = OnDevice;
 
 TEST_F(Attending, MatchesItsEquations) {
   for_each_kernel_set([] {
-    // Past a warp, past a block's threads, and past its shared memory.
-    for (const auto& [size, width] : {std::pair(1, 3), {33, 37}, {530, 9}, {5, 1030}}) {
+    // Past a warp, past a block's threads singly and in fours, and past its shared memory.
+    for (const auto& [size, width] : {std::pair(1, 3), {33, 37}, {270, 9}, {1028, 9}, {5, 1030}}) {
       for (const int window : {0, 2}) {
         SCOPED_TRACE(testing::Message() << size << " " << width << " " << window);
         AttentionCase c(size, width, window);

@@ -77,15 +77,11 @@ TEST_F(Units, ComeOutTheSameFusedWithTheirProduct) {
   const auto cell_back = [](auto part, Vector, Ids) {
     return LstmCellBack{part(1, 4), part(5), part(6), part(7), part(0), part(8), part(9), part(10)};
   };
-  const auto squash = [](auto part, Vector bias, Ids) { return MaskedTanh{part(0), bias, part(1), part(2)}; };
-  const auto copy = [](auto part, Vector, Ids) { return MaskedCopy{part(0), {}, part(1)}; };
   for (const auto& [rows, size, depth] :
-       {std::tuple(1, 32, 16), {133, 64, 272}, {70, 32, 528}, {33, 32, 1040}, {5, 7, 9}}) {
+       {std::tuple(1, 32, 16), {133, 64, 240}, {70, 32, 528}, {33, 32, 1040}, {5, 7, 9}}) {
     check(rows, size, depth, 4, true, Write::add, cell);
     check(rows, size, depth, 1, false, Write::add, cell_back);
-    check(rows, size, depth, 1, true, Write::set, squash);
-    check(rows, size, depth, 1, true, Write::add, copy);
-    check(rows, size, depth, 1, false, Write::set, copy);
+    check(rows, size, depth, 1, false, Write::set, cell_back);
   }
 }
 
