@@ -138,6 +138,7 @@ Targets
   make             build the tools into $(BUILD)/bin
   make deps        install the missing Debian or Ubuntu packages; goes with any target, as in `make deps demo`
   make demo        train on real English and show the results
+  make demo-translate    the same for a model from German and French to English
   make test        run the tests
   make lint        check format, layers, scripts and manual pages, and run clang-tidy
   make bench       time weft beside its peers, and print the tables of docs/performance.md
@@ -149,6 +150,7 @@ Settings
   BACKEND=cuda     build for the GPU, for the cards in CUDA_ARCH [$(CUDA_ARCH)]
   PREFIX=dir       where to install [$(PREFIX)]
   CORPUS=file      demo, bench, accept: this text in place of the English corpus
+  PARALLEL=file    demo-translate: this corpus, with two sources and a target between tabs on each line
   DATA=dir         bench, accept: the public data that bench/README.md lists
   ONLY=name        test, bench, accept: only what has this name; * matches anything
   PYTHON=program   bench, accept, lint: use this Python as it is, and make no build/venv
@@ -166,7 +168,7 @@ corpus_to_make := $(if $(CORPUS),,$(english))
 measure = @bench/python.sh bench/requirements.txt bench/$@.py --backend $(BACKEND) --bin '$(BUILD)/bin' \
   --corpus '$(corpus)' $(if $(DATA),--data '$(DATA)') $(if $(ONLY),--only '$(ONLY)')
 
-.PHONY: FORCE help deps demo test lint units bench accept cpu-tools install uninstall clean
+.PHONY: FORCE help deps demo demo-translate test lint units bench accept cpu-tools install uninstall clean
 
 help:
 	@:$(info $(help))
@@ -174,11 +176,17 @@ help:
 deps:
 	@data/deps.sh $(packages)
 
-$(english): data/english.sh data/paragraphs.pl | $(filter deps clean,$(MAKECMDGOALS))
+$(english): data/english.sh data/packages.sh data/paragraphs.pl | $(filter deps clean,$(MAKECMDGOALS))
 	$(call step,prepare,$@) data/english.sh $@
 
 demo: $(tools) $(corpus_to_make)
 	@data/demo.sh '$(BUILD)/bin' '$(corpus)' build/demo
+
+build/data/parallel.tsv: data/parallel.sh data/packages.sh data/catalogues.pl | $(filter deps clean,$(MAKECMDGOALS))
+	$(call step,prepare,$@) data/parallel.sh $@
+
+demo-translate: $(tools) $(if $(PARALLEL),,build/data/parallel.tsv)
+	@data/demo-translate.sh '$(BUILD)/bin' '$(or $(PARALLEL),build/data/parallel.tsv)' build/demo-translate
 
 test: $(tests) $(double_tests) $(tools)
 	@$(foreach each,$(tests) $(double_tests),$(each) --gtest_brief=1 $(if $(ONLY),--gtest_filter='$(ONLY)') &&) true
