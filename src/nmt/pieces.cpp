@@ -74,12 +74,14 @@ PieceModel PieceModel::read(const std::string& path) {
 PieceModel PieceModel::train(const Sentences& text, int size, const std::string& name) {
   LineIterator lines(text);
   std::string bytes;
-  const sentencepiece::util::Status status = sentencepiece::SentencePieceTrainer::Train(
-      fmt::format(
-          "--model_type=bpe --vocab_size={} --character_coverage=1 --byte_fallback=true "
-          "--normalization_rule_name=identity --hard_vocab_limit=false --num_threads=1 --minloglevel=2",
-          size),
-      &lines, &bytes);
+  // Given as one string, the options would be printed.
+  const std::unordered_map<std::string, std::string> options = {
+      {"model_type", "bpe"},         {"vocab_size", std::to_string(size)},
+      {"hard_vocab_limit", "false"}, {"character_coverage", "1"},
+      {"byte_fallback", "true"},     {"normalization_rule_name", "identity"},
+      {"num_threads", "1"},          {"minloglevel", "2"}};
+  const sentencepiece::util::Status status =
+      sentencepiece::SentencePieceTrainer::Train(options, &lines, &bytes);
   if (std::optional<PieceModel> model = status.ok() ? from_bytes(std::move(bytes)) : std::nullopt)
     return *std::move(model);
   if (std::string_view(status.message()).find("Vocabulary size is smaller") != std::string_view::npos)

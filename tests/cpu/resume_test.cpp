@@ -1,6 +1,5 @@
-// On the CPU, a run of weft-cslm ends with the same bytes however it is interrupted.
-#include "support/shell.h"
-#include "support/training.h"
+// On the CPU, a run of a network ends with the same bytes however it is interrupted.
+#include "support/translation.h"
 
 namespace weft {
 namespace {
@@ -15,10 +14,10 @@ class Resuming : public InFolder {
                "order = 3\nsize = 12\nhidden = 33\nbatch = 16\nepochs = 4\nchecks = 2\nthreads = 2\n");
   }
 
-  static std::string command(const std::string& options) { return "weft-cslm text --config tiny " + options; }
+  std::string command(const std::string& options) const { return trainer_ + " " + options; }
 
   // Sends the signal once the condition holds, and lets the log flow. The run's stderr is the file "said".
-  static int stop(const std::string& options, int room, const std::string& condition, const char* signal) {
+  int stop(const std::string& options, int room, const std::string& condition, const char* signal) const {
     return run(fmt::format(R"(
         rm -f pipe said; mkfifo pipe; exec 3<> pipe
         dd if=/dev/zero of=pipe bs={} count=1 oflag=nonblock
@@ -31,7 +30,7 @@ class Resuming : public InFolder {
         .status;
   }
 
-  static void expect_same_end(const std::string& options) {
+  void expect_same_end(const std::string& options) const {
     EXPECT_FALSE(std::filesystem::exists("m"));
     EXPECT_THAT(output_of(command(options + " -o m 2>&1")), HasSubstr("going on from m.checkpoint"));
     output_of(command(options + " -o unbroken"));
@@ -39,6 +38,8 @@ class Resuming : public InFolder {
     EXPECT_FALSE(std::filesystem::exists("m.checkpoint"));
     std::filesystem::remove("m");
   }
+
+  std::string trainer_ = "weft-cslm text --config tiny";
 };
 
 TEST_F(Resuming, AfterSigtermGivesTheSameBytes) {
@@ -46,6 +47,18 @@ TEST_F(Resuming, AfterSigtermGivesTheSameBytes) {
     SCOPED_TRACE(options);
     EXPECT_EQ(stop(options + " -o m --restart", 500, "[ -e m.checkpoint ]", "TERM"), 128 + 15);
     EXPECT_THAT(read_file("said"), HasSubstr("the same command without --restart goes on"));
+    expect_same_end(options);
+  }
+}
+
+// The run stops inside an epoch, where a stream has a state to carry.
+TEST_F(Resuming, OfATranslatorOrAStreamGivesTheSameBytes) {
+  write_parallel_text("train", 100, 1);
+  trainer_ = "weft-nmt --target train.en --size 6 --batch 8 --epochs 2 --checks 3 --threads 2";
+  for (const std::string options :
+       {"--source train.de --source train.fr --source-dropout 0.3", "--stream --bptt 3"}) {
+    SCOPED_TRACE(options);
+    EXPECT_EQ(stop(options + " -o m", 0, "grep 'validation perplexity' said", "TERM"), 128 + 15);
     expect_same_end(options);
   }
 }
