@@ -14,11 +14,11 @@ constexpr int warps = 16, threads = warps * warp_size, side = 32, chunk = 16;
 
 // `tall` of a block's warps lie one under another, and the others along the depth.
 template <class Job, int tall>
-struct Tile {
+struct StepTile {
   static constexpr bool is_forward = std::is_same_v<Job, LstmCell>;  // then b is transposed
   static constexpr int units = is_forward ? side / LstmCell::gate_count : side, height = tall * side;
 
-  __device__ explicit Tile(const Job& job)
+  __device__ explicit StepTile(const Job& job)
       : width(job.extent().columns()),
         across(width / units),
         first_row(blockIdx.x / across * height),
@@ -64,7 +64,7 @@ struct Fragments {
   const int group = lane() / 4, member = lane() % 4;
 
   template <class Job, int tall>
-  __device__ void multiply(ConstMatrix a, ConstMatrix b, const Tile<Job, tall>& tile) {
+  __device__ void multiply(ConstMatrix a, ConstMatrix b, const StepTile<Job, tall>& tile) {
     const float *a_rows[4], *b_rows[4];
     for (int i = 0; i < 4; ++i) {
       a_rows[i] =
@@ -112,8 +112,8 @@ template <class Job, int tall>
 __global__ __launch_bounds__(threads) void take_step(MatrixProduct p, Job job) {
   constexpr int half = warps / 2, rows_each = tall * side / warps;
   alignas(Pack<4>) __shared__ float slices[half][side][side + 4];
-  const Tile<Job, tall> tile(job);
-  Fragments<Tile<Job, tall>::is_forward> own;
+  const StepTile<Job, tall> tile(job);
+  Fragments<StepTile<Job, tall>::is_forward> own;
   own.multiply(p.a.values, p.b.values, tile);
   tile.template run<PrefetchPlace>(job);
 
@@ -148,7 +148,7 @@ __global__ __launch_bounds__(threads) void take_step(MatrixProduct p, Job job) {
 
 template <class Job, int tall>
 bool try_step(const MatrixProduct& p, const UnitJob& any) {
-  using Own = Tile<Job, tall>;
+  using Own = StepTile<Job, tall>;
   constexpr Index most_rows = 256, longest_side = 4096;  // beyond these, cuBLAS's larger tiles win
   static const bool has_tf32 = card_attribute(cudaDevAttrComputeCapabilityMajor) >= 8;
   const Job* const job = std::get_if<Job>(&any);

@@ -88,7 +88,7 @@ void side_by_side(const std::function<void()>& first, const std::function<void()
 
 struct Replay::Recordings {
   std::map<Index, Graph> of_shape;  // empty for a shape that has run only once
-  Index frees = 0;
+  Index graphs = 0, frees = 0;
 };
 
 Replay::Replay(std::function<void()> body)
@@ -98,10 +98,11 @@ Replay::~Replay() = default;
 // The first call of a shape runs plainly: it takes memory and loads kernels, which a recording cannot do.
 // A graph holds addresses, so none outlives memory that was given back.
 void Replay::operator()(Index shape) {
-  if (std::exchange(recordings_->frees, frees_so_far()) != frees_so_far()) recordings_->of_shape.clear();
+  constexpr Index most_graphs = 256;  // each takes megabytes, and the common shapes come first
+  if (recordings_->frees != frees_so_far()) *recordings_ = {{}, 0, frees_so_far()};
   const auto [found, is_new] = recordings_->of_shape.try_emplace(shape);
-  if (is_new) return body_();
-  if (!found->second) found->second = record(body_);
+  if (!is_new && !found->second && recordings_->graphs++ < most_graphs) found->second = record(body_);
+  if (!found->second) return body_();
   check(cudaGraphLaunch(found->second.get(), stream()), "running a step");
 }
 

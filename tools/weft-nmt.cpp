@@ -69,6 +69,7 @@ class NmtTool : public Tool {
     job_.sides = files_.sides();
     job_.shape.sources = static_cast<int>(job_.sides.size()) - 1;
     job_.chosen = settle_shape_options(*this, job_.shape);
+    job_.has_chosen_limits = given("--min-count") || given("--max-vocab");
     job_.stream_steps = is_stream_ ? stream_steps_ : 0;
     if (job_.shape.sources == 0 && !given("--min-count")) job_.counting.limits.min_count = 1;
     if (job_.training.optimizer.kind == OptimizerKind::sgd) {
@@ -84,8 +85,7 @@ class NmtTool : public Tool {
   void refuse_contradictions() const {
     for (const char* name : {"--target-vocab", "--target-spm", "--classes", "--class-file", "--forget-bias"})
       refuse_both("--parent", name);
-    for (const char* name : {"--source-vocab", "--target-vocab", "--max-vocab"})
-      refuse_both("--pieces", name);
+    if (job_.shape.sources == 0) refuse_both("--parent", "--init-range");
     refuse_both("--source-spm", "--source-vocab");
     refuse_both("--target-spm", "--target-vocab");
     refuse_both("--stream", "--source");

@@ -44,7 +44,7 @@ class TranslateTool : public Tool {
     OutputFile out(output());
     check_inputs(models_);
     SourceReader text(sources_);
-    if (!text.has_files()) throw UsageError("every source is 'none'; name a file for one of them");
+
     if (!dictionary_.empty()) request_.form.dictionary = Dictionary(LineReader(dictionary_));
     open_device(device_);
     const Ensemble models = open_ensemble(models_, text.size(), request_);
@@ -54,7 +54,7 @@ class TranslateTool : public Tool {
   }
 
  private:
-  static constexpr int widest_beam = 10000;
+  static constexpr int widest_beam = 2000;
 
   static bool reads_stdin(const std::vector<std::string>& paths) {
     return std::count(paths.begin(), paths.end(), "-") > 0;

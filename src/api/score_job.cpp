@@ -46,6 +46,8 @@ Scorers open_models(const ScoreJob& job, ScorerSetup& setup) {
     return std::any_of(scorers.begin(), scorers.end(),
                        [&](const auto& scorer) { return ((*scorer).*ability)(); });
   };
+  if (!job.tuning_text.empty() && any_model(&Scorer::sources))
+    throw UsageError("--tune has no sources for a translation model; give the weights with --mix");
   ScoreOptions asked = job.options;
   if (job.is_mixture() && any_model(&Scorer::offers_streaming))
     asked.stream = false;  // the rest start each line afresh

@@ -79,6 +79,9 @@ std::set<std::string> settle_shape_options(const Command& command, NetworkShape&
   for (const char* name : {"--encoder", "--combiner", "--attention", "--window", "--feed", "--no-feed"})
     command.refuse_without(name, "--source");
 
+  if (shape.attention == AttentionKind::none && command.given("--feed"))
+    throw UsageError("without attention there is nothing to feed; leave out --feed");
+
   const auto imply = [&]<class Choice>(const char* name, const std::string& owner, Choice& member,
                                        Choice value) {
     if (!command.given(name)) return;

@@ -8,6 +8,17 @@ namespace weft {
 
 using Ids = DeviceSpan<const Id>;
 
+struct RowRange {
+  Index first = 0, count = 0;
+
+  // A matrix that is empty, such as a mask that is not in use, stays so.
+  template <class T>
+  MatrixView<T> of(MatrixView<T> all) const {
+    return all.rows() > 0 ? all.rows(first, count) : all;
+  }
+  Ids of(Ids all) const { return all.part(first, count); }
+};
+
 // Each row of x becomes the table's rows of the next x.columns / table.columns ids, side by side.
 // The id no_word gives zeros.
 void gather_rows(ConstMatrix table, Ids ids, Matrix x, Dropout dropout = {});

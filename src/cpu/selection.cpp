@@ -27,10 +27,10 @@ void find_best_columns(ConstMatrix scores, ConstVector bans, MatrixView<Id> best
 }
 
 void pick_columns(ConstMatrix scores, MatrixView<const Id> columns, Matrix picked) {
-  for (Index row = 0; row < picked.rows(); ++row) {
+  for_each_row(picked.rows(), picked.columns(), [&](Index row) {
     std::transform(columns.raw(row), columns.raw(row) + picked.columns(), picked.raw(row),
                    [&](Id column) { return column == no_word ? 0 : scores.raw(row)[column]; });
-  }
+  });
 }
 
 }  // namespace weft

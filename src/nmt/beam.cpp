@@ -23,8 +23,9 @@ struct Extension {
 
 }  // namespace
 
-Beam::Beam(const SearchSettings& settings, Index source_length)
+Beam::Beam(const SearchSettings& settings, Index source_length, Id space)
     : settings_(settings),
+      space_(space),
       longest_(static_cast<size_t>(settings.max_ratio * static_cast<double>(source_length) + ratio_rounding) +
                10),
       shortest_(std::clamp<size_t>(
@@ -38,8 +39,10 @@ void Beam::extend(const Offers& offers, Id first_row, Id line, Branches& next) {
   std::vector<Extension> ways;
   for (Index parent = 0; parent < live(); ++parent) {
     const size_t length = live_[parent].words.size();
+    const bool is_blank = length == 1 && live_[parent].words.front() == space_;
     const Index first = (first_row + parent) * offers.per_row;
     for (Index offer = first; offer < first + offers.per_row; ++offer) {
+      if (is_blank && (is_end(offer) || offers.words[offer] == space_)) continue;
       if (offers.words[offer] != no_word && (is_end(offer) ? length >= shortest_ : length < longest_))
         ways.push_back({live_[parent].score + offers.scores[offer], parent, offers.words[offer], offer});
     }

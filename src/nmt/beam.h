@@ -36,8 +36,9 @@ struct Offers {
 
 class Beam {
  public:
-  // The length is that of the line's longest source, without </s>.
-  Beam(const SearchSettings& settings, Index source_length);
+  // The length is that of the line's longest source, without </s>. `space` is a token that spells nothing, or
+  // no_word.
+  Beam(const SearchSettings& settings, Index source_length, Id space);
 
   Index live() const { return std::ssize(live_); }
 
@@ -51,6 +52,7 @@ class Beam {
   void finish(Hypothesis hypothesis);
 
   const SearchSettings& settings_;
+  Id space_;
   size_t longest_, shortest_;
   std::vector<Hypothesis> live_, finished_;
 };

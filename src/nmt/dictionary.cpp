@@ -11,7 +11,8 @@ Dictionary::Dictionary(LineReader in) {
     const std::vector<std::string_view> fields = split_tokens(line);
     if (fields.empty()) continue;
     const std::optional<double> probability = fields.size() == 3 ? parse_number<double>(fields[2]) : 1;
-    if (fields.size() < 2 || fields.size() > 3 || !probability)
+    if (fields.size() < 2 || fields.size() > 3 || !probability ||
+        trim(line).find("\t\t") != std::string_view::npos)
       throw in.error("{} is no entry; write a source word, a target word and, if you like, a probability",
                      quote(line));
     const auto [id, is_new] = sources_.insert(fields[0]);
@@ -19,6 +20,7 @@ Dictionary::Dictionary(LineReader in) {
     if (is_new || *probability > entries_[id].probability)
       entries_[id] = {std::string(fields[1]), *probability};
   }
+  if (entries_.empty()) throw Error("{}: there are no entries; check that this is the right file", in.name());
 }
 
 std::string_view Dictionary::translate(std::string_view word) const {

@@ -18,7 +18,8 @@ struct SideFiles {
 struct TranslationJob {
   std::vector<SideFiles> sides;  // the sources, and then the target
   CorpusSource counting;         // the limits of each vocabulary
-  int pieces = 0;                // how many to find for each side; 0 for whole words
+  bool has_chosen_limits = false;
+  int pieces = 0;  // how many to find for each side; 0 for whole words
   Index max_length = 100;
   std::string parent_path;
 

@@ -30,10 +30,10 @@ std::vector<Id> Language::ids_of(const Tokens& units) const {
   return ids;
 }
 
-bool Language::operator==(const Language& other) const {
+bool Language::has_words_of(const Language& other) const {
   const WordTable &ours = lexicon.words, &theirs = other.lexicon.words;
   bool is_same = ours.size() == theirs.size() && pieces.has_value() == other.pieces.has_value();
-  for (Id id = 0; is_same && id < ours.size(); ++id) is_same = ours[id] == theirs[id];
+  for (Id id = 0; is_same && id < ours.size(); ++id) is_same = theirs.find(ours[id]) != no_word;
   return is_same;
 }
 

@@ -20,8 +20,8 @@ struct Language {
   // With </s> at the end.
   std::vector<Id> ids_of(const Tokens& units) const;
 
-  // Whether the two give any text the same ids.
-  bool operator==(const Language& other) const;
+  // Whether the two have the same words or pieces, in any order.
+  bool has_words_of(const Language& other) const;
 
   Lexicon lexicon;
   std::optional<PieceModel> pieces;

@@ -75,11 +75,15 @@ PieceModel PieceModel::train(const Sentences& text, int size, const std::string&
   LineIterator lines(text);
   std::string bytes;
   // Given as one string, the options would be printed.
-  const std::unordered_map<std::string, std::string> options = {
-      {"model_type", "bpe"},         {"vocab_size", std::to_string(size)},
-      {"hard_vocab_limit", "false"}, {"character_coverage", "1"},
-      {"byte_fallback", "true"},     {"normalization_rule_name", "identity"},
-      {"num_threads", "1"},          {"minloglevel", "2"}};
+  const std::unordered_map<std::string, std::string> options = {{"model_type", "bpe"},
+                                                                {"vocab_size", std::to_string(size)},
+                                                                {"hard_vocab_limit", "false"},
+                                                                {"character_coverage", "1"},
+                                                                {"byte_fallback", "true"},
+                                                                {"normalization_rule_name", "identity"},
+                                                                {"max_sentence_length", "1073741824"},
+                                                                {"num_threads", "1"},
+                                                                {"minloglevel", "2"}};
   const sentencepiece::util::Status status =
       sentencepiece::SentencePieceTrainer::Train(options, &lines, &bytes);
   if (std::optional<PieceModel> model = status.ok() ? from_bytes(std::move(bytes)) : std::nullopt)

@@ -34,7 +34,8 @@ class PieceModel {
   // Words with single spaces between them, whatever bytes the pieces stand for.
   std::string join(const Tokens& pieces) const;
 
-  static bool starts_word(std::string_view piece) { return piece.starts_with("\u2581"); }
+  static constexpr std::string_view space = "\u2581";
+  static bool starts_word(std::string_view piece) { return piece.starts_with(space); }
 
  private:
   PieceModel() = default;

@@ -5,19 +5,22 @@
 #include <numeric>
 
 #include "compute/units.h"
+#include "nmt/lines.h"
 
 namespace weft {
 namespace {
 
-// </s> is offered apart from the others. Pieces can spell anything, so they need no <unk>, and must not end
-// the line.
+// </s> is offered apart from the others. Pieces can spell anything, so they need no <unk>. Of those that
+// spell white space, a text has only the one that starts a word.
 std::vector<Real> bans_of(const Language& target, bool bans_unknown) {
   const Lexicon& lexicon = target.lexicon;
   std::vector<Real> bans(lexicon.start);
   bans[lexicon.end] = -INFINITY;
   if (bans_unknown || target.pieces) bans[lexicon.unknown] = -INFINITY;
-  for (const char* byte : {"<0x00>", "<0x0A>", "<0x0D>"}) {
-    if (target.pieces) bans[lexicon.id_of(byte)] = -INFINITY;
+  for (Id id = 0; target.pieces && id < lexicon.start; ++id) {
+    const std::string_view piece = lexicon.words[id];
+    if (piece == "<0x00>" || (piece != PieceModel::space && target.join({piece}).empty()))
+      bans[id] = -INFINITY;
   }
   return bans;
 }
@@ -26,14 +29,35 @@ std::vector<Real> bans_of(const Language& target, bool bans_unknown) {
 
 BeamSearch::BeamSearch(const Ensemble& models, SearchSettings settings)
     : settings_(std::move(settings)),
-      bans_(bans_of(models.front()->target(), settings_.bans_unknown), "the search") {
+      bans_(bans_of(models.front()->target(), settings_.bans_unknown), "the search"),
+      space_(models.front()->target().pieces ? models.front()->target().lexicon.words.find(PieceModel::space)
+                                             : no_word) {
   std::vector<double>& mix = settings_.mix;
   mix.resize(models.size(), 1);
   const double total = std::accumulate(mix.begin(), mix.end(), 0.0);
   for (double& weight : mix) weight /= total;
   members_.reserve(models.size());
-  for (const auto& model : models)
+  const WordTable& words = models.front()->target().lexicon.words;
+  for (const auto& model : models) {
     members_.push_back({*model, Stepper(model->network), make_output_layer(model->network.output)});
+    std::vector<Id> ids(words.size());
+    std::iota(ids.begin(), ids.end(), 0);
+    renumber_words(ids, words, model->target().lexicon.words);
+    if (std::is_sorted(ids.begin(), ids.end())) continue;
+    members_.back().own_columns = Buffer<Id>(ids, "the search");
+    members_.back().own_ids = std::move(ids);
+  }
+}
+
+// A branch that has no word yet reads the member's own opener.
+ConstMatrix BeamSearch::Member::score(Branches branches) {
+  for (Id& word : branches.words)
+    word = word == no_word ? model.opener() : own_ids.empty() ? word : own_ids[word];
+  const ConstMatrix scores = output->score_all(model.network.values, stepper.step(branches));
+  if (own_ids.empty()) return scores;
+  const Matrix in_order = reordered(scores.rows(), scores.columns());
+  pick_columns(scores, {own_columns.span(), scores.rows(), scores.columns(), /*stride=*/0}, in_order);
+  return in_order;
 }
 
 std::vector<std::vector<Hypothesis>> BeamSearch::translate(std::span<const std::vector<Line>> sources) {
@@ -48,8 +72,8 @@ std::vector<std::vector<Hypothesis>> BeamSearch::translate(std::span<const std::
   std::vector<Beam> beams;
   Branches branches;
   for (Id line = 0; line < std::ssize(lengths); ++line) {
-    beams.emplace_back(settings_, lengths[line]);
-    branches.add(line, members_.front().model.opener(), no_word);
+    beams.emplace_back(settings_, lengths[line], space_);
+    branches.add(line, no_word, no_word);
   }
   while (branches.size() > 0) {
     Offers offers = find_offers(branches);
@@ -70,16 +94,15 @@ std::vector<std::vector<Hypothesis>> BeamSearch::translate(std::span<const std::
 
 Offers BeamSearch::find_offers(const Branches& branches) {
   std::vector<ConstMatrix> scores;
-  for (Member& each : members_)
-    scores.push_back(each.output->score_all(each.model.network.values, each.stepper.step(branches)));
-  const Index count = std::min<Index>(settings_.beam, bans_.size());
-  candidates_.choose(mixed(scores), bans_.span(), count,
+  for (Member& each : members_) scores.push_back(each.score(branches));
+  const Index count = std::min<Index>(settings_.beam + (space_ == no_word ? 0 : 1), bans_.size());
+  best_words_.choose(mixed(scores), bans_.span(), count,
                      std::vector(branches.size(), members_.front().model.target().lexicon.end));
 
   Offers offers;
   offers.per_row = count + 1;
-  for (const ConstMatrix& own : scores) offers.of_models.push_back(candidates_.scores_in(own));
-  offers.words = candidates_.words();
+  for (const ConstMatrix& own : scores) offers.of_models.push_back(best_words_.scores_in(own));
+  offers.words = best_words_.words();
   for (size_t offer = 0; offer < offers.words.size(); ++offer) offers.scores.push_back(mixed(offers, offer));
   if (std::any_of(offers.scores.begin(), offers.scores.end(),
                   [](double score) { return !std::isfinite(score); }))

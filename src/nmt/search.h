@@ -2,7 +2,7 @@
 #pragma once
 
 #include "nmt/beam.h"
-#include "nmt/candidates.h"
+#include "nmt/best_words.h"
 #include "nmt/model.h"
 
 namespace weft {
@@ -23,6 +23,13 @@ class BeamSearch {
     const TranslationModel& model;
     Stepper stepper;
     std::unique_ptr<OutputLayer> output;
+
+    // Only if it numbers the words otherwise than the first member, by whose ids the search goes.
+    std::vector<Id> own_ids{};
+    Buffer<Id> own_columns{};
+    Scratch reordered{};
+
+    ConstMatrix score(Branches branches);
   };
 
   Offers find_offers(const Branches& branches);
@@ -33,8 +40,9 @@ class BeamSearch {
   SearchSettings settings_;
   std::vector<Member> members_;
   Buffer<Real> bans_;
+  Id space_;  // the piece that only starts a word, if there is one
   Scratch mix_room_;
-  Candidates candidates_;
+  BestWords best_words_;
 };
 
 }  // namespace weft

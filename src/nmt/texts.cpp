@@ -15,7 +15,18 @@ namespace {
 class TextPreparation {
  public:
   TextPreparation(const TranslationJob& job, const TranslationModel* parent) : job_(job), parent_(parent) {
-    for (size_t side = 0; side < job.sides.size(); ++side) pieces_.push_back(given_pieces(side));
+    bool counts_any = false, cuts_any = false;
+    for (size_t side = 0; side < job.sides.size(); ++side) {
+      pieces_.push_back(given_pieces(side));
+      counts_any = counts_any || counts_words(side);
+      cuts_any = cuts_any || pieces_to_find(side) > 0;
+    }
+    if (job.has_chosen_limits && !counts_any)
+      throw UsageError(
+          "--min-count and --max-vocab are for a side that makes a vocabulary of whole words, and none does; "
+          "leave them out");
+    if (job.pieces > 0 && !cuts_any)
+      throw UsageError("every side has its words or pieces from a file already; leave out --pieces");
   }
 
   ReadTexts run() {
@@ -24,15 +35,15 @@ class TextPreparation {
 
     ReadTexts result;
     for (size_t side = 0; side < training.size(); ++side) {
-      if (!pieces_[side] && pieces_to_find(side) > 0)
+      if (pieces_to_find(side) > 0)
         pieces_[side] =
             PieceModel::train(training[side], pieces_to_find(side), input_name(job_.sides[side].text));
       const Sentences text = in_units(std::move(training[side]), side);
       const Language& language = result.languages.emplace_back(language_of(text, side));
-      result.texts.training.sides.push_back(in_ids(text, language));
+      result.texts.training.sides.push_back(in_ids(text, language, job_.sides[side].text));
       if (!validation.empty())
         result.texts.validation.sides.push_back(
-            in_ids(in_units(std::move(validation[side]), side), language));
+            in_ids(in_units(std::move(validation[side]), side), language, job_.sides[side].validation));
     }
     if (validation.empty()) {
       result.texts.validation = hold_out_rows(
@@ -48,6 +59,10 @@ class TextPreparation {
   bool is_target(size_t side) const { return side + 1 == job_.sides.size(); }
   bool is_inherited(size_t side) const { return parent_ != nullptr && is_target(side); }
 
+  bool counts_words(size_t side) const {
+    return !is_inherited(side) && !pieces_[side] && pieces_to_find(side) == 0;
+  }
+
   std::optional<PieceModel> given_pieces(size_t side) const {
     if (is_inherited(side)) return parent_->target().pieces;
     const std::string& path = job_.sides[side].pieces;
@@ -56,7 +71,7 @@ class TextPreparation {
 
   // A new source is cut as finely as the parent's was.
   int pieces_to_find(size_t side) const {
-    if (is_inherited(side)) return 0;
+    if (is_inherited(side) || pieces_[side] || !job_.sides[side].vocabulary.empty()) return 0;
     if (job_.pieces > 0 || parent_ == nullptr) return job_.pieces;
     const std::optional<PieceModel>& theirs = parent_->languages[side].pieces;
     return theirs ? theirs->size() : 0;
@@ -69,7 +84,7 @@ class TextPreparation {
     for (size_t side = 0; side < job_.sides.size(); ++side) {
       CorpusSource source = job_.counting;
       source.paths = {job_.sides[side].*which};
-      if (which == &SideFiles::text && !is_inherited(side) && !pieces_[side] && pieces_to_find(side) == 0) {
+      if (which == &SideFiles::text && counts_words(side)) {
         source.vocabulary_path = job_.sides[side].vocabulary;
       } else {
         source.limits = {.min_count = 0};
@@ -94,9 +109,14 @@ class TextPreparation {
     return {Lexicon(text.vocabulary, classes, text.folded_words), pieces_[side]};
   }
 
-  static NumberedLines in_ids(const Sentences& text, const Language& language) {
+  // A text in the wrong language would show a fine perplexity, since <unk> is easy to predict.
+  static NumberedLines in_ids(const Sentences& text, const Language& language, const std::string& path) {
     std::vector<Id> ids = text.text.ids;
     renumber_words(ids, text.vocabulary.words(), language.lexicon.words);
+    const Index words = std::ssize(ids) - std::ranges::count(ids, language.lexicon.end);
+    if (const Index unknown = std::ranges::count(ids, language.lexicon.unknown); 2 * unknown > words)
+      warn("{}: {}% of its words are outside the vocabulary; check its language and tokens", input_name(path),
+           100 * unknown / words);
     return {std::move(ids), language.lexicon.end};
   }
 

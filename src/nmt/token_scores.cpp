@@ -34,9 +34,9 @@ void OutputReader::read_best_words(ConstMatrix h, std::span<const Id> targets, c
                                    Index first, TokenScores& results) {
   const Index count = std::clamp<Index>(request.next_words, 1, model_.network.output.words());
   const ConstMatrix all = output_->score_all(model_.network.values, h);
-  candidates_.choose(all, {}, count, targets);
-  const std::vector<Id> words = candidates_.words();
-  const std::vector<Real> scores = candidates_.scores_in(all);
+  best_words_.choose(all, {}, count, targets);
+  const std::vector<Id> words = best_words_.words();
+  const std::vector<Real> scores = best_words_.scores_in(all);
   for (Index row = 0, at = 0; row < h.rows(); ++row, at += count + 1) {
     results.scores[first + row] = scores[at + count];
     const Index kept = targets[row] == model_.target().lexicon.end ? count : 1;

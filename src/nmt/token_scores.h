@@ -1,7 +1,7 @@
 // Reads what a request asks for off the decoder's output, and brings it to the host.
 #pragma once
 
-#include "nmt/candidates.h"
+#include "nmt/best_words.h"
 #include "nmt/model.h"
 #include "recurrent/batch.h"
 
@@ -48,7 +48,7 @@ class OutputReader {
 
   const TranslationModel& model_;
   std::unique_ptr<OutputLayer> output_;
-  Candidates candidates_;
+  BestWords best_words_;
   Parcel parcel_;
   Scratch row_room_;
   Room<Outcome> outcome_room_;

@@ -106,10 +106,8 @@ class TranslatorPreparation {
 
   void make_model(std::vector<Language> languages) {
     model_ = std::make_unique<TranslationModel>(job_.shape, std::move(languages));
-    RecurrentWeights& network = model_->network;
-    network.start(job_.training.init_range, job_.forget_bias,
-                  StepState{.seed = job_.training.seed}.key(StepState::start_values, 0));
-    network.output.start_biases(model_->target().lexicon.counts, network.values);
+    model_->network.start(job_.training.init_range, job_.forget_bias,
+                          StepState{.seed = job_.training.seed}.key(StepState::start_values, 0));
     if (parent_) model_->start_from(*std::exchange(parent_, nullptr));
     for (int side = 0; side <= model_->sources(); ++side) {
       if (vectors_[side])

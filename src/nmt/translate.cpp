@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <numeric>
+#include <set>
 
 #include "base/input_file.h"
 #include "base/messages.h"
@@ -26,11 +27,25 @@ SearchSettings search_for(const TranslationRequest& request) {
   return settings;
 }
 
+// A hypothesis has a score for each word on the device, and as many offers as the beam is wide on the host.
+Index lines_at_once(const TranslationModel& model, const TranslationRequest& request) {
+  constexpr Index scores_like_an_offer = 16;
+  const Index beam = search_for(request).beam;
+  const Index rows = rows_of_scores_at_once(model.network.output.words() + scores_like_an_offer * beam);
+  return std::clamp<Index>(rows / beam, 1, request.batch);
+}
+
+// What has been said of a source, whichever model it was that noticed.
+struct Warned {
+  bool of_absence = false, of_words = false;
+  std::set<Index> of_lengths;  // by line
+};
+
 // Numbers the sources for one model, and warns of what looks like a mistake.
 class SourceNumbering {
  public:
-  SourceNumbering(const TranslationModel& model, Index max_input, bool warns)
-      : model_(model), max_input_(max_input), warns_(warns), sides_(model.sources()) {}
+  SourceNumbering(const TranslationModel& model, Index max_input, std::vector<Warned>& warned)
+      : model_(model), max_input_(max_input), warned_(warned), sides_(model.sources()) {}
 
   // The sources of one line after another.
   NumberedLines number(std::span<const SourceLine> lines) {
@@ -50,14 +65,13 @@ class SourceNumbering {
  private:
   struct Side {
     Index words = 0, unknown = 0;
-    bool warned_of_absence = false, warned_of_words = false;
   };
 
   std::vector<Id> number(const SourceLine& line, int side) {
     const Language& language = model_.languages[side];
     Tokens units = language.cut(line.sources[side]);
     if (std::ssize(units) > max_input_) {
-      if (warns_)
+      if (warned_[side].of_lengths.insert(line.number).second)
         warn(
             "line {}: source {} has {} tokens, of which the first {} are translated; break it into "
             "sentences, or raise --max-input",
@@ -71,7 +85,7 @@ class SourceNumbering {
   }
 
   void notice_absence(Index line, int side) {
-    if (warns_ && model_.was_absent[side] == 0 && !std::exchange(sides_[side].warned_of_absence, true))
+    if (model_.was_absent[side] == 0 && !std::exchange(warned_[side].of_absence, true))
       warn(
           "line {}: source {} is absent, which it never was in training; expect worse results, or train with "
           "--source-dropout",
@@ -80,9 +94,9 @@ class SourceNumbering {
 
   void notice_unknown_words(int side) {
     constexpr Index enough_to_tell = 20;
-    Side& own = sides_[side];
-    if (warns_ && own.words >= enough_to_tell && 2 * own.unknown > own.words &&
-        !std::exchange(own.warned_of_words, true))
+    const Side& own = sides_[side];
+    if (own.words >= enough_to_tell && 2 * own.unknown > own.words &&
+        !std::exchange(warned_[side].of_words, true))
       warn("the model does not know {}% of the words of source {}; check its language and tokens{}",
            100 * own.unknown / own.words, side + 1,
            sides_.size() > 1 ? ", and whether the sources are swapped" : "");
@@ -90,7 +104,7 @@ class SourceNumbering {
 
   const TranslationModel& model_;
   Index max_input_;
-  bool warns_;
+  std::vector<Warned>& warned_;
   std::vector<Side> sides_;
 };
 
@@ -99,10 +113,8 @@ class Translator {
   Translator(const Ensemble& models, const TranslationRequest& request)
       : sources_(models.front()->sources()),
         search_(models, search_for(request)),
-        batch_(std::clamp<Index>(
-            rows_of_scores_at_once(models.front()->network.output.words()) / search_for(request).beam, 1,
-            request.batch)) {
-    for (const auto& model : models) numberings_.emplace_back(*model, request.max_input, numberings_.empty());
+        batch_(lines_at_once(*models.front(), request)) {
+    for (const auto& model : models) numberings_.emplace_back(*model, request.max_input, warned_);
   }
 
   std::vector<std::vector<Hypothesis>> translate(std::span<const SourceLine> lines) {
@@ -141,6 +153,7 @@ class Translator {
   int sources_;
   BeamSearch search_;
   Index batch_;
+  std::vector<Warned> warned_ = std::vector<Warned>(sources_);
   std::vector<SourceNumbering> numberings_;
 };
 
@@ -167,10 +180,10 @@ Ensemble open_ensemble(const std::vector<std::string>& paths, int sources,
           "{}: this model needs {} source{}, not {}; give --source for each, with 'none' for one that is "
           "absent",
           name, model.sources(), model.sources() == 1 ? "" : "s", sources);
-    if (!(model.target() == models.front()->target()))
+    if (!model.target().has_words_of(models.front()->target()))
       throw Error(
           "{}: its target vocabulary is not that of {}; train the models of an ensemble on the same target "
-          "text, with the same options for words and classes",
+          "text, or with the same --target-vocab or --target-spm",
           name, first_name);
     if (needs_alignments(request) && !model.network.shape.attends())
       throw UsageError("{}: this model has no attention; leave out --align and --replace-unk", name);

@@ -2,6 +2,7 @@
 #include "nn/nce.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -27,17 +28,25 @@ Nce::Nce(const OutputParameters& parameters, const OutputTraining& training)
 void Nce::prepare(Index batch) {
   constexpr Index draws_per_target = 4, least_draws_per_step = 4096;
   const Index wanted = std::max(draws_per_target * batch, least_draws_per_step);
-  group_rows_ = static_cast<int>(std::clamp<Index>(batch * draws_ / wanted, 1, batch));
-  while (batch % group_rows_ != 0) --group_rows_;
-  if (const Index draws = batch / group_rows_ * draws_; noise_.size() < draws)
+  group_rows_ =
+      static_cast<int>(std::bit_floor<size_t>(std::clamp<Index>(batch * draws_ / wanted, 1, batch)));
+  if (const Index draws = divide_up(batch, group_rows_) * draws_; noise_.size() < draws)
     noise_ = Buffer<Id>(draws, "the noise words");
   if (ones_.size() < batch) ones_ = Buffer<Real>(std::vector<Real>(batch, 1), "a batch");
+}
+
+// The whole groups are one run, and a short last group is another.
+template <class Body>
+void Nce::for_each_run(Index batch, const Body& body) const {
+  const Index whole = batch / group_rows_, rest = batch % group_rows_;
+  body(whole, {0, batch - rest}, {0, whole * draws_});
+  if (rest > 0) body(1, {batch - rest, rest}, {whole * draws_, draws_});
 }
 
 void Nce::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state,
                 DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d, const GoOn& go_on) {
   prepare(h.rows());
-  const Index batch = h.rows(), size = h.columns(), groups = batch / group_rows_;
+  const Index batch = h.rows(), size = h.columns(), groups = divide_up(batch, group_rows_);
   const DeviceSpan<Id> noise = noise_.span().part(0, groups * draws_);
   const Matrix target_rows = of_targets_(batch, size), noise_rows = of_noise_(noise.size(), size);
   draw_noise(distribution_.span(), state, noise);
@@ -48,7 +57,9 @@ void Nce::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView s
   fill_zero(z_target);
   add_row_dots(h, target_rows, z_target);
   const Matrix z_noise = noise_scores_(batch, draws_);
-  product_in_groups(groups, h, transposed(noise_rows), z_noise, Precision::fast);
+  for_each_run(batch, [&](Index count, RowRange rows, RowRange draws) {
+    product_in_groups(count, rows.of(h), transposed(draws.of(noise_rows)), rows.of(z_noise), Precision::fast);
+  });
   nce_loss({z_target, z_noise, targets, noise, group_rows_, w.vector(p_.bias), log_expected_.span()},
            outcomes);
 
@@ -56,12 +67,17 @@ void Nce::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView s
   const Matrix dnoise_rows = noise_rows, dtarget_rows = target_rows;
   const Matrix dnoise_bias = as_column(noise_sums_.vector(noise.size()));
   scale_rows(target_rows, z_target, dh);
-  product_in_groups(groups, z_noise, noise_rows, dh, Precision::fast, Write::add);
+  for_each_run(batch, [&](Index count, RowRange rows, RowRange draws) {
+    product_in_groups(count, rows.of(z_noise), draws.of(noise_rows), rows.of(dh), Precision::fast,
+                      Write::add);
+  });
   side_by_side(go_on, [&] {
     scale_rows(h, z_target, dtarget_rows);
-    product_in_groups(groups, transposed(z_noise), h, dnoise_rows, Precision::fast);
-    product_in_groups(groups, transposed(z_noise), as_column(ones_.span().part(0, batch)), dnoise_bias,
-                      Precision::fast);
+    for_each_run(batch, [&](Index count, RowRange rows, RowRange draws) {
+      const Operand dz = transposed(rows.of(z_noise));
+      product_in_groups(count, dz, rows.of(h), draws.of(dnoise_rows), Precision::fast);
+      product_in_groups(count, dz, rows.of(as_column(ones_.span())), draws.of(dnoise_bias), Precision::fast);
+    });
     fill_zero(d.vector(p_.weight));
     fill_zero(d.vector(p_.bias));
     scatter_rows(dtarget_rows, targets, d[p_.weight]);

@@ -18,6 +18,10 @@ class Nce final : public FullSoftmax {
  private:
   void prepare(Index batch);
 
+  // Calls body(groups, their rows, their draws) for runs of equal groups.
+  template <class Body>
+  void for_each_run(Index batch, const Body& body) const;
+
   const Index draws_;
   int group_rows_ = 0;
   Buffer<AliasSlot> distribution_;

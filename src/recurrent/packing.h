@@ -9,17 +9,6 @@
 
 namespace weft {
 
-struct RowRange {
-  Index first = 0, count = 0;
-
-  // A matrix that is empty, such as a mask that is not in use, stays so.
-  template <class T>
-  MatrixView<T> of(MatrixView<T> all) const {
-    return all.rows() > 0 ? all.rows(first, count) : all;
-  }
-  Ids of(Ids all) const { return all.part(first, count); }
-};
-
 class Packing {
  public:
   // Pairs of rows, one step apart.

@@ -1,6 +1,8 @@
 // The parameters of an LSTM encoder-decoder.
 #include "recurrent/weights.h"
 
+#include <cmath>
+
 #include "compute/units.h"
 
 namespace weft {
@@ -120,6 +122,10 @@ void RecurrentWeights::start(double range, double forget_bias, std::uint64_t key
   const auto open = [&](Vector gate) {
     upload(std::vector(gate.size(), static_cast<Real>(forget_bias)), gate);
   };
+  if (shape.output == OutputKind::nce) {
+    const auto even = static_cast<Real>(-std::log(output.words()));
+    upload(std::vector(output.words(), even), values.vector(output.bias));
+  }
   for (const CombinerWeights& combiner : combiners) open(values.vector(combiner.forget_bias));
   for (int side = 0; side <= shape.sources; ++side) {
     for (const std::vector<Lstm>& layer : stack_of(side).layers) {

@@ -52,7 +52,7 @@ struct RecurrentWeights {
   RecurrentWeights(const RecurrentWeights&) = delete;
   RecurrentWeights& operator=(const RecurrentWeights&) = delete;
 
-  // All uniform in +-range, but for the biases of the forget gates.
+  // All uniform in +-range, but for the biases of the forget gates, and NCE's, which must start normalised.
   void start(double range, double forget_bias, std::uint64_t key);
 
   const LstmStack& stack_of(int side) const { return side < shape.sources ? encoders[side] : decoder; }

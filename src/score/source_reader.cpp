@@ -3,18 +3,14 @@
 
 #include <algorithm>
 
-#include "base/choices.h"
 #include "base/input_file.h"
+#include "text/parallel_reader.h"
 #include "text/tokens.h"
 
 namespace weft {
 namespace {
 
 constexpr std::string_view absent_source = "none";
-
-std::string show_length(const std::string& name, Index lines) {
-  return fmt::format("{} has {} line{}", name, lines, lines == 1 ? "" : "s");
-}
 
 }  // namespace
 
@@ -87,15 +83,14 @@ void SourceReader::forget_lines() {
 }
 
 void SourceReader::refuse_lengths(const std::string& text_name, Index text_lines) {
-  std::vector<std::string> lengths;
+  std::vector<FileLength> lengths;
   for (File& file : files_) {
     if (!file.in) continue;
     for (std::string_view line; file.in->next(line);) continue;
-    lengths.push_back(show_length(file.in->name(), file.in->line_number()));
+    lengths.push_back({file.in->name(), file.in->line_number()});
   }
-  if (!text_name.empty()) lengths.push_back(show_length(text_name, text_lines));
-  throw Error("the files differ in length: {}; each needs one line for every sentence, an empty one too",
-              join_list(lengths, ", "));
+  if (!text_name.empty()) lengths.push_back({text_name, text_lines});
+  throw unequal_lengths(lengths);
 }
 
 void SourceReader::open_files() {

@@ -143,7 +143,7 @@ TEST_F(Dictionaries, KeepTheLikeliestEntryAndThenTheFirst) {
   EXPECT_EQ(words.translate("a"), "y");
   EXPECT_EQ(words.translate("b"), "u");
   EXPECT_EQ(words.translate("c"), "c");
-  for (const char* text : {"a x\nb\n", "a x\nb y z\n", "a x\nb y 1 2\n"})
+  for (const char* text : {"a x\nb\n", "a x\nb y z\n", "a x\nb y 1 2\n", "a x\nb\t\t0.9\n"})
     EXPECT_THAT(error_of([&] { Dictionary(LineReader(write_file("d", text))); }), StartsWith("d:2: "));
 }
 

@@ -18,9 +18,12 @@ class Translation : public InParallelFolder {
     return std::string(ModelFile::read(path).tensors().at(name).bytes());
   }
 
+  static double number_after(const std::string& label, const std::string& text) {
+    return std::stod(text.substr(text.find(label) + label.size()));
+  }
+
   static double scored_perplexity(const std::string& arguments) {
-    const std::string said = output_of("weft-score -m m --perplexity " + arguments);
-    return std::stod(said.substr(said.find('\t')));
+    return number_after("\t", output_of("weft-score -m m --perplexity " + arguments));
   }
 
   static double best_perplexity() {
@@ -36,7 +39,7 @@ TEST_F(Translation, LearnsWhatOnlyBothSourcesTellAndScoresItAlike) {
       both);
   const std::string translate = std::string("weft-translate -m m") + test_sources;
   const std::string bleu = output_of(translate + " | weft-eval --ref test.en");
-  EXPECT_GT(std::stod(bleu.substr(bleu.find(',') + 1)), 95) << bleu;  // of single words; one source allows 50
+  EXPECT_GT(number_after(",", bleu), 95) << bleu;  // of single words; one source allows 50
   EXPECT_NEAR(scored_perplexity(test_sources + std::string(" test.en")), best_perplexity(), 1e-3);
 
   const std::string add_score = std::string(" | weft-score -m m --nbest --unk plain --name F") + test_sources;
@@ -48,8 +51,7 @@ TEST_F(Translation, LearnsWhatOnlyBothSourcesTellAndScoresItAlike) {
       MatchesRegex(
           R"(29 \|\|\| .* \|\|\| nmt0= -[0-9.]+ len= [2-9] F= -[0-9.]+ \|\|\| -[0-9.]+ \|\|\| [0-2]-0.*)"));
   for (const std::string& line : list)
-    EXPECT_NEAR(std::stod(line.substr(line.find("nmt0=") + 5)), std::stod(line.substr(line.find("F=") + 2)),
-                3e-4);
+    EXPECT_NEAR(number_after("nmt0=", line), number_after("F=", line), 3e-4);
 
   EXPECT_THAT(run("weft-translate -m m --source test.fr --source test.de").err,
               HasSubstr("whether the sources are swapped"));
@@ -76,6 +78,19 @@ TEST_F(Translation, GivesALineForEachLineWhateverItHolds) {
               SizeIs(2));
 }
 
+TEST_F(Translation, JoinsModelsWhoseWordsHaveAnotherOrder) {
+  output_of(nmt("") + both);
+  output_of(nmt("--classes 3 -o classes") + both);
+  ASSERT_NE(tensor_of("m", "words.target"), tensor_of("classes", "words.target"));
+  const std::string add_score =
+      std::string(" | weft-score -m classes --nbest --unk plain --name F") + test_sources;
+  const std::vector<std::string> list = split_lines(
+      output_of(std::string("weft-translate -m m -m classes --top 2") + test_sources + add_score));
+  EXPECT_THAT(list, SizeIs(60));
+  for (const std::string& line : list)
+    EXPECT_NEAR(number_after("nmt1=", line), number_after("F=", line), 1e-3);
+}
+
 // Each name occurs once, so all are <unk> on both sides.
 TEST_F(Translation, ReplacesUnknownWordsByTheirSource) {
   output_of(R"((seq 300; echo a; echo a) > names; echo 'Zug train 0.5' > dictionary)");
@@ -97,7 +112,9 @@ TEST_F(Translation, KeepsItsSubwordsInTheModel) {
   EXPECT_THAT(output_of("echo 'a0 é' | weft-score -m m --source <(echo a0) --per-word"),
               HasSubstr("<0xC3>\t-"));
   EXPECT_THAT(split_lines(output_of("echo a0 | weft-translate -m m --beam 300 --top 300 --max-ratio 0")),
-              SizeIs(300));
+              AllOf(SizeIs(300), Not(testing::Contains(StartsWith("0 |||  |||")))));
+  EXPECT_TRUE(fails_with(nmt("--source test.de --target test.en --parent m --size 24 --max-vocab 5 -o again"),
+                         2, "none does"));
 
   write_file("spm", tensor_of("m", "pieces.target"));
   output_of(nmt("--target test.en --target-spm spm -o again"));
@@ -137,6 +154,8 @@ TEST_F(Translation, StartsFromAParentOrVectorsAndLeavesFrozenPartsAlone) {
   EXPECT_THAT(output_of("weft-vectors lookup m --side source1 b x"),
               MatchesRegex("b 1[.0]* 2.* 8[.0]*\nx .*"));
 
+  EXPECT_THAT(run(nmt("--source other --target train.fr --parent parent")).err,
+              HasSubstr("train.fr: 100% of its words are outside"));
   EXPECT_TRUE(fails_with(nmt("--parent parent") + both, 2, "this model has 1 sources, not 2"));
   EXPECT_TRUE(
       fails_with(nmt("--source other --target train.en --parent parent --no-feed"), 2, "has --feed true"));
@@ -169,6 +188,9 @@ TEST_F(Translation, RefusesWhatCannotWork) {
   EXPECT_TRUE(fails_with("weft-translate -m m test.de", 2, "needs 2 sources, not 1"));
   EXPECT_TRUE(fails_with("weft-translate -m m --source test.de --source train.fr -o out", 1,
                          "train.fr has 320 lines"));
+  EXPECT_TRUE(fails_with(
+      "echo '0 ||| a0 ||| F= 1 ||| 1' | weft-score -m m --nbest --source test.de --source train.fr -o out", 1,
+      "train.fr has 320 lines"));
   EXPECT_TRUE(fails_with(std::string("weft-translate -m m --align") + test_sources, 2, "has no attention"));
   EXPECT_TRUE(
       fails_with(std::string("weft-translate -m m -m other") + test_sources, 1, "its target vocabulary"));

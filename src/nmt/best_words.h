@@ -11,7 +11,7 @@ namespace weft {
 // How many rows of scores for all these words may be held at once.
 inline Index rows_of_scores_at_once(Index words) { return std::max<Index>(16, (Index{1} << 25) / words); }
 
-class Candidates {
+class BestWords {
  public:
   // Each row gets `count` places for its best words, as find_best_columns fills them, and a last one for its
   // entry of `besides`.
