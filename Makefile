@@ -36,7 +36,7 @@ tool_sources := $(wildcard tools/*.cpp)
 # So private names must differ within such a folder. The other folders stay apart, so that a tool links only
 # the libraries that it uses. `make BUNDLES=` compiles every file by itself.
 BUNDLES ?= $(addprefix src/,base text formats nn score train skipgram embed cslm rerank recurrent nmt ngram analog) \
-  $(addprefix tests/,base compute cslm formats support text tools nmt ngram analog rerank score)
+  $(addprefix tests/,base compute cslm formats support text tools nmt ngram analog rerank score) $(MORE_BUNDLES)
 bundle = $(strip $(foreach folder,$(BUNDLES),$(if $(filter $(folder)/%,$(1)),build/bundles/$(folder).cpp)) \
   $(filter-out $(BUNDLES:%=%/%),$(1)))
 
@@ -54,7 +54,7 @@ ifeq ($(BACKEND),cpu)
     $(wildcard tests/double/*.cpp src/cpu/*.cpp src/nn/*.cpp src/recurrent/*.cpp src/cslm/*.cpp))
   double_kernels := $(instruction_sets:%=$(BUILD)/double/kernels/%.o)
   double_objects := $(patsubst %,$(BUILD)/double/%.o,$(call bundle,$(double_sources))) $(double_kernels)
-  double_tests := $(BUILD)/weft-double-tests
+  double_tests := $(if $(SANITIZE),,$(BUILD)/weft-double-tests)
 endif
 
 # ---- How
@@ -64,7 +64,7 @@ endif
 warnings := -Wall -Wextra -Wshadow -Wno-restrict -Wno-stringop-overflow -Wno-array-bounds \
   -Wno-subobject-linkage -Wno-unknown-warning-option \
   $(if $(WERROR),-Werror)
-sanitizers := $(if $(SANITIZE),-O1 -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
+sanitizers := $(if $(SANITIZE),-O0 -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
 compile := $(CXX) -std=c++20 -Isrc -pthread $(warnings) $(CPPFLAGS) $(CXXFLAGS) $(sanitizers)
 link := $(CXX) -pthread $(sanitizers) -Wl,--as-needed $(LDFLAGS)
 libraries := -lopenblas -lsentencepiece_train -lsentencepiece -lfmt -lz $(LDLIBS)
@@ -91,7 +91,12 @@ all: $(tools)
 
 $(BUILD)/obj/tests/% $(BUILD)/obj/build/bundles/tests/%: private folder_flags := -Itests -O0
 $(BUILD)/obj/tests/cuda/%: private folder_flags := -Itests -Icuda -O0
-$(BUILD)/obj/tools/% $(BUILD)/obj/src/cli/%: private folder_flags := -O1
+# These folders only arrange work that others do, and compile in half the time.
+$(addprefix $(BUILD)/obj/,tools/% src/cli/% src/api/% $(foreach f,nn train recurrent,build/bundles/src/$(f).%)): \
+  private folder_flags := $(if $(SANITIZE),,-O1)
+# Under the sanitizers, only what reads bytes and what does the arithmetic is worth optimising.
+$(addprefix $(BUILD)/obj/,kernels/% $(foreach f,base text formats,build/bundles/src/$(f).%)): \
+  private folder_flags := $(if $(SANITIZE),-O1)
 $(BUILD)/double/%: private folder_flags := -Itests -O0 -DWEFT_DOUBLE
 $(BUILD)/obj/cuda/%: private folder_flags := -isystem $(cuda_root)/include
 
@@ -189,7 +194,8 @@ demo-translate: $(tools) $(if $(PARALLEL),,build/data/parallel.tsv)
 	@data/demo-translate.sh '$(BUILD)/bin' '$(or $(PARALLEL),build/data/parallel.tsv)' build/demo-translate
 
 test: $(tests) $(double_tests) $(tools)
-	@$(foreach each,$(tests) $(double_tests),$(each) --gtest_brief=1 $(if $(ONLY),--gtest_filter='$(ONLY)') &&) true
+	@$(foreach each,$(tests) $(double_tests),seq 0 1 | xargs -P 2 -I HALF env GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX=HALF \
+	  $(each) --gtest_brief=1 $(if $(ONLY),--gtest_filter='$(ONLY)') &&) true
 
 lint:
 	@.ci/run lint

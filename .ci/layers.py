@@ -1,4 +1,5 @@
-"""Checks that includes point only down the layers, and that no back end shows outside its own folders."""
+"""Checks that includes point only down the layers, that no back end shows outside its own folders, and that
+no two types of one program share a name."""
 
 import re
 import sys
@@ -71,5 +72,18 @@ def faults(source: Path) -> Iterator[str]:
                 yield f"{source}:{number}: {what} belongs only in {', '.join(layers)}"
 
 
+def namesakes(sources: list[Path]) -> Iterator[str]:
+    """The linker would quietly give both types the inline members of one."""
+    seen: dict[str, list[Path]] = {}
+    for source in sources:
+        public = re.sub(r"^namespace \{$.*?^\}  // namespace$", "", source.read_text(), flags=re.M | re.S)
+        for name in re.findall(r"^(?:class|struct) (\w+)(?: final)?(?: :[^:]| \{)", public, flags=re.M):
+            for other in seen.setdefault(name, []):
+                if {layer_of(source), layer_of(other)} != {"cpu", "cuda"}:
+                    yield f"{source}: {other} has a type {name} too; rename one"
+            seen[name].append(source)
+
+
 if __name__ == "__main__":
-    sys.exit("\n".join(fault for name in sys.argv[1:] for fault in faults(Path(name))) or 0)
+    paths = [Path(name) for name in sys.argv[1:]]
+    sys.exit("\n".join([*(fault for path in paths for fault in faults(path)), *namesakes(paths)]) or 0)
