@@ -108,6 +108,9 @@ class TranslatorPreparation {
     model_ = std::make_unique<TranslationModel>(job_.shape, std::move(languages));
     model_->network.start(job_.training.init_range, job_.forget_bias,
                           StepState{.seed = job_.training.seed}.key(StepState::start_values, 0));
+    // Adam moves a bias by at most the rate in a step, so it would spend whole epochs learning the counts.
+    if (job_.training.optimizer.kind == OptimizerKind::adam)
+      model_->network.output.start_biases(model_->target().lexicon.counts, model_->network.values);
     if (parent_) model_->start_from(*std::exchange(parent_, nullptr));
     for (int side = 0; side <= model_->sources(); ++side) {
       if (vectors_[side])

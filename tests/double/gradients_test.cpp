@@ -42,6 +42,25 @@ TEST(Gradients, OfEachActivationAndStackMatchFiniteDifferences) {
   }
 }
 
+// With this much noise, 7 rows make groups of 2.
+TEST(Gradients, OfNceWithAShortLastGroupMatchFiniteDifferences) {
+  Layout layout;
+  const Parameter h = layout.add("h", 7, 2, Layout::Role::table, {});
+  const OutputParameters parameters(layout, OutputKind::nce, 2, {0, 5}, std::nullopt);
+  ParameterValues weights(layout, "a test");
+  randomize(layout, weights, 1, 1);
+  const auto nce = make_output_layer(parameters, {.noise_words = 1200, .counts = std::vector<double>(5, 1)});
+  const Buffer<Id> targets = on_device<Id>({0, 1, 2, 3, 4, 0, 1});
+  const Buffer<StepState> state = on_device<StepState>({{.seed = 1}});
+  Buffer<Outcome> outcomes(7, "a test");
+  check_slopes(layout, weights, [&](ParameterValues& d) {
+    nce->train(weights, weights[h], targets.span(), state.span(), outcomes.span(), d[h], d, [] {});
+    Tally tally;
+    for (const Outcome& each : download(outcomes.span())) tally.add(each);
+    return tally.loss;
+  });
+}
+
 // A width of 2 keeps the thousands of passes quick; the test of each operation has the odd widths.
 TEST(Gradients, OfEachEncoderCombinerAndAttentionMatchFiniteDifferences) {
   set_thread_count(1);

@@ -19,9 +19,8 @@ inline std::unique_ptr<RecurrentWeights> small_translator(const NetworkShape& sh
   return network;
 }
 
-// With so much noise, NCE takes the rows in groups of 8, and the last group is short.
 inline OutputTraining small_output_training(OutputKind kind) {
-  return {.noise_words = 1700,
+  return {.noise_words = 3,
           .counts = std::vector<double>(small_words, 1),
           .smoothing = kind == OutputKind::full ? 0.1 : 0};
 }
