@@ -15,7 +15,7 @@ ROWS = [
     ["skipgram", "embed", "cslm", "nmt", "rerank"],
     ["train", "ngram", "recurrent"],
     ["nn", "score", "ranks"],
-    ["cpu", "cuda"],
+    ["analog", "cpu", "cuda"],
     ["compute"],
     ["formats"],
     ["text"],

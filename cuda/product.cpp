@@ -53,6 +53,8 @@ Index cut_of(Index side) { return side >= 4096 && side % 4 != 0 ? side - side % 
 
 }  // namespace
 
+void make_products_ignore_threads() {}
+
 void product_in_groups(Index groups, Operand a, Operand b, Matrix c, Precision precision, Write write) {
   const float one = 1, kept = write == Write::add ? 1 : 0;
   const auto leap = [&](ConstMatrix x) { return x.rows() / groups * x.stride(); };

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "cli/analog_options.h"
 #include "cli/options.h"
 #include "cli/tool.h"
 #include "cli/training_options.h"
@@ -37,6 +38,7 @@ class CslmTool : public Tool {
     option("--parent", job_.parent_path, "Adapt this model to the text").value_name("MODEL");
     add_network_options();
     add_training_options(*this, training, {"vectors", "hidden", "output"});
+    add_analog_training_options(*this, analog_);
     add_threads_option(*this);
     add_device_option(*this, device_);
   }
@@ -44,6 +46,7 @@ class CslmTool : public Tool {
   void train() {
     settle_options();
     TrainingFiles files(output(), log_path_, job_.training.restart);
+    job_.analog = read_settings(analog_);
     train_cslm(job_, files, open_device(device_));
   }
 
@@ -116,6 +119,9 @@ class CslmTool : public Tool {
     refuse_both("--backoff", "--self-normalize");
     refuse_both("--tie", "--no-tie");
     refuse_without("--class-layout", "--class-file");
+    settle_analog_training(*this, analog_, job_.training);
+    if (analog_.serves_output_layer) imply_output_layer("--analog-output", "full");
+    if (analog_.serves_output_layer) choose("tie", "false");
     for (const char* name : {"--classes", "--class-file"}) imply_output_layer(name, "class");
     for (const char* name : {"--self-normalize", "--shortlist"}) imply_output_layer(name, "full");
     imply_output_layer("--negative", "nce");
@@ -130,16 +136,18 @@ class CslmTool : public Tool {
     refuse_idle_options(*this, job_.training);
   }
 
-  // SGD has CSLM's step and defaults.
+  // SGD has CSLM's step, and its defaults unless it is analog.
   void settle_sgd() {
     TrainingSettings& training = job_.training;
     training.optimizer.sgd_factor = 1 / std::sqrt(training.batch);
+    if (given("--analog")) return;
     if (!given("--rate")) training.rate = 0.005;
     if (!given("--weight-decay")) training.optimizer.weight_decay = 0.01;
     if (!given("--schedule")) training.schedule = Schedule::inverse;
   }
 
   CslmJob job_;
+  AnalogRequest analog_;
   DeviceChoice device_;
   std::string log_path_;
 };

@@ -1,5 +1,6 @@
 // weft-score: prints what models make of a text, or adds their scores to an n-best list.
 #include "api/score_job.h"
+#include "cli/analog_options.h"
 #include "cli/options.h"
 #include "cli/tool.h"
 #include "score/mixture.h"
@@ -51,6 +52,10 @@ void add_options(Tool& tool, ScoreJob& job) {
       .value_name("NAME");
   add_output_options(tool, job.options);
   add_scoring_options(tool, job.options);
+  add_analog_options(tool, job.analog, "Put the hidden layers of a network on this device");
+  add_analog_output_option(tool, job.analog);
+  tool.option("--seed", job.analog.seed, "Fixes the analog noise and devices")
+      .default_text("an analog model's own, or 1");
   add_threads_option(tool);
   add_device_option(tool, job.device);
 }
@@ -59,6 +64,7 @@ void refuse_contradictions(const Tool& tool) {
   tool.refuse_both("--mix", "--tune");
   tool.refuse_both("--tune", "--source");
   tool.refuse_both("--nbest", "--keyed");
+  tool.refuse_both("--analog-output", "--unnormalized");
   tool.refuse_without("--name", "--nbest");
   tool.refuse_without("--length", "--nbest");
 }

@@ -17,11 +17,12 @@ std::string printable(const std::string& text) {
   return is_plain ? text : quote(text);
 }
 
-// The tensors under "training." are a checkpoint's optimizer state.
+// The tensors under "training." are a checkpoint's optimizer state, and those under "analog." devices.
 Index count_weights(const ModelFile& model) {
   Index weights = 0;
   for (const auto& [name, tensor] : model.tensors()) {
-    if (tensor.type() == "F32" && !name.starts_with("training.")) weights += tensor.count();
+    if (tensor.type() == "F32" && !name.starts_with("training.") && !name.starts_with("analog."))
+      weights += tensor.count();
   }
   return weights;
 }

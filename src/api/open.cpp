@@ -11,8 +11,9 @@
 
 namespace weft {
 
-ScorerSetup::ScorerSetup(DeviceChoice device, const std::vector<std::string>& backoff_paths)
-    : unopened_(device) {
+ScorerSetup::ScorerSetup(DeviceChoice device, const std::vector<std::string>& backoff_paths,
+                         AnalogRequest analog)
+    : unopened_(device), analog_(std::move(analog)) {
   check_inputs(backoff_paths);
   if (device.kind != DeviceChoice::Kind::automatic) need_device();
   for (const std::string& path : backoff_paths) {
@@ -57,6 +58,7 @@ std::unique_ptr<Scorer> open_scorer(const std::string& path, ScorerSetup& setup)
   ModelFile model = ModelFile::map(std::move(bytes), path);
   if (model.kind() == BackoffModel::kind) return make_ngram_scorer(BackoffModel(std::move(model)));
   setup.need_device();
+  if (model.kind() == CslmModel::kind) setup.analog().apply(model);
   if (model.options.contains("shortlist")) return make_shortlist_scorer(model, setup.backoff_of(model));
   if (model.kind() == "cslm") return make_cslm_scorer(model);
   if (model.kind() == "nmt") return make_nmt_scorer(model);

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "compute/device.h"
+#include "cslm/analog.h"
 #include "ngram/backoff_model.h"
 #include "score/scorer.h"
 
@@ -16,7 +17,8 @@ class ScorerSetup {
  public:
   // Reads the back-off models. A device that was named is opened now, and any other by the first network, so
   // that back-off models alone need no card.
-  explicit ScorerSetup(DeviceChoice device = {}, const std::vector<std::string>& backoff_paths = {});
+  explicit ScorerSetup(DeviceChoice device = {}, const std::vector<std::string>& backoff_paths = {},
+                       AnalogRequest analog = {});
 
   void need_device();
 
@@ -25,6 +27,8 @@ class ScorerSetup {
 
   // Throws if no model has asked for one of them.
   void require_backoffs_used() const;
+
+  AnalogScoring& analog() { return analog_; }
 
  private:
   struct Backoff {
@@ -35,6 +39,7 @@ class ScorerSetup {
 
   std::optional<DeviceChoice> unopened_;
   std::vector<Backoff> backoffs_;
+  AnalogScoring analog_;
 };
 
 // The kind is told from the content. "-" is stdin.

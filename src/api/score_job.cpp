@@ -42,6 +42,7 @@ Scorers open_models(const ScoreJob& job, ScorerSetup& setup) {
   Scorers scorers;
   for (const std::string& path : job.models) scorers.push_back(open_scorer(path, setup));
   setup.require_backoffs_used();
+  setup.analog().require_use();
   const auto any_model = [&](auto ability) {
     return std::any_of(scorers.begin(), scorers.end(),
                        [&](const auto& scorer) { return ((*scorer).*ability)(); });
@@ -63,7 +64,7 @@ Scorers open_columns(const ScoreJob& job) {
   check_inputs(job.models);
   std::optional<SentenceReader> tuning;
   if (!job.tuning_text.empty()) tuning.emplace(std::vector{job.tuning_text}, job.keyed);
-  ScorerSetup setup(job.device, job.backoffs);
+  ScorerSetup setup(job.device, job.backoffs, job.analog);
   Scorers scorers = open_models(job, setup);
   if (job.options.unnormalized) warn("these scores are unnormalised, and only close to log probabilities");
   if (!job.is_mixture()) return scorers;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "analog/request.h"
 #include "compute/device.h"
 #include "score/score_nbest.h"
 
@@ -17,6 +18,7 @@ struct ScoreJob {
   bool keyed = false;
   ScoreOptions options;
   NewFeatures features;
+  AnalogRequest analog;
   DeviceChoice device;
 
   bool is_mixture() const { return !mix.empty() || !tuning_text.empty(); }

@@ -6,7 +6,9 @@
 #include <span>
 #include <string_view>
 
+#include "compute/periphery.h"
 #include "compute/pointwise.h"
+#include "compute/pulses.h"
 #include "compute/skipgram.h"
 #include "compute/units.h"
 #include "compute/update.h"
@@ -62,6 +64,12 @@ struct Kernels {
 
   // Returns whether the new weights are finite.
   bool (*update)(const Update& update, Piece piece, UpdateFactors factors, Real gradient_factor);
+
+  // An analog tile's operations, for one example or a block of rows.
+  void (*drive_inputs)(const TileRead& read, Index example);
+  void (*sense_outputs)(const TileRead& read, Index example);
+  void (*draw_trains)(const PulsedUpdate& update, Index example, Real* room_for_d);
+  void (*send_pulses)(const PulsedUpdate& update, Index first_row, Index end_row);
 };
 
 extern const Kernels portable_kernels, avx2_kernels, avx512_kernels;

@@ -13,6 +13,8 @@
 namespace weft {
 namespace {
 
+bool ignores_threads = false;
+
 bool prepare() {
   prepare_blas();
   if (blas_kernel() == "Prescott" && instruction_sets().size() > 1) {
@@ -24,11 +26,20 @@ bool prepare() {
   return true;
 }
 
+// A power of two suits most pools. It grows with the root of the work, so that few threads lose little.
+Index fixed_block_count(Index shares) {
+  constexpr Index most = 64;
+  Index blocks = 1;
+  while (blocks < most && 2 * blocks * blocks <= shares) blocks *= 2;
+  return blocks;
+}
+
 // Each block packs its rows of a and its columns of b, so the cheapest grid has the least sum of the two.
 // A small product gets fewer blocks than there are threads.
 std::pair<Index, Index> choose_block_size(Index rows, Index columns, Index depth) {
   constexpr Index least_work = 1 << 20, multiple = 16;
-  const Index blocks = std::clamp<Index>(rows * columns * depth / least_work, 1, thread_count());
+  const Index shares = std::max<Index>(rows * columns * depth / least_work, 1);
+  const Index blocks = ignores_threads ? fixed_block_count(shares) : std::min<Index>(shares, thread_count());
   std::pair<Index, Index> best;
   Index least_cost = std::numeric_limits<Index>::max();
   for (Index down = 1; down <= blocks; ++down) {
@@ -42,6 +53,8 @@ std::pair<Index, Index> choose_block_size(Index rows, Index columns, Index depth
 }
 
 }  // namespace
+
+void make_products_ignore_threads() { ignores_threads = true; }
 
 void product_on_this_thread(Operand a, Operand b, Matrix c, Write write) {
   [[maybe_unused]] static const bool is_prepared = prepare();

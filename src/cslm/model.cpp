@@ -3,6 +3,9 @@
 
 #include <algorithm>
 
+#include "cslm/analog.h"
+#include "nn/crossbar.h"
+
 namespace weft {
 namespace {
 
@@ -40,6 +43,8 @@ CslmModel::CslmModel(const ModelFile& file)
   if (output.kind != OutputKind::classes && output.classes() > 1)
     throw file.damaged("it has classes but no use for them");
   require_values(layout, file);
+  analog = recorded_settings(file);
+  if (analog) use_crossbars();
   weights = ParameterValues(layout, "the weights");
   load_values(layout, file, weights);
 }
@@ -55,6 +60,14 @@ std::vector<Dense> CslmModel::declare_layers() {
   if (architecture.tie)
     declared.emplace_back(layout, "down", "hidden", inputs, architecture.size, Activation::identity);
   return declared;
+}
+
+void CslmModel::use_crossbars() {
+  make_products_ignore_threads();  // one bit of rounding could tip a converter or a pulse
+  const Names names = analog_weights(architecture, *analog);
+  for (size_t i = 0; i < layers.size(); ++i)
+    layers[i].project_with(Crossbar::add_to(layout, names[i], *analog));
+  if (analog->serves_output_layer) output.projection = Crossbar::add_to(layout, names.back(), *analog);
 }
 
 Index CslmModel::start_from(const WordVectors& vectors) {
@@ -73,6 +86,7 @@ Index CslmModel::start_from(const WordVectors& vectors) {
 ModelFile CslmModel::describe() const {
   ModelFile file(kind);
   file.options = architecture.options();
+  if (analog) record_settings(*analog, file.options);
   lexicon.save(file, side);
   return file;
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "analog/settings.h"
 #include "cslm/architecture.h"
 #include "formats/word_vectors.h"
 #include "nn/lexicon.h"
@@ -34,11 +35,13 @@ struct CslmModel {
   Parameter table;
   std::vector<Dense> layers;  // the hidden layers and, if tied, a linear one down to the size of a vector
   OutputParameters output;
+  std::optional<AnalogSettings> analog;
   ParameterValues weights;
 
  private:
   CslmModel(Architecture shape, Lexicon words);
   std::vector<Dense> declare_layers();
+  void use_crossbars();
 };
 
 }  // namespace weft

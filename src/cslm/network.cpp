@@ -32,7 +32,7 @@ ConstMatrix Network::forward(Ids contexts, double dropout, StepView state, Preci
   rows_ = contexts.size() / model_.architecture.width();
   gather_rows(model_.weights[model_.table], contexts, x(0), {dropout, state, 0});
   for (size_t i = 0; i < model_.layers.size(); ++i)
-    model_.layers[i].forward(model_.weights, x(i), x(i + 1), {dropout, state, i + 1}, precision);
+    model_.layers[i].forward(model_.weights, x(i), x(i + 1), {dropout, state, i + 1}, precision, state);
   return x(model_.layers.size());
 }
 

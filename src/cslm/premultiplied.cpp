@@ -18,7 +18,8 @@ Matrix without_gaps(Scratch& scratch, Index rows, Index columns) {
 
 // A card multiplies faster than it fetches rows, so only the CPU gains.
 std::optional<ConstMatrix> Premultiplied::encode(std::span<const Id> contexts) {
-  if (!device_is_host() || model_.layers.empty()) return std::nullopt;
+  if (!device_is_host() || model_.layers.empty() || !model_.layers.front().projection().is_exact())
+    return std::nullopt;
   const Index width = model_.architecture.width(), rows = std::ssize(contexts) / width;
   number_words(contexts);
   const Index words = std::ssize(words_);

@@ -6,6 +6,7 @@
 #include "base/input_file.h"
 #include "base/messages.h"
 #include "base/numbers.h"
+#include "cslm/analog.h"
 #include "cslm/data.h"
 #include "cslm/trainee.h"
 #include "formats/read_vectors.h"
@@ -23,6 +24,7 @@ class Preparation {
     if (!job_.parent_path.empty()) read_parent();
     if (!job_.vectors_path.empty()) read_start_vectors();
     read_backoff();
+    if (job_.analog) analog_weights(job_.architecture, *job_.analog);  // throws if they do not suit
     checkpoint.require_options(options());
     if (model_) {
       read_texts_for_parent();
@@ -31,6 +33,7 @@ class Preparation {
     }
     if (vectors_) use_start_vectors();
     if (backoff_) report_coverage();
+    if (job_.analog) model_.emplace(on_devices(*model_, *job_.analog));
   }
 
   CslmModel& model() { return *model_; }
@@ -63,6 +66,7 @@ class Preparation {
     if (job_.architecture.output == OutputKind::nce)
       all["negative"] = std::to_string(job_.output.noise_words);
     if (backoff_) all[backoff_option] = backoff_checksum_;
+    if (job_.analog) record_settings(*job_.analog, all);
     return all;
   }
 
@@ -76,6 +80,12 @@ class Preparation {
       }
     }
     job_.architecture = model_->architecture;
+    if (model_->analog && !job_.analog) {
+      throw UsageError(
+          "{}: this model is analog; give its --analog options again to go on with its devices, or --analog "
+          "float to leave them",
+          input_name(job_.parent_path));
+    }
   }
 
   void read_backoff() {
@@ -195,8 +205,8 @@ void train_cslm(CslmJob job, TrainingFiles& files, const std::string& device) {
        model.output.kind == OutputKind::classes
            ? fmt::format(" in {} classes", show_count(model.output.classes()))
            : "",
-       show_amount(static_cast<double>(model.layout.size())), show_count(trainee.examples_per_epoch()),
-       device);
+       show_amount(static_cast<double>(model.layout.trained().size())),
+       show_count(trainee.examples_per_epoch()), device);
 
   const double perplexity = train_network(trainee, settings, files);
   note("{} has the best weights, with validation perplexity {:.2f}", files.model.name(), perplexity);

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "analog/settings.h"
 #include "cslm/architecture.h"
 #include "text/corpus.h"
 #include "train/loop.h"
@@ -21,6 +22,7 @@ struct CslmJob {
   std::string class_path, class_layout;
   OutputTraining output;
   TrainingSettings training;
+  std::optional<AnalogSettings> analog;
 };
 
 // The device must be open; its name is for a note.

@@ -7,18 +7,19 @@ Dense::Dense(Layout& layout, const std::string& name, const std::string& part, I
              Activation f)
     : weight_(layout.add(name + ".weight", outputs, inputs, Layout::Role::weight, {part})),
       bias_(layout.add(name + ".bias", 1, outputs, Layout::Role::bias, {part})),
-      activation_(f) {}
+      activation_(f),
+      projection_(std::make_shared<Projection>(weight_)) {}
 
-void Dense::forward(const ParameterValues& w, ConstMatrix x, Matrix y, Dropout dropout,
-                    Precision precision) const {
-  linear(x, w[weight_], y, precision);
+void Dense::forward(const ParameterValues& w, ConstMatrix x, Matrix y, Dropout dropout, Precision precision,
+                    StepView state) const {
+  projection_->forward(w, x, y, precision, state);
   activate(y, w.vector(bias_), activation_, dropout);
 }
 
 void Dense::backward(const ParameterValues& w, ConstMatrix x, ConstMatrix y, Dropout dropout, Matrix dy,
                      Matrix dx, ParameterValues& d, const GoOn& go_on) const {
   activate_backward(y, dy, activation_, dropout, d.vector(bias_));  // dz = dy f'(y);  db = sum of dz's rows
-  linear_backward(x, w[weight_], dy, dx, d[weight_], {}, go_on);
+  projection_->backward(w, x, dy, dx, d, {}, go_on);
 }
 
 }  // namespace weft

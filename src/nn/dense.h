@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/choices.h"
-#include "nn/linear.h"
-#include "nn/parameters.h"
+#include "nn/projection.h"
 
 namespace weft {
 
@@ -23,7 +22,12 @@ class Dense {
     activate(y, w.vector(bias_), activation_, {});
   }
 
-  void forward(const ParameterValues& w, ConstMatrix x, Matrix y, Dropout dropout, Precision precision) const;
+  const Projection& projection() const { return *projection_; }
+  void project_with(std::shared_ptr<Projection> projection) { projection_ = std::move(projection); }
+
+  // Only training has a state.
+  void forward(const ParameterValues& w, ConstMatrix x, Matrix y, Dropout dropout, Precision precision,
+               StepView state = {}) const;
 
   // Sets dx and calls go_on, and meanwhile sets this layer's gradients in d. Overwrites dy with dz.
   void backward(const ParameterValues& w, ConstMatrix x, ConstMatrix y, Dropout dropout, Matrix dy, Matrix dx,
@@ -32,6 +36,7 @@ class Dense {
  private:
   Parameter weight_, bias_;
   Activation activation_;
+  std::shared_ptr<Projection> projection_;
 };
 
 }  // namespace weft

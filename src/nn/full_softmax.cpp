@@ -4,20 +4,18 @@
 namespace weft {
 
 void FullSoftmax::score(const ParameterValues& w, ConstMatrix h, Ids targets, DeviceSpan<Outcome> outcomes) {
-  softmax_loss(
-      {linear(h, w[p_.weight], scores_(h.rows(), p_.words()), Precision::exact), w.vector(p_.bias), targets},
-      outcomes);
+  softmax_loss({project(w, h, Precision::exact), w.vector(p_.bias), targets}, outcomes);
 }
 
 ConstMatrix FullSoftmax::score_all(const ParameterValues& w, ConstMatrix h) {
-  const Matrix z = linear(h, w[p_.weight], scores_(h.rows(), p_.words()), Precision::exact);
+  const Matrix z = project(w, h, Precision::exact);
   log_softmax(z, w.vector(p_.bias), starts_.span(), {});
   return z;
 }
 
-void FullSoftmax::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView,
+void FullSoftmax::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state,
                         DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d, const GoOn& go_on) {
-  const Matrix z = linear(h, w[p_.weight], scores_(h.rows(), p_.words()), Precision::fast);
+  const Matrix z = project(w, h, Precision::fast, state);
   softmax_loss({.scores = z,
                 .bias = w.vector(p_.bias),
                 .targets = targets,
@@ -25,7 +23,7 @@ void FullSoftmax::train(const ParameterValues& w, ConstMatrix h, Ids targets, St
                 .wants_gradient = true,
                 .smoothing = smoothing_},
                outcomes);
-  linear_backward(h, w[p_.weight], z, dh, d[p_.weight], d.vector(p_.bias), go_on);
+  p_.projection->backward(w, h, z, dh, d, d.vector(p_.bias), go_on);
 }
 
 }  // namespace weft

@@ -19,6 +19,10 @@ class FullSoftmax : public OutputLayer {
              DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d, const GoOn& go_on) override;
 
  private:
+  Matrix project(const ParameterValues& w, ConstMatrix h, Precision precision, StepView state = {}) {
+    return p_.projection->forward(w, h, scores_(h.rows(), p_.words()), precision, state);
+  }
+
   Real self_normalization_, smoothing_;
   Scratch scores_;
 };

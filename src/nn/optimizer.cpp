@@ -49,13 +49,16 @@ std::vector<Piece> cut_into_pieces(const Layout& layout, const OptimizerSettings
 }  // namespace
 
 Optimizer::Optimizer(const Layout& layout, const OptimizerSettings& settings)
-    : layout_(layout),
+    : layout_(layout.trained()),
       settings_(settings),
-      pieces_(cut_into_pieces(layout, settings), "the optimizer"),
+      pieces_(cut_into_pieces(layout_, settings), "the optimizer"),
       squares_(pieces_.size(), "the optimizer") {
+  for (const Layout::Entry& entry : layout.entries()) {
+    if (entry.own_update && !is_frozen(entry, settings.frozen)) own_updates_.push_back(entry.own_update);
+  }
   if (moments() == 0) return;
-  first_moments_ = ParameterValues(layout, "Adam's moments");
-  second_moments_ = ParameterValues(layout, "Adam's moments");
+  first_moments_ = ParameterValues(layout_, "Adam's moments");
+  second_moments_ = ParameterValues(layout_, "Adam's moments");
 }
 
 void Optimizer::finish_step(ParameterValues& weights, const ParameterValues& gradients,
@@ -65,6 +68,7 @@ void Optimizer::finish_step(ParameterValues& weights, const ParameterValues& gra
                      pieces_.span(), static_cast<Real>(settings_.clip), squares_.span(),
                      static_cast<Real>(settings_.sgd_factor), moments() == 0 ? lines : decltype(lines)()},
                     outcomes, state);
+  for (const Layout::OwnUpdate& update : own_updates_) update(weights);
 }
 
 void Optimizer::save(ModelFile& file) const {

@@ -37,11 +37,12 @@ class Optimizer {
   int moments() const { return settings_.kind == OptimizerKind::adam ? 2 : 0; }
 
  private:
-  const Layout& layout_;
+  Layout layout_;  // without the state
   OptimizerSettings settings_;
   ParameterValues first_moments_, second_moments_;
   Buffer<Piece> pieces_;
   Buffer<Real> squares_;
+  std::vector<Layout::OwnUpdate> own_updates_;
 };
 
 }  // namespace weft

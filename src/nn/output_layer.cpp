@@ -15,6 +15,7 @@ OutputParameters::OutputParameters(Layout& layout, OutputKind output_kind, Index
   weight = tied_table ? Parameter{tied_table->offset, words(), inputs}
                       : layout.add("output.weight", words(), inputs, Role::weight, {"output"});
   bias = layout.add("output.bias", 1, words(), Role::bias, {"output"});
+  projection = std::make_shared<Projection>(weight);
   if (kind != OutputKind::classes) return;
   class_weight = layout.add("output.class.weight", classes(), inputs, Role::weight, {"output"});
   class_bias = layout.add("output.class.bias", 1, classes(), Role::bias, {"output"});

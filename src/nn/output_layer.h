@@ -6,8 +6,7 @@
 
 #include "base/choices.h"
 #include "compute/softmax.h"
-#include "nn/linear.h"
-#include "nn/parameters.h"
+#include "nn/projection.h"
 #include "nn/scratch.h"
 
 namespace weft {
@@ -33,6 +32,7 @@ struct OutputParameters {
   OutputKind kind;
   std::vector<Id> starts;
   Parameter weight, bias, class_weight, class_bias;
+  std::shared_ptr<Projection> projection;  // by `weight`, for a full softmax
 };
 
 // What only training needs to know.

@@ -1,6 +1,7 @@
 // The parameters of a network.
 #include "nn/parameters.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/numbers.h"
@@ -33,6 +34,28 @@ Parameter Layout::add(std::string name, Index rows, Index columns, Role role, st
   entries_.push_back({std::move(name), place, role, std::move(parts), blocks});
   size_ += round_up(place.size(), Piece::alignment);
   return place;
+}
+
+const Layout::Entry* Layout::find(std::string_view name) const {
+  const auto found =
+      std::find_if(entries_.begin(), entries_.end(), [&](const Entry& each) { return each.name == name; });
+  return found == entries_.end() ? nullptr : &*found;
+}
+
+void Layout::hand_over(std::string_view name, OwnUpdate update) {
+  Entry& entry = entries_[find(name) - entries_.data()];
+  entry.role = Role::state;
+  entry.own_update = std::move(update);
+}
+
+Layout Layout::trained() const {
+  Layout part;
+  for (const Entry& entry : entries_) {
+    if (entry.role == Role::state) continue;
+    part.entries_.push_back(entry);
+    part.size_ = entry.place.offset + round_up(entry.place.size(), Piece::alignment);
+  }
+  return part;
 }
 
 ParameterValues::ParameterValues(const Layout& layout, std::string_view purpose)

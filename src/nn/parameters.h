@@ -2,6 +2,7 @@
 // gradients and moments are each one such buffer, so that the optimizer is one pass.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -18,9 +19,15 @@ struct Parameter {
   Index size() const { return rows * columns; }
 };
 
+class ParameterValues;
+
 class Layout {
  public:
-  enum class Role { table, weight, bias };
+  // State has no gradient, but is saved, loaded and copied with the weights. Add it last, so that the
+  // gradients need no room for it.
+  enum class Role { table, weight, bias, state };
+
+  using OwnUpdate = std::function<void(ParameterValues& weights)>;
 
   struct Entry {
     std::string name;  // of its tensor in a model file
@@ -28,6 +35,9 @@ class Layout {
     Role role;
     std::vector<std::string> parts;  // the names by which --freeze knows it
     Index blocks = 1;  // equal parts, such as gates, that count as matrices of their own in clipping
+
+    // Of state: what the optimizer calls at the end of its step, if anything.
+    OwnUpdate own_update{};
 
     Shape shape() const {
       return role == Role::bias ? Shape{place.columns} : Shape{place.rows, place.columns};
@@ -38,6 +48,15 @@ class Layout {
                 Index blocks = 1);
 
   std::span<const Entry> entries() const { return entries_; }
+
+  // Null if there is none.
+  const Entry* find(std::string_view name) const;
+
+  // Turns an entry into state that updates itself.
+  void hand_over(std::string_view name, OwnUpdate update);
+
+  // Without the state: what gradients and moments follow.
+  Layout trained() const;
 
   // With the gaps that align each matrix.
   Index size() const { return size_; }

@@ -29,7 +29,7 @@ class Loop {
         files_(files),
         layout_(trainee.layout()),
         weights_(trainee.weights()),
-        gradients_(layout_, "the gradients"),
+        gradients_(layout_.trained(), "the gradients"),
         best_weights_(layout_, "the best weights"),
         optimizer_(layout_, settings.optimizer),
         device_state_(1, "the state of a step"),

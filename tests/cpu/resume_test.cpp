@@ -63,6 +63,26 @@ TEST_F(Resuming, OfATranslatorOrAStreamGivesTheSameBytes) {
   }
 }
 
+TEST_F(Resuming, OnAnalogDevicesGivesTheSameBytes) {
+  write_file("text", chains(300, 1));
+  const std::string device =
+      "--analog capacitor --analog-set write_noise_std=2 --analog-set weight_scaling_omega=0.5 --epochs 2";
+  for (const std::string rule :
+       {" --analog-update tiki-taka --analog-set gamma=0.1", " --analog-update mixed --analog-output"}) {
+    SCOPED_TRACE(rule);
+    EXPECT_EQ(stop(device + rule + " -o m", 200, "[ -e m.checkpoint ]", "TERM"), 128 + 15);
+    expect_same_end(device + rule);
+  }
+}
+
+// The layers are large enough for the threads to share their products.
+TEST_F(Resuming, OnAnalogDevicesMayTakeAnyNumberOfThreads) {
+  const std::string options = "--analog ecram --size 50 --hidden 600 --order 7 --batch 300 --max-steps 4";
+  output_of(command(options + " --threads 1 -o one"));
+  output_of(command(options + " --threads 3 -o three"));
+  EXPECT_TRUE(read_file("one") == read_file("three"));
+}
+
 // At this rate some checks gain nothing, so the cuts and the best weights must be restored too.
 TEST_F(Resuming, AfterTwoKillsGivesTheSameBytes) {
   const std::string options =

@@ -1,7 +1,9 @@
 // The CPU kernels, compiled once for each instruction set. All but the table has internal linkage: if two of
 // these objects shared a weak symbol, the linker could hand AVX-512 code to a CPU without it.
 #include "cpu/kernels.h"
+#include "cpu/kernels/periphery.h"
 #include "cpu/kernels/pointwise.h"
+#include "cpu/kernels/pulses.h"
 #include "cpu/kernels/row.h"
 #include "cpu/kernels/units.h"
 #include "cpu/kernels/update.h"
@@ -29,6 +31,10 @@ const Kernels WEFT_KERNELS = {
     .dot = dot_rows,
     .add_scaled = add_scaled,
     .update = update_piece,
+    .drive_inputs = drive_example,
+    .sense_outputs = sense_example,
+    .draw_trains = draw_trains,
+    .send_pulses = send_pulses,
 };
 
 }  // namespace weft

@@ -1,0 +1,232 @@
+// Reading, checking and recording analog settings.
+#include "analog/request.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include "analog/presets.h"
+#include "analog/setting_table.h"
+#include "base/line_reader.h"
+#include "base/numbers.h"
+#include "text/tokens.h"
+
+namespace weft {
+namespace {
+
+constexpr const char *preset_key = "preset", *rule_key = "update_rule", *option_prefix = "analog-set ";
+
+// A value may stand in quotes.
+std::pair<std::string, std::string> split_assignment(std::string_view text, const std::string& place) {
+  const size_t equals = text.find('=');
+  if (equals == std::string_view::npos)
+    throw UsageError("{}: {} has no '='; write name=value, such as dw_min=0.002", place, quote(text));
+  std::string_view value = trim(text.substr(equals + 1));
+  if (value.size() >= 2 && value.front() == value.back() && (value[0] == '"' || value[0] == '\''))
+    value = value.substr(1, value.size() - 2);
+  return {std::string(trim(text.substr(0, equals))), std::string(value)};
+}
+
+// Remembers where each setting was given, so that a conflict can name the place.
+class SettingsEditor {
+ public:
+  explicit SettingsEditor(AnalogSettings start)
+      : settings_(std::move(start)), table_(setting_table(settings_)) {}
+
+  void read_file(const std::string& path) {
+    std::map<std::string, Index> line_of;
+    LineReader in(path);
+    for (std::string_view line; in.next(line);) {
+      line = trim(line.substr(0, line.find('#')));
+      if (line.empty()) continue;
+      const std::string place = fmt::format("{}:{}", in.name(), in.line_number());
+      const auto [name, value] = split_assignment(line, place);
+      if (const auto [seen, is_new] = line_of.emplace(name, in.line_number()); !is_new)
+        throw UsageError("{}: {} is already set on line {}; delete one", place, quote(name), seen->second);
+      if (name == preset_key && line_of.size() > 1)
+        throw UsageError("{}: the preset would undo the lines above it; move it to the top", place);
+      if (name == preset_key) {
+        start_from(value, place);
+      } else if (name == rule_key) {
+        choose_rule(value, place);
+      } else {
+        set(name, value, place);
+      }
+    }
+    if (line_of.empty())
+      throw UsageError("{}: there are no settings in it; write lines such as 'dw_min = 0.002'", in.name());
+  }
+
+  void start_from(const std::string& preset, const std::string& place) {
+    const std::optional<AnalogSettings> found = preset_named(preset);
+    if (!found)
+      throw UsageError("{}: there is no preset {}; choose from {}", place, quote(preset),
+                       join_list(preset_names(), ", "));
+    settings_ = *found;
+  }
+
+  void choose_rule(const std::string& name, const std::string& place) {
+    const std::optional<UpdateRule> rule = choice_named<UpdateRule>(name);
+    if (!rule)
+      throw UsageError("{}: {} cannot be {}; expected {}", place, rule_key, quote(name),
+                       join_list(names_of(UpdateRule()), " or "));
+    settings_.rule = *rule;
+  }
+
+  // A name without its group means each that has it, but for the groups of transfers.
+  void set(const std::string& name, const std::string& value, const std::string& place) {
+    bool is_known = false;
+    for (const Setting& each : table_) {
+      if (each.name != name &&
+          (each.name.starts_with("transfer_") || each.name.substr(each.name.find('.') + 1) != name))
+        continue;
+      try {
+        each.set(value);
+      } catch (const UsageError& wrong) {
+        throw UsageError("{}: {} cannot be {}; {}", place, name, quote(value), wrong.what());
+      }
+      place_of_[each.name] = place;
+      is_known = true;
+    }
+    if (!is_known)
+      throw UsageError("{}: unknown parameter {}; 'weft-info --analog ecram' lists those that are simulated",
+                       place, quote(name));
+  }
+
+  AnalogSettings finish(const AnalogRequest& request) {
+    settings_.rule = request.rule.value_or(settings_.rule);
+    settings_.seed = request.seed.value_or(settings_.seed);
+    settings_.serves_output_layer = settings_.serves_output_layer || request.serves_output_layer;
+    for (const std::string& change : request.changes) {
+      const auto [name, value] = split_assignment(change, "--analog-set");
+      set(name, value, "--analog-set");
+    }
+    refuse_idle_settings();
+    refuse_conflicts();
+    return settings_;
+  }
+
+ private:
+  void refuse_idle_settings() const {
+    if (settings_.is_float() && settings_.rule != UpdateRule::sgd)
+      throw UsageError("the preset float has no device for the update rule {}; leave the rule out",
+                       name_of(settings_.rule));
+    for (const Setting& each : table_) {
+      const auto given = place_of_.find(each.name);
+      if (given == place_of_.end()) continue;
+      if (settings_.is_float())
+        throw UsageError("{}: the preset float has no device, so no {}; choose another preset", given->second,
+                         each.name);
+      if (!each.serves(settings_.rule)) {
+        throw UsageError(
+            "{}: {} has no effect with the update rule {}; add --analog-update {}, or leave it out",
+            given->second, each.name, name_of(settings_.rule), name_of(each.rules[0]));
+      }
+    }
+  }
+
+  void refuse_conflicts() const {
+    const DeviceSettings& device = settings_.device;
+    if (device.reverse_up && !device.mult_noise) throw conflict("device.reverse_up", "device.mult_noise");
+    if (device.reverse_down && !device.mult_noise) throw conflict("device.reverse_down", "device.mult_noise");
+    if (device.w_min == device.w_max) throw conflict("device.w_min", "device.w_max");
+    const auto check_read = [&](const std::string& group, const ReadSettings& read) {
+      if (read.noise_management && read.inp_bound != 1 && !read.is_perfect)
+        throw conflict(group + ".inp_bound", group + ".noise_management");
+    };
+    check_read("forward", settings_.forward);
+    check_read("backward", settings_.backward);
+    check_read("transfer_forward", settings_.transfer_forward);
+  }
+
+  // No preset has one, so at least one of the two was given.
+  UsageError conflict(const std::string& first, const std::string& second) const {
+    const auto text_of = [&](const std::string& name) {
+      return std::find_if(table_.begin(), table_.end(),
+                          [&](const Setting& each) { return each.name == name; })
+          ->text();
+    };
+    return UsageError("{}: {} = {} conflicts with {} = {}; change one of them",
+                      place_of_.at(place_of_.contains(first) ? first : second), first, text_of(first), second,
+                      text_of(second));
+  }
+
+  AnalogSettings settings_;
+  const std::vector<Setting> table_;
+  std::map<std::string, std::string> place_of_;
+};
+
+}  // namespace
+
+std::optional<AnalogSettings> read_settings(const AnalogRequest& request) {
+  if (request.source.empty()) return std::nullopt;
+  if (const std::optional<AnalogSettings> preset = preset_named(request.source))
+    return changed_settings(*preset, request);
+  std::error_code ignored;  // opening the file explains it
+  if (request.source != "-" && !std::filesystem::exists(request.source, ignored) && !ignored) {
+    throw UsageError("--analog {} is neither a file nor a preset; the presets are {}", quote(request.source),
+                     join_list(preset_names(), ", "));
+  }
+  SettingsEditor editor({});
+  editor.read_file(request.source);
+  return editor.finish(request);
+}
+
+AnalogSettings changed_settings(AnalogSettings settings, const AnalogRequest& request) {
+  return SettingsEditor(std::move(settings)).finish(request);
+}
+
+std::string settings_file(const AnalogSettings& settings) {
+  std::string text =
+      fmt::format("{} = {}\n{} = {}\n", preset_key, settings.preset, rule_key, name_of(settings.rule));
+  for (const auto& [name, value] : list_settings(settings)) text += fmt::format("{} = {}\n", name, value);
+  return text;
+}
+
+std::string summarize(const AnalogSettings& settings) {
+  AnalogSettings start = preset_named(settings.preset).value();
+  start.rule = settings.rule;
+  const auto ours = list_settings(settings), usual = list_settings(start);
+  std::string text = fmt::format("{}, updated by {}", settings.preset, name_of(settings.rule));
+  for (size_t i = 0; i < ours.size(); ++i) {
+    if (ours[i] != usual[i]) text += fmt::format(", {} = {}", ours[i].first, ours[i].second);
+  }
+  return text;
+}
+
+void record_settings(const AnalogSettings& settings, Metadata& options) {
+  std::erase_if(options, [](const auto& option) { return option.first.starts_with("analog"); });
+  if (settings.is_float()) return;
+  options["analog"] = settings.preset;
+  options["analog-update"] = name_of(settings.rule);
+  options["analog-output"] = settings.serves_output_layer ? "true" : "false";
+  options["seed"] = std::to_string(settings.seed);
+  for (const auto& [name, value] : list_settings(settings)) options[option_prefix + name] = value;
+}
+
+std::optional<AnalogSettings> recorded_settings(const ModelFile& file) {
+  if (!file.options.contains("analog")) return std::nullopt;
+  const auto option = [&](const std::string& name) {
+    if (!file.options.contains(name)) throw file.damaged(fmt::format("it lacks the option {}", name));
+    return file.options.at(name);
+  };
+  try {
+    const std::string place = "in its analog settings";
+    SettingsEditor editor({});
+    editor.start_from(option("analog"), place);
+    editor.choose_rule(option("analog-update"), place);
+    for (const auto& [name, value] : file.options) {
+      if (name.starts_with(option_prefix))
+        editor.set(name.substr(std::string_view(option_prefix).size()), value, place);
+    }
+    AnalogRequest rest;
+    rest.serves_output_layer = option("analog-output") == "true";
+    rest.seed = parse_number<std::uint64_t>(option("seed"));
+    return editor.finish(rest);
+  } catch (const UsageError& wrong) {
+    const std::string_view message = wrong.what();
+    throw file.damaged(message.substr(0, message.find(';')));
+  }
+}
+
+}  // namespace weft
