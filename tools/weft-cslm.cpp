@@ -8,7 +8,6 @@
 #include "cli/tool.h"
 #include "cli/training_options.h"
 #include "cslm/train.h"
-#include "text/classes.h"
 
 namespace weft {
 namespace {
@@ -66,13 +65,7 @@ class CslmTool : public Tool {
         "Give the output layer vectors of its own");
     add_shape("output-layer", "class|full|nce",
               "Class softmax, full softmax, or noise-contrastive estimation");
-    option("--classes", job_.classes, "class: find this many by the exchange algorithm")
-        .at_least(1)
-        .default_text("the square root of the vocabulary");
-    option("--class-file", job_.class_path, "class: take the classes from this file");
-    option("--class-layout", job_.class_layout, "Of that file")
-        .one_of(class_layout_names())
-        .default_text("from the content");
+    add_class_options(*this, job_.classes);
     option("--self-normalize", job_.output.self_normalization,
            "full: add this times (ln Z)^2 to the loss, such as 0.1")
         .above(0)

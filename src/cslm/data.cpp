@@ -3,23 +3,17 @@
 
 #include <algorithm>
 
-#include "text/tokens.h"
+#include "train/hold_out.h"
 
 namespace weft {
 
 std::vector<Id> hold_out(NumberedText& text, Id end, std::uint64_t key) {
-  constexpr Index one_line_in = 50, most_lines = 3000;
-  const Index lines = std::count(text.ids.begin(), text.ids.end(), end);
-  if (lines < 2)
-    throw Error(
-        "the text has one line, so none can be held out; put a sentence on each line, or give --valid");
-  const auto wanted = static_cast<std::uint64_t>(std::min(divide_up(lines, one_line_in), most_lines));
-
+  const HoldOut choice(std::count(text.ids.begin(), text.ids.end(), end), key, "--valid");
   std::vector<Id> held;
   Index read = 0, kept = 0, line = 0;
   for (Index& file_end : text.file_ends) {
     while (read < file_end) {
-      const bool is_held = permute(line++, lines, key) < wanted;
+      const bool is_held = choice.takes(line++);
       for (Id id = no_word; id != end;)
         (is_held ? held.emplace_back() : text.ids[kept++]) = id = text.ids[read++];
     }
@@ -27,13 +21,6 @@ std::vector<Id> hold_out(NumberedText& text, Id end, std::uint64_t key) {
   }
   text.ids.resize(kept);
   return held;
-}
-
-void translate_ids(std::span<Id> text, const WordTable& from, const WordTable& to) {
-  std::vector<Id> new_ids(from.size());
-  for (Id id = 0; id < from.size(); ++id) new_ids[id] = to.find(from[id]);
-  std::replace(new_ids.begin(), new_ids.end(), no_word, to.find(unknown_word));
-  for (Id& id : text) id = new_ids[id];
 }
 
 std::vector<CorpusShare> share_out(const NumberedText& text, std::span<const double> weights) {

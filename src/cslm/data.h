@@ -10,9 +10,6 @@ namespace weft {
 // Throws if the text has only one line.
 std::vector<Id> hold_out(NumberedText& text, Id end, std::uint64_t key);
 
-// Gives a text the ids of another table, in which a word that is missing becomes <unk>.
-void translate_ids(std::span<Id> text, const WordTable& from, const WordTable& to);
-
 // What an epoch takes of each file: its examples times its weight. No weights at all count as ones.
 std::vector<CorpusShare> share_out(const NumberedText& text, std::span<const double> weights);
 

@@ -70,19 +70,6 @@ void CslmModel::use_crossbars() {
   if (analog->serves_output_layer) output.projection = Crossbar::add_to(layout, names.back(), *analog);
 }
 
-Index CslmModel::start_from(const WordVectors& vectors) {
-  std::vector<Real> rows = download(weights.vector(table));
-  Index matched = 0;
-  for (Id word = 0; word < lexicon.words.size(); ++word) {
-    const Id row = vectors.words.find(lexicon.words[word]);
-    if (row == no_word) continue;
-    std::copy_n(vectors.row(row).begin(), table.columns, rows.begin() + word * table.columns);
-    if (word != lexicon.start && word != lexicon.end && word != lexicon.unknown) ++matched;
-  }
-  upload(rows, weights.vector(table));
-  return matched;
-}
-
 ModelFile CslmModel::describe() const {
   ModelFile file(kind);
   file.options = architecture.options();

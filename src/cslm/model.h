@@ -5,7 +5,6 @@
 
 #include "analog/settings.h"
 #include "cslm/architecture.h"
-#include "formats/word_vectors.h"
 #include "nn/lexicon.h"
 
 namespace weft {
@@ -17,10 +16,6 @@ struct CslmModel {
   // With random weights; see randomize.
   CslmModel(Architecture shape, Lexicon words, double init_range, std::uint64_t key);
   explicit CslmModel(const ModelFile& file);
-
-  // Gives each word that the vectors have its row. Returns how many there were besides the marks and
-  // <unk>, which even unrelated vectors may have.
-  Index start_from(const WordVectors& vectors);
 
   // A shortlist is the first class of the lexicon. One more output stands for all the other words.
   Id listed_words() const { return architecture.shortlist > 0 ? lexicon.class_starts[1] : lexicon.start; }

@@ -11,7 +11,7 @@
 #include "cslm/trainee.h"
 #include "formats/read_vectors.h"
 #include "ngram/arpa.h"
-#include "text/classes.h"
+#include "train/start.h"
 
 namespace weft {
 namespace {
@@ -31,7 +31,9 @@ class Preparation {
     } else {
       read_texts_and_make_model();
     }
-    if (vectors_) use_start_vectors();
+    if (vectors_)
+      start_from_vectors(*std::exchange(vectors_, std::nullopt), job_.vectors_path, model_->lexicon,
+                         model_->weights[model_->table]);
     if (backoff_) report_coverage();
     if (job_.analog) model_.emplace(on_devices(*model_, *job_.analog));
   }
@@ -49,7 +51,7 @@ class Preparation {
     std::vector<std::string> paths = job_.source.paths.empty() ? Names{"-"} : job_.source.paths;
     paths.insert(paths.end(), job_.validation_paths.begin(), job_.validation_paths.end());
     for (const std::string& path : {job_.source.vocabulary_path, job_.vectors_path, job_.parent_path,
-                                    job_.class_path, job_.backoff_path}) {
+                                    job_.classes.path, job_.backoff_path}) {
       if (!path.empty()) paths.push_back(path);
     }
     return paths;
@@ -72,13 +74,8 @@ class Preparation {
 
   void read_parent() {
     model_.emplace(ModelFile::read(job_.parent_path));
-    const Metadata ours = job_.architecture.options(), theirs = model_->architecture.options();
-    for (const std::string& name : job_.chosen) {
-      if (ours.at(name) != theirs.at(name)) {
-        throw UsageError("{}: this model has --{} {}, not {}; leave the option out",
-                         input_name(job_.parent_path), name, theirs.at(name), ours.at(name));
-      }
-    }
+    require_same_choices(job_.chosen, job_.architecture.options(), model_->architecture.options(),
+                         job_.parent_path);
     job_.architecture = model_->architecture;
     if (model_->analog && !job_.analog) {
       throw UsageError(
@@ -129,18 +126,6 @@ class Preparation {
     job_.architecture.size = vectors_->size;
   }
 
-  void use_start_vectors() {
-    const Index matched = model_->start_from(*std::exchange(vectors_, std::nullopt));
-    if (matched == 0) {
-      throw Error(
-          "{}: none of its words is in the vocabulary; give vectors of a text that is tokenised alike",
-          input_name(job_.vectors_path));
-    }
-    const Index ordinary_words = model_->lexicon.start - 2;  // without </s> and <unk>
-    note("{} of {} words start from {}", show_count(matched), show_count(ordinary_words),
-         input_name(job_.vectors_path));
-  }
-
   // `end` is the id of </s> among the words.
   void split(NumberedText text, const WordTable& words, Id end) {
     if (job_.validation_paths.empty()) {
@@ -181,9 +166,7 @@ class Preparation {
   std::vector<Id> find_classes(const Vocabulary& vocabulary) const {
     if (backoff_) return shortlist_classes(vocabulary, job_.architecture.shortlist, *backoff_);
     if (job_.architecture.output != OutputKind::classes) return {};
-    if (!job_.class_path.empty()) return read_classes(job_.class_path, vocabulary, job_.class_layout);
-    return exchange_classes(vocabulary, texts_.training,
-                            job_.classes.value_or(default_class_count(vocabulary)));
+    return job_.classes.find(vocabulary, texts_.training);
   }
 
   CslmJob job_;
@@ -208,10 +191,7 @@ void train_cslm(CslmJob job, TrainingFiles& files, const std::string& device) {
        show_amount(static_cast<double>(model.layout.trained().size())),
        show_count(trainee.examples_per_epoch()), device);
 
-  const double perplexity = train_network(trainee, settings, files);
-  note("{} has the best weights, with validation perplexity {:.2f}", files.model.name(), perplexity);
-  if (perplexity > preparation.vocabulary_size())
-    warn("that model is worse than guessing; lower --rate, or check the validation text");
+  report_result(train_network(trainee, settings, files), preparation.vocabulary_size(), files);
 }
 
 }  // namespace weft

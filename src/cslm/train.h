@@ -5,6 +5,7 @@
 
 #include "analog/settings.h"
 #include "cslm/architecture.h"
+#include "text/classes.h"
 #include "text/corpus.h"
 #include "train/loop.h"
 
@@ -18,8 +19,7 @@ struct CslmJob {
 
   Architecture architecture;
   std::set<std::string> chosen;  // the options of the architecture that the user gave, without dashes
-  std::optional<Id> classes;
-  std::string class_path, class_layout;
+  ClassChoice classes;
   OutputTraining output;
   TrainingSettings training;
   std::optional<AnalogSettings> analog;

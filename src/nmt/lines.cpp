@@ -1,10 +1,6 @@
 // Texts as lines of ids.
 #include "nmt/lines.h"
 
-#include <algorithm>
-
-#include "text/tokens.h"
-
 namespace weft {
 
 NumberedLines::NumberedLines(std::vector<Id> ids, Id end) : ids_(std::move(ids)) {
@@ -25,13 +21,6 @@ ParallelText ParallelText::only(std::span<const Index> kept_rows) const {
     for (const Index row : kept_rows) lines.add(side[row]);
   }
   return part;
-}
-
-void renumber_words(std::span<Id> ids, const WordTable& from, const WordTable& to) {
-  std::vector<Id> new_ids(from.size());
-  for (Id id = 0; id < from.size(); ++id) new_ids[id] = to.find(from[id]);
-  std::replace(new_ids.begin(), new_ids.end(), no_word, to.find(unknown_word));
-  for (Id& id : ids) id = new_ids[id];
 }
 
 }  // namespace weft

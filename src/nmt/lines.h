@@ -40,7 +40,4 @@ struct ParallelText {
   ParallelText only(std::span<const Index> kept_rows) const;
 };
 
-// Changes ids of one table into those of another, where a word that it lacks is <unk>.
-void renumber_words(std::span<Id> ids, const WordTable& from, const WordTable& to);
-
 }  // namespace weft

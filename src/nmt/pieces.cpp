@@ -131,7 +131,7 @@ Sentences PieceModel::cut(const Sentences& text) const {
   for (const std::vector<Id>& block : blocks) ids.insert(ids.end(), block.begin(), block.end());
   for (const Id id : ids) ++counts[id].count;
   Vocabulary vocabulary(std::move(counts), {.min_count = 0});
-  renumber_words(ids, all, vocabulary.words());
+  translate_ids(ids, all, vocabulary.words());
   return {std::move(vocabulary), 0, {std::move(ids), {}}};
 }
 

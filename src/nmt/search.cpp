@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "compute/units.h"
-#include "nmt/lines.h"
 
 namespace weft {
 namespace {
@@ -42,7 +41,7 @@ BeamSearch::BeamSearch(const Ensemble& models, SearchSettings settings)
     members_.push_back({*model, Stepper(model->network), make_output_layer(model->network.output)});
     std::vector<Id> ids(words.size());
     std::iota(ids.begin(), ids.end(), 0);
-    renumber_words(ids, words, model->target().lexicon.words);
+    translate_ids(ids, words, model->target().lexicon.words);
     if (std::is_sorted(ids.begin(), ids.end())) continue;
     members_.back().own_columns = Buffer<Id>(ids, "the search");
     members_.back().own_ids = std::move(ids);

@@ -112,7 +112,7 @@ class TextPreparation {
   // A text in the wrong language would show a fine perplexity, since <unk> is easy to predict.
   static NumberedLines in_ids(const Sentences& text, const Language& language, const std::string& path) {
     std::vector<Id> ids = text.text.ids;
-    renumber_words(ids, text.vocabulary.words(), language.lexicon.words);
+    translate_ids(ids, text.vocabulary.words(), language.lexicon.words);
     const Index words = std::ssize(ids) - std::ranges::count(ids, language.lexicon.end);
     if (const Index unknown = std::ranges::count(ids, language.lexicon.unknown); 2 * unknown > words)
       warn("{}: {}% of its words are outside the vocabulary; check its language and tokens", input_name(path),

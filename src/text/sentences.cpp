@@ -164,6 +164,12 @@ Sentences read_sentences(const CorpusSource& source) {
   return {std::move(vocabulary), count_seen_words(seen) - kept_words, std::move(text)};
 }
 
+void translate_ids(std::span<Id> text, const WordTable& from, const WordTable& to) {
+  std::vector<Id> new_ids(from.size());
+  for (Id id = 0; id < from.size(); ++id) new_ids[id] = to.find(from[id]);
+  renumber(text, new_ids, to.find(unknown_word));
+}
+
 NumberedText number_text(const std::vector<std::string>& paths, const WordTable& words) {
   const Id unknown = words.find(unknown_word);
   NumberedText text = read_text(paths, words.find(sentence_end), [&](const ScannedBlock& block) {

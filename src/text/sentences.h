@@ -29,4 +29,7 @@ Sentences read_sentences(const CorpusSource& source);
 // `words` is a model's table, in any order, with </s> and <unk>. The files may be empty.
 NumberedText number_text(const std::vector<std::string>& paths, const WordTable& words);
 
+// Gives a text the ids of another table, in which a word that is missing becomes <unk>.
+void translate_ids(std::span<Id> text, const WordTable& from, const WordTable& to);
+
 }  // namespace weft
