@@ -33,7 +33,7 @@ class InfoTool : public Tool {
     option("--pulses", pulses_, "In each direction; 0 prints only the settings")
         .at_least(0)
         .at_most(1e6)
-        .default_text("enough to reach the bound");
+        .default_text("the bound over the step at 0");
     option("--plot", plot_path_, "Draw the response in this SVG file");
     add_seed_option(*this, seed_);
   }

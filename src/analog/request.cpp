@@ -8,13 +8,15 @@
 #include "analog/presets.h"
 #include "analog/setting_table.h"
 #include "base/line_reader.h"
+#include "base/messages.h"
 #include "base/numbers.h"
 #include "text/tokens.h"
 
 namespace weft {
 namespace {
 
-constexpr const char *preset_key = "preset", *rule_key = "update_rule", *option_prefix = "analog-set ";
+constexpr const char *preset_key = "preset", *rule_key = "update_rule", *option_prefix = "analog-set ",
+                     *change_option = "--analog-set";
 
 // A value may stand in quotes.
 std::pair<std::string, std::string> split_assignment(std::string_view text, const std::string& place) {
@@ -25,6 +27,15 @@ std::pair<std::string, std::string> split_assignment(std::string_view text, cons
   if (value.size() >= 2 && value.front() == value.back() && (value[0] == '"' || value[0] == '\''))
     value = value.substr(1, value.size() - 2);
   return {std::string(trim(text.substr(0, equals))), std::string(value)};
+}
+
+// Whether it has a say in a forward read, or in setting devices to given weights.
+bool affects_scores(std::string_view name) {
+  const auto begins_it = [&](std::string_view start) { return name.starts_with(start); };
+  constexpr std::string_view starts[] = {
+      "forward.",       "mapping.",      "device.w_", "device.write_noise", "device.apply_write_noise",
+      "device.corrupt", "device.enforce"};
+  return name == "device.dw_min" || name == "device.gamma" || std::ranges::any_of(starts, begins_it);
 }
 
 // Remembers where each setting was given, so that a conflict can name the place.
@@ -73,9 +84,9 @@ class SettingsEditor {
     settings_.rule = *rule;
   }
 
-  // A name without its group means each that has it, but for the groups of transfers.
-  void set(const std::string& name, const std::string& value, const std::string& place) {
-    bool is_known = false;
+  // A name without its group means each that has it, but for the groups of transfers. Returns those.
+  Names set(const std::string& name, const std::string& value, const std::string& place) {
+    Names found;
     for (const Setting& each : table_) {
       if (each.name != name &&
           (each.name.starts_with("transfer_") || each.name.substr(each.name.find('.') + 1) != name))
@@ -86,11 +97,14 @@ class SettingsEditor {
         throw UsageError("{}: {} cannot be {}; {}", place, name, quote(value), wrong.what());
       }
       place_of_[each.name] = place;
-      is_known = true;
+      found.push_back(each.name);
     }
-    if (!is_known)
+    if (name == rule_key)
+      throw UsageError("{}: {} is no parameter; train with --analog-update", place, rule_key);
+    if (found.empty())
       throw UsageError("{}: unknown parameter {}; 'weft-info --analog ecram' lists those that are simulated",
                        place, quote(name));
+    return found;
   }
 
   AnalogSettings finish(const AnalogRequest& request) {
@@ -98,11 +112,14 @@ class SettingsEditor {
     settings_.seed = request.seed.value_or(settings_.seed);
     settings_.serves_output_layer = settings_.serves_output_layer || request.serves_output_layer;
     for (const std::string& change : request.changes) {
-      const auto [name, value] = split_assignment(change, "--analog-set");
-      set(name, value, "--analog-set");
+      const auto [name, value] = split_assignment(change, change_option);
+      const Names names = set(name, value, change_option);
+      if (request.only_reads && std::ranges::none_of(names, affects_scores))
+        throw UsageError("{}: {} acts only in training; give it to weft-cslm", change_option, name);
     }
     refuse_idle_settings();
     refuse_conflicts();
+    warn_of_idle_changes(request.only_reads);
     return settings_;
   }
 
@@ -119,10 +136,29 @@ class SettingsEditor {
                          each.name);
       if (!each.serves(settings_.rule)) {
         throw UsageError(
-            "{}: {} has no effect with the update rule {}; add --analog-update {}, or leave it out",
+            "{}: {} has no effect with the update rule {}; train with --analog-update {}, or leave it out",
             given->second, each.name, name_of(settings_.rule), name_of(each.rules[0]));
       }
     }
+  }
+
+  // A file may list every parameter, but a single change is meant to make a difference.
+  void warn_of_idle_changes(bool only_reads) const {
+    const auto check = [&](const std::string& name, bool is_idle, std::string_view reason) {
+      if (is_idle && place_of_.contains(name) && place_of_.at(name) == change_option)
+        warn("{}: {} has no effect {}", change_option, name, reason);
+    };
+    const DeviceSettings& device = settings_.device;
+    const bool is_mixed = settings_.rule == UpdateRule::mixed;
+    check("mapping.weight_scaling_columnwise", settings_.mapping.weight_scaling_omega == 0,
+          "while weight_scaling_omega is 0");
+    check("device.lifetime_dtod", device.lifetime == 0, "while lifetime is 0");
+    check("device.reverse_offset", !device.reverse_up && !device.reverse_down,
+          "without reverse_up or reverse_down");
+    check("device.dw_min", only_reads && device.write_noise_std == 0, "on scores without write noise");
+    check("update.update_bl_management", is_mixed, "with the update rule mixed, which always has it");
+    for (const char* name : {"update.update_management", "update.fixed_bl"})
+      check(name, is_mixed || settings_.update.update_bl_management, "under update_bl_management");
   }
 
   void refuse_conflicts() const {

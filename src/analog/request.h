@@ -14,6 +14,7 @@ struct AnalogRequest {
   std::optional<UpdateRule> rule;
   bool serves_output_layer = false;
   std::optional<std::uint64_t> seed;
+  bool only_reads = false;  // then a change that only training could notice is refused
 };
 
 // The preset or file with all else that was asked for. Nothing if there is no source.

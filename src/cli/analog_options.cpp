@@ -48,7 +48,8 @@ void add_analog_output_option(Command& command, AnalogRequest& request) {
 }
 
 void add_analog_training_options(Command& command, AnalogRequest& request) {
-  add_analog_options(command, request, "Train by SGD, with the hidden layers on this device");
+  add_analog_options(command, request,
+                     "Train by SGD (rate 0.1, clip 1, no decay), with the hidden layers on this device");
   add_analog_update_option(command, request);
   add_analog_output_option(command, request);
 }

@@ -73,6 +73,13 @@ void AnalogScoring::apply(ModelFile& file) {
   if (stored) {
     settings.seed = request_.seed.value_or(stored->seed);
     settings.serves_output_layer = settings.serves_output_layer || stored->serves_output_layer;
+    // A preset says nothing of how the model was trained, and so is no reason to set its devices again.
+    AnalogSettings as_trained = settings;
+    as_trained.rule = stored->rule;
+    as_trained.transfer = stored->transfer;
+    if (chosen_ && settings.rule == UpdateRule::sgd && !settings.is_float() &&
+        stored->has_same_arrays(as_trained))
+      settings = as_trained;
   }
   try {
     move_to_devices(file, settings);

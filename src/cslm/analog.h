@@ -20,8 +20,10 @@ CslmModel on_devices(const CslmModel& model, const AnalogSettings& settings);
 // What weft-score's options do to the models that it opens.
 class AnalogScoring {
  public:
-  explicit AnalogScoring(AnalogRequest request)
-      : request_(std::move(request)), chosen_(read_settings(request_)) {}
+  explicit AnalogScoring(AnalogRequest request) : request_(std::move(request)) {
+    request_.only_reads = true;
+    chosen_ = read_settings(request_);
+  }
 
   // For a model of this kind.
   void apply(ModelFile& file);

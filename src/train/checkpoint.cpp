@@ -51,6 +51,10 @@ void Checkpoint::check_inputs(const std::vector<std::string>& paths) const {
 
 void Checkpoint::require_options(const Metadata& options) const {
   if (!found_) return;
+  for (const char* name : {"analog", "backoff"}) {
+    if (options.contains(name) != found_->options.contains(name))
+      throw Error("{}: it is from a run with another --{}; {}", path_, name, mismatch_cure);
+  }
   for (const auto& [name, value] : options) {
     const auto before = found_->options.find(name);
     if (before != found_->options.end() && before->second != value)

@@ -212,7 +212,7 @@ class Loop {
   Error diverged(std::string_view what) {
     Checkpoint& checkpoint = files_.checkpoint;
     checkpoint.wait();
-    std::string cure = "lower --rate or set --clip";
+    std::string cure = settings_.optimizer.clip > 0 ? "lower --rate or --clip" : "lower --rate or set --clip";
     if (checkpoint.exists()) cure += ", with --restart";
     if (checkpoint.exists() && standing_.has_best())
       cure += fmt::format(" ({} holds the best model so far)", checkpoint.path());

@@ -39,6 +39,28 @@ TEST_F(AnalogFiles, AndModelsGiveBackWhatWasPutInThem) {
   }
 }
 
+TEST_F(AnalogFiles, OfMeasuredDevicesHaveAihwkitsNumbers) {
+  const auto numbers = [](const char* preset) {
+    const AnalogSettings all = preset_named(preset).value();
+    EXPECT_EQ(std::pair(all.forward.out_bound, all.backward.out_noise), std::pair(20.0, 0.1));
+    const DeviceSettings& d = all.device;
+    return fmt::format("{} {} {} {} {}; {} {} {} {} {}; {}", d.dw_min, d.w_min, d.w_max, d.gamma_up,
+                       d.gamma_down, d.dw_min_dtod, d.up_down_dtod, d.w_max_dtod, d.gamma_up_dtod,
+                       d.dw_min_std, d.lifetime);
+  };
+  EXPECT_EQ(numbers("capacitor"), "0.005 -1 1 0.05 0.05; 0.1 0.06 0.07 0.01 0.3; 1000000");
+  EXPECT_EQ(numbers("ecram"), "0.002 -0.8276 1.1724 0.1153 0.5085; 0.1 0.01 0.05 0.05 0.3; 0");
+  EXPECT_EQ(numbers("ecram-mo"), "0.00028214 -0.8286 1.1714 0.4152 0.7342; 0.1 0.01 0.05 0.05 2; 0");
+  EXPECT_EQ(numbers("idealized"), "0.0002 -1 1 0 0; 0.3 0 0.3 0 0.3; 0");
+  EXPECT_EQ(numbers("gokmen-vlasov"), "0.0016 -1 1 0 0; 0.3 0.01 0.3 0 0.3; 0");
+}
+
+TEST_F(AnalogFiles, WarnOfAChangeThatOthersLeaveIdle) {
+  EXPECT_THAT(messages_of([] { settings_from("ecram", "lifetime_dtod=0.5"); }),
+              HasSubstr("no effect while lifetime is 0"));
+  EXPECT_THAT(messages_of([] { settings_from("capacitor", "lifetime_dtod=0.5"); }), IsEmpty());
+}
+
 TEST_F(AnalogFiles, ThatAreWrongGetTheLineAndTheNames) {
   for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
            {"\ndrift = 1", "f:2: unknown parameter 'drift'"},
@@ -56,7 +78,8 @@ TEST_F(AnalogFiles, ThatAreWrongGetTheLineAndTheNames) {
            {"backward.inp_bound = 2",
             "f:1: backward.inp_bound = 2 conflicts with backward.noise_management = abs_max"},
            {"fast_lr = 2",
-            "f:1: device.fast_lr has no effect with the update rule sgd; add --analog-update tiki-taka"},
+            "f:1: device.fast_lr has no effect with the update rule sgd; train with --analog-update "
+            "tiki-taka"},
            {"preset = float\ndw_min = 1", "f:2: the preset float has no device"},
            {"# nothing", "f: there are no settings in it"}})
     EXPECT_THAT(error_in(text), HasSubstr(message));

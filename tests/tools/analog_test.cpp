@@ -52,6 +52,15 @@ TEST_F(AnalogTools, ScoreThroughTheNoiseOfValidationUnlessToldOtherwise) {
   EXPECT_NEAR(perplexity("-m m --analog float"), exact, 1e-3);
 }
 
+TEST_F(AnalogTools, ScoreOnTheDevicesOfTrainingWhateverItsRule) {
+  train("--analog ecram --analog-update tiki-taka --epochs 1");
+  const RunOutcome again = run("weft-score -m m --analog ecram valid");
+  EXPECT_EQ(again.out, output_of("weft-score -m m valid"));
+  EXPECT_THAT(again.err, Not(HasSubstr("read out")));
+  EXPECT_TRUE(
+      fails_with("weft-score -m m --analog-set lifetime=9 valid", 2, "lifetime acts only in training"));
+}
+
 TEST_F(AnalogTools, TakeTheFloatPresetForPlainSgdAndPutItsModelOnDevices) {
   EXPECT_THAT(train("--analog float --rate 0.05 --clip 0"), HasSubstr("0% of the weights are analog"));
   const double exact = logged("valid_perplexity").back();
