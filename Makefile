@@ -51,7 +51,8 @@ tests := $(BUILD)/weft-tests
 # Gradients are checked by a second test program, in which all that depends on `Real` is built with doubles.
 ifeq ($(BACKEND),cpu)
   double_sources := $(filter-out src/cpu/skipgram.cpp,\
-    $(wildcard tests/double/*.cpp src/cpu/*.cpp src/nn/*.cpp src/recurrent/*.cpp src/cslm/*.cpp))
+    $(wildcard tests/double/*.cpp src/cpu/*.cpp src/nn/*.cpp src/train/*.cpp src/recurrent/*.cpp \
+    src/cslm/*.cpp))
   double_kernels := $(instruction_sets:%=$(BUILD)/double/kernels/%.o)
   double_objects := $(patsubst %,$(BUILD)/double/%.o,$(call bundle,$(double_sources))) $(double_kernels)
   double_tests := $(if $(SANITIZE),,$(BUILD)/weft-double-tests)
