@@ -65,8 +65,9 @@ endif
 warnings := -Wall -Wextra -Wshadow -Wno-restrict -Wno-stringop-overflow -Wno-array-bounds \
   -Wno-subobject-linkage -Wno-unknown-warning-option \
   $(if $(WERROR),-Werror)
-sanitizers := $(if $(SANITIZE),-O0 -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
-compile := $(CXX) -std=c++20 -Isrc -pthread $(warnings) $(CPPFLAGS) $(CXXFLAGS) $(sanitizers)
+sanitizers := $(if $(SANITIZE),-O1 -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
+compile := $(CXX) -std=c++20 -Isrc -pthread $(warnings) $(CPPFLAGS) $(CXXFLAGS) \
+  $(if $(filter readers,$(SANITIZE)),,$(sanitizers))
 link := $(CXX) -pthread $(sanitizers) -Wl,--as-needed $(LDFLAGS)
 libraries := -lopenblas -lsentencepiece_train -lsentencepiece -lfmt -lz $(LDLIBS)
 
@@ -94,10 +95,8 @@ $(BUILD)/obj/tests/% $(BUILD)/obj/build/bundles/tests/%: private folder_flags :=
 $(BUILD)/obj/tests/cuda/%: private folder_flags := -Itests -Icuda -O0
 # These folders only arrange work that others do, and compile in half the time.
 $(addprefix $(BUILD)/obj/,tools/% src/cli/% src/api/% $(foreach f,nn train recurrent,build/bundles/src/$(f).%)): \
-  private folder_flags := $(if $(SANITIZE),,-O1)
-# Under the sanitizers, only what reads bytes and what does the arithmetic is worth optimising.
-$(addprefix $(BUILD)/obj/,kernels/% $(foreach f,base text formats,build/bundles/src/$(f).%)): \
-  private folder_flags := $(if $(SANITIZE),-O1)
+  private folder_flags := -O1
+$(foreach f,base text formats ngram score,$(BUILD)/obj/build/bundles/src/$(f).%): private folder_flags := $(sanitizers)
 $(BUILD)/double/%: private folder_flags := -Itests -O0 -DWEFT_DOUBLE
 $(BUILD)/obj/cuda/%: private folder_flags := -isystem $(cuda_root)/include
 
@@ -161,6 +160,7 @@ Settings
   ONLY=name        test, bench, accept: only what has this name; * matches anything
   PYTHON=program   bench, accept, lint: use this Python as it is, and make no build/venv
   SANITIZE=1       build with AddressSanitizer and UndefinedBehaviorSanitizer
+  SANITIZE=readers the same for only the folders that read most files, which builds far sooner
   WERROR=1         make warnings errors
   V=1              print whole commands
 endef
