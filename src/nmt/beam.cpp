@@ -30,7 +30,7 @@ Beam::Beam(const SearchSettings& settings, Index source_length, Id space)
                10),
       shortest_(std::clamp<size_t>(
           static_cast<size_t>(
-              std::ceil(settings.min_ratio * static_cast<double>(source_length) - ratio_rounding) + 0.5),
+              std::ceil(settings.min_ratio * static_cast<double>(source_length) - ratio_rounding)),
           1, longest_)),
       live_{{{}, {}, std::vector<double>(settings.mix.size())}} {}
 
