@@ -35,5 +35,14 @@ TEST(StoredFiles, OfAnAnalogModelStillGiveTheirScoresWithAndWithoutNoise) {
       {-1.021395, -19.669459, -1.069243, -20.286497});
 }
 
+// It has two sources, the child-sum combiner and local attention. The second line lacks a source.
+TEST(StoredFiles, OfATranslationModelStillGiveTheirScores) {
+  SKIP_WITHOUT_DEVICE();
+  expect_scores(
+      "printf 'the cat\\nthe dog\\n' | weft-score -m tests/stored/nmt-1.weft "
+      "--source <(printf 'die katze\\ndie katze\\n') --source <(printf 'le chat\\n\\n')",
+      {-0.616231, -1.943302});
+}
+
 }  // namespace
 }  // namespace weft
