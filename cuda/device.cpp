@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "cards.h"
 #include "check.h"
+#include "compute/background_upload.h"
 #include "streams.h"
 
 namespace weft {
@@ -52,13 +53,14 @@ Slot& free_slot() {
 }
 
 Index frees = 0;
+int open_card = 0;
 
 }  // namespace
 
 std::string open_device(DeviceChoice choice) {
   const int card = choose_card(choice);
   cudaDeviceProp facts{};
-  check(cudaSetDevice(card), "starting");
+  check(cudaSetDevice(open_card = card), "starting");
   check(cudaGetDeviceProperties(&facts, card), "describing itself");
   return fmt::format("card {} ({})", card, facts.name);
 }
@@ -112,6 +114,17 @@ void copy_to_device(const void* from, void* to, Index bytes) {
   check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream()), "taking data");
   check(slot != nullptr ? cudaEventRecord(slot->emptied, stream()) : cudaStreamSynchronize(stream()),
         "taking data");
+}
+
+void copy_in_background(const void* from, void* to, Index bytes) {
+  check(cudaSetDevice(open_card), "taking data");  // each thread has its own choice
+  static cudaStream_t background = [] {
+    cudaStream_t made = nullptr;
+    check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "taking data");
+    return made;
+  }();
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, background), "taking data");
+  check(cudaStreamSynchronize(background), "taking data");
 }
 
 void copy_on_device(const void* from, void* to, Index bytes) {

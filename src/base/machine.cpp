@@ -76,15 +76,6 @@ Index measure_memory() {
   return bytes;
 }
 
-// The limits of ulimit count what is mapped, whether or not it has been touched.
-Index memory_left() {
-  Index mapped = 0, resident = 0, data = 0, other = 0;
-  std::ifstream("/proc/self/statm") >> mapped >> resident >> other >> other >> other >> data;
-  const Index page = sysconf(_SC_PAGESIZE);
-  return std::min({usable_memory() - resident * page, limit_on(RLIMIT_AS) - mapped * page,
-                   limit_on(RLIMIT_DATA) - data * page});
-}
-
 }  // namespace
 
 int usable_cores() {
@@ -95,6 +86,14 @@ int usable_cores() {
 Index usable_memory() {
   static const Index bytes = measure_memory();
   return bytes;
+}
+
+Index memory_left() {
+  Index mapped = 0, resident = 0, data = 0, other = 0;
+  std::ifstream("/proc/self/statm") >> mapped >> resident >> other >> other >> other >> data;
+  const Index page = sysconf(_SC_PAGESIZE);
+  return std::min({usable_memory() - resident * page, limit_on(RLIMIT_AS) - mapped * page,
+                   limit_on(RLIMIT_DATA) - data * page});
 }
 
 void spare_address_space() {

@@ -10,6 +10,9 @@ namespace weft {
 int usable_cores();
 Index usable_memory();
 
+// What the process does not hold yet. The limits of ulimit count all that is mapped, touched or not.
+Index memory_left();
+
 // Under `ulimit -v`, keeps malloc from setting 64 MB aside for each thread. Call it before any thread starts.
 void spare_address_space();
 

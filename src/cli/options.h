@@ -18,7 +18,10 @@ void add_device_option(Command& command, DeviceChoice& choice);
 // --min-count, --max-vocab and --memory.
 void add_counting_options(Command& command, CorpusSource& source);
 
-// Those, the text files and --vocab.
+// --temp-dir, for a tool that can hold its text on disk.
+void add_temp_dir_option(Command& command, CorpusSource& source);
+
+// The counting options, the text files and --vocab.
 void add_corpus_options(Command& command, CorpusSource& source);
 
 }  // namespace weft

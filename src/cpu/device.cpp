@@ -11,6 +11,7 @@
 #include "base/machine.h"
 #include "base/numbers.h"
 #include "base/threads.h"
+#include "compute/background_upload.h"
 #include "cpu/kernels.h"
 
 namespace weft {
@@ -64,6 +65,7 @@ void device_zero(void* address, Index bytes) {
 }
 
 void copy_to_device(const void* from, void* to, Index bytes) { std::memcpy(to, from, bytes); }
+void copy_in_background(const void* from, void* to, Index bytes) { std::memcpy(to, from, bytes); }
 void copy_on_device(const void* from, void* to, Index bytes) { std::memcpy(to, from, bytes); }
 void copy_to_host(const void* from, void* to, Index bytes) { std::memcpy(to, from, bytes); }
 

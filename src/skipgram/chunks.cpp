@@ -25,23 +25,19 @@ std::int32_t count_turns(std::span<const Id> stretch, int window, Index most_pai
 
 }  // namespace
 
-std::vector<Chunk> cut_into_chunks(const std::vector<std::vector<Id>>& blocks, Index wanted, int window) {
+void cut_into_chunks(std::span<const Id> block, Index position, Index wanted, int window,
+                     std::vector<Chunk>& chunks) {
   constexpr Index pairs_per_id = 128;
-  std::vector<Chunk> chunks;
-  Index position = 0;
-  for (const std::vector<Id>& block : blocks) {
-    for (auto begin = block.begin(); begin != block.end();) {
-      const auto earliest = begin + std::min(wanted, block.end() - begin) - 1;
-      const auto latest = earliest + std::min(longest_whole_line, block.end() - earliest - 1);
-      const auto end = std::find(earliest, latest, end_id) + 1;
-      const std::int32_t turns = count_turns({begin, end}, window, pairs_per_id * wanted);
-      for (std::int32_t turn = 0; turn < turns; ++turn)
-        chunks.push_back({position, static_cast<std::int32_t>(end - begin), 0, turn, turns});
-      position += end - begin;
-      begin = end;
-    }
+  for (auto begin = block.begin(); begin != block.end();) {
+    const auto earliest = begin + std::min(wanted, block.end() - begin) - 1;
+    const auto latest = earliest + std::min(longest_whole_line, block.end() - earliest - 1);
+    const auto end = std::find(earliest, latest, end_id) + 1;
+    const std::int32_t turns = count_turns({begin, end}, window, pairs_per_id * wanted);
+    for (std::int32_t turn = 0; turn < turns; ++turn)
+      chunks.push_back({position, static_cast<std::int32_t>(end - begin), 0, turn, turns});
+    position += end - begin;
+    begin = end;
   }
-  return chunks;
 }
 
 }  // namespace weft

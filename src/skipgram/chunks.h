@@ -13,6 +13,8 @@ namespace weft {
 // running, alone, when the rest of the epoch is over, and so have the last word. Several chunks share such a
 // stretch.
 constexpr Index longest_whole_line = 4096;
-std::vector<Chunk> cut_into_chunks(const std::vector<std::vector<Id>>& blocks, Index wanted, int window);
+// `position` is where the block begins in the text.
+void cut_into_chunks(std::span<const Id> block, Index position, Index wanted, int window,
+                     std::vector<Chunk>& chunks);
 
 }  // namespace weft

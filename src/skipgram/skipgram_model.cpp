@@ -42,7 +42,8 @@ SkipgramModel::SkipgramModel(Corpus& corpus, const SkipgramSettings& settings) {
 void SkipgramModel::move_text(Corpus& corpus) {
   text_ = Buffer<Id>(corpus.size(), "the text");
   Index at = 0;
-  for (std::vector<Id>& block : corpus.blocks) {
+  for (Index number = 0; number < corpus.blocks.blocks(); ++number) {
+    std::vector<Id> block = corpus.blocks.take(number);
     upload(block, text_.span().part(at, std::ssize(block)));
     at += std::ssize(std::exchange(block, {}));
   }

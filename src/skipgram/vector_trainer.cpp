@@ -19,6 +19,14 @@ double relative_loss(const SkipgramTally& tally) {
   return mean(tally.loss, tally.decisions) / std::numbers::ln2;
 }
 
+std::vector<Chunk> all_chunks(const IdStore& text, int window) {
+  std::vector<Chunk> chunks;
+  std::vector<Id> room;
+  for (Index block = 0, at = 0; block < text.blocks(); at += text.size(block++))
+    cut_into_chunks(text.get(block, room), at, skipgram_grain().ids_per_chunk, window, chunks);
+  return chunks;
+}
+
 bool is_finite(const WordVectors& vectors) {
   int broken = 0;
   for (const float value : vectors.values) broken |= static_cast<int>(!std::isfinite(value));
@@ -32,7 +40,7 @@ VectorTrainer::VectorTrainer(Corpus& corpus, const SkipgramSettings& settings, b
       settings_(settings),
       want_contexts_(want_contexts),
       total_(corpus.size() * settings.epochs),
-      chunks_(cut_into_chunks(corpus.blocks, skipgram_grain().ids_per_chunk, settings.window)),
+      chunks_(all_chunks(corpus.blocks, settings.window)),
       device_chunks_(std::ssize(chunks_), "the order of the text"),
       model_(corpus, settings) {
   // The results need room on the host, and finding that out after the training would lose it. Where the

@@ -3,18 +3,15 @@
 
 #include <algorithm>
 #include <atomic>
-#include <mutex>
 #include <numeric>
 
 #include "base/input_file.h"
 #include "base/numbers.h"
-#include "base/threads.h"
+
 #include "text/word_counter.h"
 
 namespace weft {
 namespace {
-
-using Blocks = std::vector<std::vector<Id>>;
 
 // Gives each id its new number, and drops those that have none.
 void renumber(std::vector<Id>& ids, const std::vector<Id>& new_ids) {
@@ -27,19 +24,14 @@ void renumber(std::vector<Id>& ids, const std::vector<Id>& new_ids) {
 }
 
 // `number_words` gives a number, or no_word, to each word of a block.
-Blocks read_blocks(const CorpusSource& source,
-                   const std::function<std::vector<Id>(const ScannedBlock&)>& number_words) {
+IdStore read_blocks(const CorpusSource& source,
+                    const std::function<std::vector<Id>(const ScannedBlock&)>& number_words) {
   TextBlocks text(source.paths);
-  Blocks blocks;
-  std::mutex mutex;
+  IdStore blocks(source.memory, source.temp_dir);
   scan(text, [&](const ScannedBlock& block) {
-    constexpr double headroom = 16 << 20;
-    require_memory(headroom, "more of the corpus", "train on a part of it, or with more memory");
     std::vector<Id> ids = block.ids;
     renumber(ids, number_words(block));
-    const std::lock_guard lock(mutex);
-    blocks.resize(std::max(std::ssize(blocks), block.number + 1));
-    blocks[block.number] = std::move(ids);
+    blocks.put(block.number, std::move(ids));
   });
   return blocks;
 }
@@ -92,17 +84,17 @@ Vocabulary count_all_words(const CorpusSource& source) {
 Corpus read_with_given_vocabulary(const CorpusSource& source) {
   Vocabulary vocabulary = given_vocabulary(source);
   KnownWords known(vocabulary);
-  Blocks blocks = read_blocks(source, [&](const ScannedBlock& block) { return known.add(block); });
+  IdStore blocks = read_blocks(source, [&](const ScannedBlock& block) { return known.add(block); });
   std::vector<Index> counts = known.counts(source);
   return {std::move(vocabulary), std::move(counts), std::move(blocks)};
 }
 
 Corpus read_and_count(const CorpusSource& source) {
   WordCounter counter(source.memory);
-  Blocks blocks = read_blocks(source, [&](const ScannedBlock& block) { return counter.add(block); });
+  IdStore blocks = read_blocks(source, [&](const ScannedBlock& block) { return counter.add(block); });
   Vocabulary vocabulary = with_words(counter.vocabulary(source.limits), corpus_name(source.paths), source);
   const std::vector<Id> final_ids = counter.final_ids(vocabulary);
-  parallel_for(std::ssize(blocks), [&](Index block, int) { renumber(blocks[block], final_ids); });
+  blocks.rewrite([&](Index, std::vector<Id>& ids) { renumber(ids, final_ids); });
   std::vector<Index> counts(vocabulary.counts().begin(), vocabulary.counts().end());
   return {std::move(vocabulary), std::move(counts), std::move(blocks)};
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/machine.h"
+#include "text/id_store.h"
 #include "text/vocabulary.h"
 
 namespace weft {
@@ -13,15 +14,16 @@ struct CorpusSource {
   std::vector<std::string> paths;  // none means stdin
   std::string vocabulary_path;     // if not empty, only the words of this file are known
   VocabularyLimits limits;
-  Index memory = usable_memory() / 2;          // for counting
+  Index memory = usable_memory() / 2;          // for the counts, and again for the ids
   std::string min_count_name = "--min-count";  // what a message should call that limit
+  std::string temp_dir{};                      // for ids beyond `memory`; empty means $TMPDIR
 };
 
 // The text without its unknown words. Each line ends in end_id.
 struct Corpus {
   Vocabulary vocabulary;
   std::vector<Index> counts;  // in this text; those of a vocabulary from a file may differ
-  std::vector<std::vector<Id>> blocks;
+  IdStore blocks;
 
   Index size() const;
 };

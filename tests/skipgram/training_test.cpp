@@ -54,11 +54,19 @@ TEST(Sampling, DrawsNoiseByAPowerOfTheCountAndNeverTheSentenceEnd) {
   EXPECT_GT(noise_chances(counts, -1)[4], noise_chances(counts, -1)[1]);
 }
 
+std::vector<Chunk> chunks_of(const std::vector<std::vector<Id>>& blocks, Index wanted, int window) {
+  std::vector<Chunk> chunks;
+  Index position = 0;
+  for (const std::vector<Id>& block : blocks)
+    cut_into_chunks(block, std::exchange(position, position + std::ssize(block)), wanted, window, chunks);
+  return chunks;
+}
+
 TEST(Chunks, CoverEveryIdOnceAndEndWithTheirLines) {
   const std::vector<Id> giant_line(2 * longest_whole_line, 7);
   Index covered = 0;
   std::vector<Index> sizes;
-  for (const Chunk chunk : cut_into_chunks({{1, 2, 0, 1, 0, 1, 2, 3, 4, 5, 0, 0}, {}, giant_line}, 3, 1)) {
+  for (const Chunk chunk : chunks_of({{1, 2, 0, 1, 0, 1, 2, 3, 4, 5, 0, 0}, {}, giant_line}, 3, 1)) {
     if (chunk.turn > 0) continue;
     EXPECT_EQ(chunk.begin, std::exchange(covered, covered + chunk.size));
     sizes.push_back(chunk.size);
@@ -68,8 +76,8 @@ TEST(Chunks, CoverEveryIdOnceAndEndWithTheirLines) {
 
 TEST(Chunks, TakeTurnsAtALongLineOnlyIfTheWindowIsWide) {
   const std::vector<Id> line(1000, 7);
-  EXPECT_EQ(cut_into_chunks({line}, 512, 5).size(), 1);
-  const std::vector<Chunk> chunks = cut_into_chunks({line}, 512, whole_sentence);
+  EXPECT_EQ(chunks_of({line}, 512, 5).size(), 1);
+  const std::vector<Chunk> chunks = chunks_of({line}, 512, whole_sentence);
   ASSERT_EQ(chunks.size(), 16);
   Index words = 0;
   for (const Chunk& chunk : chunks) words += chunk.words();

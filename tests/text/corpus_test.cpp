@@ -1,6 +1,7 @@
 // Tokens, counts and ids, whatever the blocks and threads.
 #include "text/corpus.h"
 
+#include <filesystem>
 #include <map>
 
 #include "base/threads.h"
@@ -13,8 +14,10 @@ using Text = InFolder;
 
 std::string spell(const Corpus& corpus) {
   std::string text;
-  for (const std::vector<Id>& block : corpus.blocks) {
-    for (const Id id : block) text += fmt::format("{} ", corpus.vocabulary.words()[id]);
+  std::vector<Id> room;
+  for (Index block = 0; block < corpus.blocks.blocks(); ++block) {
+    for (const Id id : corpus.blocks.get(block, room))
+      text += fmt::format("{} ", corpus.vocabulary.words()[id]);
   }
   return text;
 }
@@ -94,7 +97,24 @@ TEST_F(Text, DropsRareWordsAndWarnsWhenCountsOutgrowTheMemory) {
     EXPECT_EQ(spell(corpus.vocabulary), "</s>=100000 common=100000 ");
     EXPECT_EQ(spell(corpus).size(), 100000 * std::string("common </s> ").size());
   });
-  EXPECT_THAT(split_lines(said), ElementsAre(HasSubstr("outgrew 1.0 MB")));
+  EXPECT_THAT(said, HasSubstr("outgrew 1.0 MB"));
+}
+
+TEST_F(Text, IsTheSameFromATemporaryFileThatHasNoName) {
+  std::string text;
+  for (int i = 0; i < 200000; ++i) text += fmt::format("w{} w{} {}\n", i % 7, i % 100, i % 5000 == 0 ? i : 1);
+  CorpusSource source = source_of(text, 2);
+  const Corpus held = read_corpus(source);
+  source.memory = 2 << 20;
+  source.temp_dir = "spare";
+  EXPECT_THAT(error_of([&] { read_corpus(source); }), AllOf(StartsWith("spare:"), HasSubstr("--temp-dir")));
+  std::filesystem::create_directory("spare");
+  messages_of([&] {
+    const Corpus spilled = read_corpus(source);
+    EXPECT_TRUE(spilled.blocks.is_spilled() && !held.blocks.is_spilled());
+    EXPECT_TRUE(std::filesystem::is_empty("spare"));
+    EXPECT_TRUE(spell(spilled) == spell(held));
+  });
 }
 
 TEST_F(Text, TakesAVocabularyInAnyOrder) {
