@@ -5,7 +5,7 @@
 #include "embed/evaluation.h"
 #include "embed/geometry.h"
 #include "formats/read_vectors.h"
-#include "formats/write_vectors.h"
+#include "formats/vector_output.h"
 
 namespace weft {
 namespace {
@@ -59,7 +59,7 @@ class VectorsTool : public Tool {
     added.option("vectors", path_, "word2vec text or binary, GloVe, or a .weft model; plain or gzip")
         .default_text("stdin");
     added.option("--input-format", input_format_, "Of the vectors")
-        .one_of(vector_format_names())
+        .one_of(input_format_names())
         .default_text("from the content");
     added.option("--side", side_, "Of a model that has several word tables").value_name("NAME");
     added.option("--limit", limit_, "Read only the first rows")
@@ -119,9 +119,8 @@ class VectorsTool : public Tool {
   }
 
   void write() {
-    const VectorFormat format = output_format(format_, output());
-    OutputFile out(output());
-    write_vectors(load(unit_), out, format, Digits::exact);
+    VectorOutput out(output(), format_);
+    out.write(load(unit_), Digits::exact);
     out.commit();
   }
 

@@ -7,6 +7,7 @@
 #include "base/byte_order_mark.h"
 #include "base/input_file.h"
 #include "base/numbers.h"
+#include "formats/fasttext.h"
 #include "formats/read_vectors.h"
 #include "formats/text_row.h"
 #include "ngram/arpa.h"
@@ -44,11 +45,33 @@ Kind guess_kind(std::string_view start) {
 }
 
 Facts describe_vectors(ByteReader bytes, Index file_size) {
-  const auto [vectors, format] = read_vectors(std::move(bytes), {}, file_size);
+  const auto [vectors, format, subwords] = read_vectors(std::move(bytes), {}, file_size);
   return {{"kind", "word vectors"},
           {"format", std::string(vector_format_name(format.value()))},
           {"words", std::to_string(vectors.rows())},
           {"size", std::to_string(vectors.size)}};
+}
+
+Facts describe_fasttext(ByteReader bytes, Index file_size) {
+  const FastTextModel model = read_fasttext(std::move(bytes), {.file_size = file_size});
+  const FastTextTraining& training = model.training;
+  const CharNgrams& ngrams = model.subwords.ngrams;
+  return {{"kind", "word vectors"},
+          {"format", "fasttext"},
+          {"words", std::to_string(model.own.rows())},
+          {"size", std::to_string(model.own.size)},
+          {"char-ngrams", ngrams.exist() ? fmt::format("{}-{}", ngrams.shortest, ngrams.longest) : "none"},
+          {"buckets", std::to_string(ngrams.buckets)},
+          {"buckets-used", std::to_string(model.subwords.buckets.size())},
+          {"model", training.supervised ? "supervised"
+                    : training.cbow     ? "cbow"
+                                        : "skip-gram"},
+          {"window", std::to_string(training.window)},
+          {"negative", std::to_string(training.negative)},
+          {"epochs", std::to_string(training.epochs)},
+          {"min-count", std::to_string(training.min_count)},
+          {"sample", fmt::format("{}", training.sample)},
+          {"tokens", std::to_string(training.tokens)}};
 }
 
 Facts describe_vocabulary(LineReader lines) {
@@ -77,6 +100,7 @@ Facts describe_text(TextBlocks text) {
 
 Facts describe_file(const std::string& path) {
   ByteReader bytes = obey_byte_order_mark(open_input(path));
+  if (is_fasttext(bytes)) return describe_fasttext(std::move(bytes), check_input(path));
   if (is_safetensors(bytes)) {
     ModelFile model = ModelFile::map(std::move(bytes), path);
     return model.kind() == BackoffModel::kind ? BackoffModel(std::move(model)).describe("binary")

@@ -52,7 +52,8 @@ void print_answers(const WordVectors& units, QueryReader& queries, const AnswerO
 void print_rows(const WordVectors& vectors, QueryReader& queries, OutputFile& out) {
   for (std::vector<Rows> batch; !(batch = queries.next_batch(vectors.words)).empty(); out.flush()) {
     std::string text;
-    for (const Rows& rows : batch) append_row(text, vectors, rows[0], VectorFormat::text, Digits::exact);
+    for (const Rows& rows : batch)
+      append_row(text, vectors.words[rows[0]], vectors.row(rows[0]), VectorFormat::text, Digits::exact);
     out.write(text);
   }
 }

@@ -1,6 +1,9 @@
 // fastText's model files, which hold the raw rows of words and of character n-grams.
 #pragma once
 
+#include <limits>
+
+#include "base/byte_reader.h"
 #include "base/output_file.h"
 #include "formats/subwords.h"
 #include "formats/word_vectors.h"
@@ -13,6 +16,7 @@ struct FastTextTraining {
   int window = 5, epochs = 5, negative = 5;  // no negatives means a tree
   Index min_count = 5, tokens = 0;
   double sample = 1e-4;
+  bool supervised = false;  // a classifier, whose labels are not kept
 };
 
 struct FastTextModel {
@@ -22,5 +26,26 @@ struct FastTextModel {
   std::vector<float> output;  // a row for each word, as the file has them; or none, which writes zeros
   FastTextTraining training;
 };
+
+// Each word's vector, in a new table; compose_rows makes them in place.
+WordVectors word_vectors(const FastTextModel& model);
+
+// Writes version 12, with zeros for the buckets that have no row, and does not commit.
+void write_fasttext(const FastTextModel& model, OutputFile& out);
+
+// The same for a model without n-grams. Its counts only keep the order of the rows.
+void write_fasttext(const WordVectors& vectors, OutputFile& out);
+
+// Also true of the oldest models, which read_fasttext refuses by name.
+bool is_fasttext(ByteReader& bytes);
+
+struct FastTextReading {
+  Index file_size = 0;                              // if it is known, which saves copying and reading
+  Index limit = std::numeric_limits<Index>::max();  // words to keep
+  bool with_output = false;  // the output rows too, if they belong to the words that are kept
+};
+
+// Leaves out the buckets that are all zeros. Nothing is held twice.
+FastTextModel read_fasttext(ByteReader bytes, const FastTextReading& reading = {});
 
 }  // namespace weft

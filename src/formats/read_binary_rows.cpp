@@ -1,10 +1,10 @@
 // Reads the rows of a word2vec binary file: a key, one space, the values, and perhaps a line end.
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 
 #include "base/gzip.h"
 #include "base/numbers.h"
+#include "formats/raw_values.h"
 #include "formats/read_rows.h"
 #include "text/tokens.h"
 
@@ -33,13 +33,6 @@ size_t key_length(ByteReader& bytes) {
     if (seen.size() == searched || searched > longest_key) return searched;
     searched = seen.size();
   }
-}
-
-// With no early exit, the compiler uses vectors.
-bool all_finite(std::span<const float> values) {
-  int others = 0;
-  for (const float value : values) others += std::isfinite(value) ? 0 : 1;
-  return others == 0;
 }
 
 void read_row(ByteReader& bytes, RowCollector& rows) {

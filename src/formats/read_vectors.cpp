@@ -3,33 +3,22 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdint>
-#include <cstring>
 #include <vector>
 
 #include "base/byte_order_mark.h"
-#include "base/gzip.h"
 #include "base/input_file.h"
 #include "base/line_reader.h"
 #include "base/numbers.h"
+#include "formats/fasttext.h"
 #include "formats/model_vectors.h"
+#include "formats/npy.h"
+#include "formats/raw_values.h"
 #include "formats/read_rows.h"
 #include "formats/text_row.h"
 #include "text/tokens.h"
 
 namespace weft {
 namespace {
-
-constexpr Index largest_size = Index{1} << 24;
-
-// Damage to a gzip stream is left for the reader of the rows to meet: a row limit may stop it sooner.
-std::string_view peek_undamaged(ByteReader& bytes, size_t wanted) {
-  try {
-    return bytes.peek(wanted);
-  } catch (const DamagedGzip&) {
-    return bytes.peek(0);
-  }
-}
 
 struct PeekedLine {
   std::string text;
@@ -54,17 +43,6 @@ PeekedLine peek_line(ByteReader& bytes, size_t from) {
           1 + std::count(seen.begin(), seen.begin() + start, '\n')};
 }
 
-// The oldest models have no magic number. They open with eight settings, from the size to the loss and model.
-bool is_fasttext_model(ByteReader& bytes) {
-  if (bytes.starts_with("\xBA\x16\x4F\x2F")) return true;
-  std::array<std::uint32_t, 8> settings{};
-  const std::string_view start = peek_undamaged(bytes, sizeof settings);
-  if (start.size() < sizeof settings) return false;
-  std::memcpy(settings.data(), start.data(), sizeof settings);
-  const auto [size, window, epochs, min_count, negative, word_ngrams, loss, model] = settings;
-  return size >= 1 && size < (1 << 16) && loss >= 1 && loss <= 4 && model >= 1 && model <= 3;
-}
-
 // "<html>" could be a key, but then values would follow.
 bool is_web_page(std::string_view line) {
   line = trim(line);
@@ -77,10 +55,6 @@ void refuse_lookalikes(ByteReader& bytes, std::string_view first_line) {
   const auto refuse = [&](std::string_view what, std::string_view cure) {
     throw Error("{}: this seems to be {}; {}", bytes.name(), what, cure);
   };
-  if (is_fasttext_model(bytes))
-    refuse("a fastText model, which weft cannot read", "give its .vec file instead");
-  if (bytes.starts_with("\x93NUMPY"))
-    refuse("a NumPy array, which has no keys", "give a word2vec or GloVe file");
   if (bytes.starts_with("\x80") && count_values(first_line) == 0)
     refuse("a Python pickle, such as a gensim model", "export it with save_word2vec_format");
   if (is_web_page(first_line)) refuse("an HTML or XML page", "download the vector file itself");
@@ -95,10 +69,10 @@ void read_header(const PeekedLine& line, RowPlan& plan) {
   if (fields.size() != 2) return;
   plan.promised = parse_number<Index>(fields[0]);
   plan.size = parse_number<Index>(fields[1]).value_or(0);
-  if (!plan.promised || *plan.promised > WordTable::most_words || plan.size < 1 || plan.size > largest_size) {
+  if (!plan.promised || *plan.promised > WordTable::most_words || plan.size < 1 || plan.size > largest_row) {
     throw Error("{}:{}: the header {} cannot be right; it must give up to {} rows and a size from 1 to {}",
                 plan.name, line.number, quote(line.text), show_count(WordTable::most_words),
-                show_count(largest_size));
+                show_count(largest_row));
   }
 }
 
@@ -137,6 +111,25 @@ VectorFile read_model(ByteReader bytes, const ReadOptions& options, Index file_s
   return {vectors_of(model, options.side, options.limit), std::nullopt};
 }
 
+VectorFile read_fasttext_vectors(ByteReader bytes, const RowPlan& plan) {
+  FastTextModel model = read_fasttext(std::move(bytes), {.file_size = plan.file_size, .limit = plan.limit});
+  compose_rows(model.subwords, model.own);
+  return {std::move(model.own), VectorFormat::fasttext, std::move(model.subwords)};
+}
+
+// The format that the first bytes name, if they do. Such a file cannot be forced into another.
+std::optional<VectorFormat> signed_format(ByteReader& bytes, std::optional<VectorFormat> forced) {
+  std::optional<VectorFormat> found;
+  if (is_fasttext(bytes)) found = VectorFormat::fasttext;
+  if (is_npy(bytes)) found = VectorFormat::npy;
+  const bool needs_signature = forced == VectorFormat::fasttext || forced == VectorFormat::npy;
+  if (forced && forced != found && (found || needs_signature)) {
+    throw Error("{}: this file does not have the format {}; leave out --input-format", bytes.name(),
+                vector_format_name(*forced));
+  }
+  return found;
+}
+
 }  // namespace
 
 VectorFile read_vectors(const std::string& path, const ReadOptions& options) {
@@ -144,11 +137,16 @@ VectorFile read_vectors(const std::string& path, const ReadOptions& options) {
 }
 
 VectorFile read_vectors(ByteReader bytes, const ReadOptions& options, Index file_size) {
-  if (is_safetensors(bytes)) return read_model(std::move(bytes), options, file_size);
+  if (!is_fasttext(bytes) && is_safetensors(bytes)) return read_model(std::move(bytes), options, file_size);
   if (!options.side.empty()) throw Error("{}: only a .weft model has sides; leave out --side", bytes.name());
-  bytes = obey_byte_order_mark(std::move(bytes));
   RowPlan plan{
       .name = bytes.name(), .file_size = file_size, .limit = options.limit, .promised = std::nullopt};
+  if (const std::optional<VectorFormat> format = signed_format(bytes, options.format)) {
+    if (format == VectorFormat::fasttext) return read_fasttext_vectors(std::move(bytes), plan);
+    return {read_npy(std::move(bytes), plan), format};
+  }
+
+  bytes = obey_byte_order_mark(std::move(bytes));
   const PeekedLine first = peek_line(bytes, 0);
   if (options.format != VectorFormat::glove) read_header(first, plan);
   if (!plan.promised) refuse_lookalikes(bytes, first.text);

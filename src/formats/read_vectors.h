@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/byte_reader.h"
+#include "formats/subwords.h"
 #include "formats/vector_format.h"
 #include "formats/word_vectors.h"
 
@@ -19,7 +20,8 @@ struct ReadOptions {
 
 struct VectorFile {
   WordVectors vectors;
-  std::optional<VectorFormat> format;  // none for a model
+  std::optional<VectorFormat> format;  // none for a .weft model
+  Subwords subwords = {};              // of a fastText model
 };
 
 // "-" is stdin.

@@ -1,31 +1,14 @@
 // Builds a table from the rows of a vector file.
 #include "formats/row_collector.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdint>
-#include <vector>
 
 #include "base/machine.h"
 #include "base/messages.h"
 #include "base/numbers.h"
+#include "formats/raw_values.h"
 
 namespace weft {
-namespace {
-
-// Until the table has this many values, the reader's buffers would distort a forecast of its final size.
-constexpr Index values_for_forecast = Index{1} << 22;
-
-// Faulting in small pages would take longer than reading a binary file does.
-void prefer_huge_pages(std::vector<float>& values) {
-  const size_t into_page = reinterpret_cast<std::uintptr_t>(values.data()) % sysconf(_SC_PAGESIZE);
-  madvise(reinterpret_cast<char*>(values.data()) - into_page, into_page + values.capacity() * sizeof(float),
-          MADV_HUGEPAGE);
-}
-
-}  // namespace
 
 RowCollector::RowCollector(RowPlan plan)
     : plan_(std::move(plan)),
@@ -54,11 +37,7 @@ void RowCollector::grow(Index rows, Index file_offset) {
     require_memory(static_cast<double>(forecast) * static_cast<double>(size() * sizeof(float)),
                    "the vectors of " + plan_.name, "read fewer rows with --limit");
   }
-  std::vector<float> larger;
-  larger.reserve(std::min(std::max(2 * rows, forecast + forecast / 8), most_rows_) * size());
-  if (is_large) prefer_huge_pages(larger);
-  larger.assign(vectors_.values.begin(), vectors_.values.end());
-  vectors_.values = std::move(larger);
+  reserve_values(vectors_.values, std::min(std::max(2 * rows, forecast + forecast / 8), most_rows_) * size());
 }
 
 void RowCollector::accept(std::string_view key) {

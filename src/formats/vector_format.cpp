@@ -11,11 +11,17 @@
 namespace weft {
 namespace {
 
-constexpr std::array<std::string_view, 3> names = {"text", "binary", "glove"};  // in the order of the enum
+// In the order of the enum. The last cannot be read.
+constexpr std::array<std::string_view, 6> names = {"text", "binary", "glove", "fasttext", "npy", "projector"};
+
+std::string_view without_ending(std::string_view path, std::string_view ending) {
+  return path.ends_with(ending) ? path.substr(0, path.size() - ending.size()) : path;
+}
 
 }  // namespace
 
 std::vector<std::string> vector_format_names() { return {names.begin(), names.end()}; }
+std::vector<std::string> input_format_names() { return {names.begin(), names.end() - 1}; }
 
 std::string_view vector_format_name(VectorFormat format) { return names[static_cast<size_t>(format)]; }
 
@@ -34,13 +40,19 @@ void refuse_model_name(std::string_view path) {
 VectorFormat output_format(const std::string& named, const std::string& path) {
   refuse_model_name(path);
   if (!named.empty()) return vector_format_named(named);
-  std::string_view name = path;
-  if (name.ends_with(".gz")) name.remove_suffix(3);
-  if (name.ends_with(".npy") || name.ends_with(".ft")) {
-    throw UsageError("{}: this name stands for {}, which weft cannot write; end it in .bin or .txt", path,
-                     name.ends_with(".npy") ? "a NumPy array" : "a fastText model");
-  }
+  const std::string_view name = without_ending(path, ".gz");
+  if (name.ends_with(".npy")) return VectorFormat::npy;
+  if (name.ends_with(".ft")) return VectorFormat::fasttext;
   return name.ends_with(".bin") ? VectorFormat::binary : VectorFormat::text;
+}
+
+std::string npy_keys_path(std::string_view path) {
+  return fmt::format("{}.words.txt", without_ending(without_ending(path, ".gz"), ".npy"));
+}
+
+std::string projector_path(std::string_view prefix, std::string_view part) {
+  return fmt::format("{}_{}.tsv{}", without_ending(without_ending(prefix, ".gz"), "_tensor.tsv"), part,
+                     prefix.ends_with(".gz") ? ".gz" : "");
 }
 
 }  // namespace weft

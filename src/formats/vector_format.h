@@ -7,11 +7,12 @@
 
 namespace weft {
 
-// word2vec's two, and text without a header.
-enum class VectorFormat { text, binary, glove };
+// word2vec's two, text without a header, a fastText model, and two that keep their keys in a second file.
+enum class VectorFormat { text, binary, glove, fasttext, npy, projector };
 
-// The choices of --format and --input-format.
+// The choices of --format, and those of --input-format.
 std::vector<std::string> vector_format_names();
+std::vector<std::string> input_format_names();
 
 std::string_view vector_format_name(VectorFormat format);
 VectorFormat vector_format_named(std::string_view name);
@@ -21,5 +22,11 @@ void refuse_model_name(std::string_view path);
 
 // The format that is named or, if `named` is empty, the one that the path implies. A final ".gz" is ignored.
 VectorFormat output_format(const std::string& named, const std::string& path);
+
+// Where the keys of a NumPy array are: "v.words.txt" for "v.npy".
+std::string npy_keys_path(std::string_view path);
+
+// "PREFIX_PART.tsv", where the part is "tensor" or "metadata". The tensor's own name serves as a prefix too.
+std::string projector_path(std::string_view prefix, std::string_view part);
 
 }  // namespace weft

@@ -2,7 +2,6 @@
 #include "formats/write_vectors.h"
 
 #include <algorithm>
-#include <bit>
 #include <charconv>
 #include <cmath>
 #include <cstdint>
@@ -11,11 +10,13 @@
 #include "base/error.h"
 #include "base/progress.h"
 #include "base/threads.h"
+#include "base/utf8.h"
+#include "formats/fasttext.h"
+#include "formats/npy.h"
+#include "formats/raw_values.h"
 
 namespace weft {
 namespace {
-
-static_assert(std::endian::native == std::endian::little, "binary rows are copied as they lie in memory");
 
 constexpr int longest_value = 47;  // -FLT_MAX with six decimals
 constexpr Index values_per_block = 1 << 15, most_blocks = 256;
@@ -37,12 +38,13 @@ char* spell_six_decimals(float value, char* to) {
   return point + 7;
 }
 
-void append_spelled(std::string& bytes, std::span<const float> values, Digits digits) {
+// Each value gets the separator before it.
+void append_spelled(std::string& bytes, std::span<const float> values, Digits digits, char separator) {
   const size_t start = bytes.size();
   bytes.resize(start + values.size() * (1 + longest_value));
   char* to = bytes.data() + start;
   for (const float value : values) {
-    *to++ = ' ';
+    *to++ = separator;
     to = digits == Digits::exact ? spell_exactly(value, to) : spell_six_decimals(value, to);
   }
   bytes.resize(to - bytes.data());
@@ -56,16 +58,46 @@ void check_key(std::string_view key, VectorFormat format, const OutputFile& out)
               is_binary ? "text" : "binary");
 }
 
+// All that JavaScript or Python would strip from a line.
+bool is_any_space(char32_t code) {
+  constexpr std::u32string_view others = U"\x85\xA0\u1680\u2028\u2029\u202F\u205F\u3000\uFEFF";
+  return code <= ' ' || (code >= 0x2000 && code <= 0x200A) || others.find(code) != others.npos;
+}
+
+// The projector drops blank lines and takes a tab for the mark of a header, so its labels would slip.
+std::string projector_label(std::string_view key) {
+  std::string label;
+  while (!key.empty()) {
+    const Character next = first_character(key);
+    label += next.valid && is_any_space(next.code) ? "_" : key.substr(0, next.size);
+    key.remove_prefix(next.size);
+  }
+  return label;
+}
+
 }  // namespace
 
-void append_row(std::string& bytes, const WordVectors& vectors, Id row, VectorFormat format, Digits digits) {
-  const std::span<const float> values = vectors.row(row);
-  bytes += vectors.words[row];
+void write_keys(const WordTable& keys, OutputFile& out, VectorFormat format, Id first_row) {
+  for (Id row = first_row; row < keys.size(); ++row) {
+    if (format == VectorFormat::projector) {
+      out.print("{}\n", projector_label(keys[row]));
+    } else {
+      check_key(keys[row], format, out);
+      out.print("{}\n", keys[row]);
+    }
+  }
+}
+
+void append_row(std::string& bytes, std::string_view key, std::span<const float> values, VectorFormat format,
+                Digits digits) {
   if (format == VectorFormat::binary) {
-    bytes += ' ';
-    bytes.append(reinterpret_cast<const char*>(values.data()), values.size_bytes());
+    bytes.append(key).append(" ").append(raw_bytes(values));
+  } else if (format == VectorFormat::projector) {
+    const size_t first_tab = bytes.size();
+    append_spelled(bytes, values, digits, '\t');
+    bytes.erase(first_tab, 1);
   } else {
-    append_spelled(bytes, values, digits);
+    append_spelled(bytes += key, values, digits, ' ');
     if (format == VectorFormat::text && digits == Digits::six_decimals) bytes += ' ';  // as word2vec does
   }
   bytes += '\n';
@@ -73,9 +105,14 @@ void append_row(std::string& bytes, const WordVectors& vectors, Id row, VectorFo
 
 void write_vectors(const WordVectors& vectors, OutputFile& out, VectorFormat format, Digits digits,
                    Id first_row) {
-  const Index end = vectors.rows();
-  for (Id row = first_row; row < end; ++row) check_key(vectors.words[row], format, out);
-  if (format != VectorFormat::glove) out.print("{} {}\n", end - first_row, vectors.size);
+  const Id end = vectors.rows();
+  if (format == VectorFormat::fasttext) return write_fasttext(vectors, out);
+  if (format == VectorFormat::npy)
+    return write_npy(vectors.block(first_row, end - first_row), vectors.size, out);
+  if (format != VectorFormat::projector) {
+    for (Id row = first_row; row < end; ++row) check_key(vectors.words[row], format, out);
+    if (format != VectorFormat::glove) out.print("{} {}\n", end - first_row, vectors.size);
+  }
 
   const Index block_rows = divide_up(values_per_block, std::max<Index>(1, vectors.size));
   std::vector<std::string> blocks(std::min(Index{4} * thread_count(), most_blocks));
@@ -86,8 +123,8 @@ void write_vectors(const WordVectors& vectors, OutputFile& out, VectorFormat for
       std::string bytes = std::move(blocks[block]);  // in place, neighbours would share a cache line
       bytes.clear();
       const Index first = done + block * block_rows;
-      for (Index row = first; row < std::min(end, first + block_rows); ++row)
-        append_row(bytes, vectors, static_cast<Id>(row), format, digits);
+      for (auto row = static_cast<Id>(first); row < std::min<Index>(end, first + block_rows); ++row)
+        append_row(bytes, vectors.words[row], vectors.row(row), format, digits);
       blocks[block] = std::move(bytes);
     });
     for (const std::string& bytes : blocks) out.write(bytes);
@@ -95,9 +132,14 @@ void write_vectors(const WordVectors& vectors, OutputFile& out, VectorFormat for
 }
 
 Index least_file_size(Index rows, Index size, VectorFormat format) {
-  const Index per_value =
-      format == VectorFormat::binary ? sizeof(float) : std::string_view(" 0.000000").size();
-  return rows * (size * per_value + 2);  // a key and a line end take a byte each
+  constexpr Index raw = sizeof(float), spelled = std::string_view(" 0.000000").size();
+  switch (format) {
+    case VectorFormat::fasttext: return 2 * rows * size * raw;  // with the output matrix
+    case VectorFormat::npy: return rows * size * raw;
+    case VectorFormat::projector: return rows * size * spelled;
+    default:  // a key and a line end take a byte each
+      return rows * (size * (format == VectorFormat::binary ? raw : spelled) + 2);
+  }
 }
 
 }  // namespace weft

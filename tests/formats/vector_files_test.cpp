@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "formats/read_vectors.h"
-#include "formats/write_vectors.h"
+#include "formats/vector_output.h"
 #include "support/files.h"
 
 namespace weft {
@@ -73,6 +73,63 @@ TEST_F(VectorFiles, EachFormatHasItsLayout) {
   EXPECT_EQ(written(vectors, text, Digits::exact, /*first_row=*/1), "1 2\nb 0.1 2e-07\n");
 }
 
+void save(const WordVectors& vectors, const std::string& path, const std::string& format = "",
+          Id first_row = 0) {
+  VectorOutput out(path, format);
+  out.write(vectors, Digits::exact, first_row);
+  out.commit();
+}
+
+// The header of a NumPy array of version 1.
+std::string npy_start(std::string_view type, std::string_view shape, std::string_view by_column = "False") {
+  return "\x93NUMPY\1\0\x76\0"s +
+         fmt::format("{:117}\n", fmt::format("{{'descr': '{}', 'fortran_order': {}, 'shape': ({}), }}", type,
+                                             by_column, shape));
+}
+
+TEST_F(VectorFiles, ANumpyArrayHasItsKeysBesideIt) {
+  save(table({"</s>", "a", "b c", "é"}, {0, 0, 1, 2, 3, 4, 5, 6}), "v.npy", "", /*first_row=*/1);
+  EXPECT_EQ(read_file("v.npy"), npy_start("<f4", "3, 2") + raw({1, 2, 3, 4, 5, 6}));
+  EXPECT_EQ(read_file("v.words.txt"), "a\nb c\né\n");
+  messages_of([] { EXPECT_EQ(written(read_vectors("v.npy").vectors, glove), "a 1 2\nb c 3 4\né 5 6\n"); });
+}
+
+TEST_F(VectorFiles, ANumpyArrayMustBeAMatrixOfFloatsWithAKeyForEachRow) {
+  const std::string whole = npy_start("<f4", "2, 1") + raw({1, 2});
+  EXPECT_THAT(refusal(whole), HasSubstr("NAME.words.txt"));
+  write_file("f.words.txt", "a\r\nb\r\n");
+  EXPECT_EQ(rows_of(npy_start("<f8", "2, 1") + raw({0, 1.875, 0, 2})), "a 1\nb 2\n");
+  EXPECT_EQ(rows_of(gzipped(whole), {.limit = 1}), "a 1\n");
+  EXPECT_THAT(refusal(whole.substr(0, whole.size() - 1)), HasSubstr("1 of the header's 2; --limit 1"));
+  EXPECT_THAT(refusal(npy_start("<f4", "3, 1") + raw({1, 2, 3})),
+              StartsWith("f.words.txt:2: there are fewer"));
+  EXPECT_THAT(refusal(npy_start("<f4", "1, 2") + raw({1, 2})), StartsWith("f.words.txt:2: there are more"));
+  EXPECT_THAT(refusal(npy_start("<f4", "2, 1") + raw({1, NAN})), HasSubstr("row 2, 'b', has a value"));
+  EXPECT_THAT(refusal(npy_start("<i8", "2, 1")), HasSubstr("type '<i8'"));
+  EXPECT_THAT(refusal(npy_start("<f4", "2, 1", "True")), HasSubstr("column by column"));
+  for (const char* shape : {"2,", "", "2, 0", "-2, 1", "1, 1, 2"})
+    EXPECT_THAT(refusal(npy_start("<f4", shape)), HasSubstr("has the shape"));
+  EXPECT_THAT(refusal(whole, {.format = text}), HasSubstr("does not have the format text"));
+}
+
+TEST_F(VectorFiles, TheProjectorGetsOneVisibleLabelForEachRow) {
+  const WordVectors vectors = table({"a\tb", "\u00A0", "c\u3000\n", "\xA0"}, {1, 2, 3, 4, 5, 6, 7, 0.5});
+  for (const char* path : {"p", "p_tensor.tsv"}) {
+    save(vectors, path, "projector");
+    EXPECT_THAT(list_folder(), ElementsAre("p_metadata.tsv", "p_tensor.tsv"));
+    EXPECT_EQ(read_file("p_tensor.tsv"), "1\t2\n3\t4\n5\t6\n7\t0.5\n");
+    EXPECT_EQ(read_file("p_metadata.tsv"), "a_b\n_\nc__\n\xA0\n");
+  }
+  EXPECT_THAT(error_of([] { VectorOutput("p", "projector").reserve(1, 1); }), HasSubstr("at least 2 values"));
+}
+
+TEST_F(VectorFiles, BothFilesAreTriedFirstAndNeitherAppearsAlone) {
+  EXPECT_THAT(error_of([] { save(table({"a\nb"}, {1}), "v.npy"); }), HasSubstr("has a line end"));
+  EXPECT_THAT(list_folder(), IsEmpty());
+  std::filesystem::create_directory("v.words.txt");
+  EXPECT_THAT(error_of([] { VectorOutput("v.npy", ""); }), StartsWith("v.words.txt: cannot write"));
+}
+
 TEST_F(VectorFiles, SixDecimalsAreThoseOfPrintf) {
   std::vector<float> values = random_table(1, 20'000).values;
   // Signed zeros, exact ties, a carry, and both sides of the fast path's limit.
@@ -91,7 +148,7 @@ TEST_F(VectorFiles, SixDecimalsAreThoseOfPrintf) {
 }
 
 TEST_F(VectorFiles, NoFileIsSmallerThanItsLeastSize) {
-  for (const VectorFormat format : {text, binary, glove})
+  for (const VectorFormat format : {text, binary, glove, fasttext, npy, projector})
     EXPECT_LE(least_file_size(2, 2, format),
               std::ssize(written(table({"a", "b"}, {0, 0, 0, 0}), format, Digits::six_decimals)));
 }
@@ -110,8 +167,8 @@ TEST_F(VectorFiles, TheOutputFormatFollowsTheNameUnlessOneIsNamed) {
   EXPECT_EQ(output_format("", "v.bin.gz"), binary);
   EXPECT_EQ(output_format("", "-"), text);
   EXPECT_EQ(output_format("glove", "v.bin"), glove);
-  EXPECT_THAT(error_of([] { output_format("", "v.npy.gz"); }), HasSubstr("NumPy"));
-  EXPECT_THAT(error_of([] { output_format("", "v.ft"); }), HasSubstr("fastText"));
+  EXPECT_EQ(output_format("", "v.npy.gz"), npy);
+  EXPECT_EQ(output_format("", "v.ft"), fasttext);
 }
 
 TEST_F(VectorFiles, AKeyThatTheFormatCannotHoldIsRefused) {

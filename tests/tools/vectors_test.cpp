@@ -111,7 +111,7 @@ TEST_F(VectorsTool, WrongUsageHasStatusTwo) {
   EXPECT_TRUE(fails_with("weft-vectors nearest v.txt --plus king", 2, "--plus adds to a query"));
   EXPECT_TRUE(fails_with("weft-vectors nearest v.txt king --top 0", 2, "--top"));
   EXPECT_TRUE(fails_with("weft-vectors eval v.txt", 2, "nothing to test"));
-  EXPECT_TRUE(fails_with("weft-vectors convert v.txt -o v.npy", 2, "NumPy"));
+  EXPECT_TRUE(fails_with("weft-vectors convert v.txt --format projector", 2, "two files"));
 }
 
 }  // namespace

@@ -1,0 +1,20 @@
+// NumPy's array files. The keys of the rows are in a second file, one on each line.
+#pragma once
+
+#include <span>
+
+#include "base/byte_reader.h"
+#include "base/output_file.h"
+#include "formats/row_collector.h"
+
+namespace weft {
+
+// Writes a matrix of 32-bit floats with `size` columns, and does not commit.
+void write_npy(std::span<const float> values, Index size, OutputFile& out);
+
+bool is_npy(ByteReader& bytes);
+
+// Reads a matrix of 32-bit or 64-bit floats, and the keys that npy_keys_path names.
+WordVectors read_npy(ByteReader bytes, RowPlan plan);
+
+}  // namespace weft

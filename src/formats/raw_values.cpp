@@ -1,0 +1,48 @@
+// What the readers and writers of large tables of floats share.
+#include "formats/raw_values.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <cstdint>
+
+#include "base/gzip.h"
+
+namespace weft {
+
+// With no early exit, the compiler uses vectors.
+bool all_finite(std::span<const float> values) {
+  int others = 0;
+  for (const float value : values) others |= std::isfinite(value) ? 0 : 1;
+  return others == 0;
+}
+
+// Faulting in small pages would take longer than reading a binary file does.
+void reserve_values(std::vector<float>& values, Index count) {
+  std::vector<float> larger;
+  larger.reserve(count);
+  if (count >= values_for_forecast) {
+    const size_t into_page = reinterpret_cast<std::uintptr_t>(larger.data()) % sysconf(_SC_PAGESIZE);
+    madvise(reinterpret_cast<char*>(larger.data()) - into_page, into_page + count * sizeof(float),
+            MADV_HUGEPAGE);
+  }
+  larger.assign(values.begin(), values.end());
+  values = std::move(larger);
+}
+
+void write_raw(std::span<const float> values, OutputFile& out) {
+  constexpr size_t piece = size_t{1} << 22;
+  const std::string_view bytes = raw_bytes(values);
+  for (size_t at = 0; at < bytes.size(); at += piece) out.write(bytes.substr(at, piece));
+}
+
+std::string_view peek_undamaged(ByteReader& bytes, size_t wanted) {
+  try {
+    return bytes.peek(wanted);
+  } catch (const DamagedGzip&) {
+    return bytes.peek(0);
+  }
+}
+
+}  // namespace weft
