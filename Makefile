@@ -28,6 +28,7 @@ ifeq ($(BACKEND),cpu)
 else
   sources += $(wildcard cuda/*.cpp cuda/*.cu)
 endif
+sources += src/ranks/link/$(if $(filter 1,$(MPI)),mpi,none).cpp
 test_sources := $(filter-out tests/cpu/% tests/cuda/% tests/double/%,$(wildcard tests/*/*.cpp)) \
   $(wildcard tests/$(BACKEND)/*.cpp)
 tool_sources := $(wildcard tools/*.cpp)
@@ -35,7 +36,7 @@ tool_sources := $(wildcard tools/*.cpp)
 # The files of each of these folders are compiled as one, which makes a whole build several times as fast.
 # So private names must differ within such a folder. The other folders stay apart, so that a tool links only
 # the libraries that it uses. `make BUNDLES=` compiles every file by itself.
-BUNDLES ?= $(addprefix src/,base text formats nn score train skipgram embed cslm rerank recurrent nmt ngram analog) \
+BUNDLES ?= $(addprefix src/,base text formats nn score ranks train skipgram embed cslm rerank recurrent nmt ngram analog) \
   $(addprefix tests/,base compute cslm formats support text tools nmt ngram analog rerank score) $(MORE_BUNDLES)
 bundle = $(strip $(foreach folder,$(BUNDLES),$(if $(filter $(folder)/%,$(1)),build/bundles/$(folder).cpp)) \
   $(filter-out $(BUNDLES:%=%/%),$(1)))
@@ -51,7 +52,7 @@ tests := $(BUILD)/weft-tests
 # Gradients are checked by a second test program, in which all that depends on `Real` is built with doubles.
 ifeq ($(BACKEND),cpu)
   double_sources := $(filter-out src/cpu/skipgram.cpp,\
-    $(wildcard tests/double/*.cpp src/cpu/*.cpp src/nn/*.cpp src/train/*.cpp src/recurrent/*.cpp \
+    $(wildcard tests/double/*.cpp src/cpu/*.cpp src/nn/*.cpp src/ranks/*.cpp src/train/*.cpp src/recurrent/*.cpp \
     src/cslm/*.cpp))
   double_kernels := $(instruction_sets:%=$(BUILD)/double/kernels/%.o)
   double_objects := $(patsubst %,$(BUILD)/double/%.o,$(call bundle,$(double_sources))) $(double_kernels)
@@ -85,6 +86,13 @@ ifeq ($(BACKEND),cuda)
   libraries += -L$(cuda_root)/lib64 -Wl,-rpath,$(abspath $(cuda_root)/lib64) -lcublas -lcudart_static -ldl -lrt
 endif
 
+# These stay out of the settings, so that MPI=1 compiles one file and links the tools again.
+ifeq ($(MPI),1)
+  MPI_CFLAGS ?= $(shell pkg-config --cflags mpi-c)
+  MPI_LIBS ?= $(shell pkg-config --libs mpi-c)
+  mpi_libraries = $(or $(MPI_LIBS),$(error there is no MPI; run 'make deps MPI=1', or set MPI_CFLAGS and MPI_LIBS))
+endif
+
 # Prints a short line for a step, or the whole command with V=1.
 step = $(if $(V),,@echo '$(1) $(2)';) mkdir -p $(@D);
 
@@ -98,6 +106,8 @@ $(addprefix $(BUILD)/obj/,tools/% src/cli/% src/api/% $(foreach f,nn train recur
   private folder_flags := -O1
 $(foreach f,base text formats ngram score,$(BUILD)/obj/build/bundles/src/$(f).%): private folder_flags := $(sanitizers)
 $(BUILD)/double/%: private folder_flags := -Itests -O0 -DWEFT_DOUBLE
+$(BUILD)/obj/src/ranks/link/mpi.%: private folder_flags = -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX \
+  $(MPI_CFLAGS:-I%=-isystem %)
 $(BUILD)/obj/cuda/%: private folder_flags := -isystem $(cuda_root)/include
 
 $(BUNDLES:%=build/bundles/%.cpp): build/bundles/%.cpp: FORCE | $(filter clean,$(MAKECMDGOALS))
@@ -117,22 +127,26 @@ $(kernel_objects) $(double_kernels): %.o: src/cpu/kernels/table.cpp $(BUILD)/set
 	$(call step,compile,$< for $(*F)) $(compile) $(flags_$(*F)) $(folder_flags) -ffp-contract=fast -fno-math-errno \
 	  -DWEFT_KERNELS=$(*F)_kernels -MMD -MP -c $< -o $@
 
-$(library): $(library_objects)
-	$(call step,archive,$@) $(RM) $@; $(AR) qcs $@ $^
+$(library): $(library_objects) $(BUILD)/mpi
+	$(call step,archive,$@) $(RM) $@; $(AR) qcs $@ $(library_objects)
 
 $(BUILD)/bin/%: $(BUILD)/obj/tools/%.cpp.o $(library)
-	$(call step,link,$@) $(link) $^ $(libraries) -o $@
+	$(call step,link,$@) $(link) $^ $(libraries) $(mpi_libraries) -o $@
 
 $(tests): $(call object_of,$(test_sources)) $(library)
 $(double_tests): $(double_objects) $(library)
 $(tests) $(double_tests):
-	$(call step,link,$@) $(link) $^ -lgmock -lgtest_main -lgtest $(libraries) -o $@
+	$(call step,link,$@) $(link) $^ -lgmock -lgtest_main -lgtest $(libraries) $(mpi_libraries) -o $@
 
 # Changes when a compiler or a flag does, which rebuilds everything. Since every object needs it, it is also
 # where `make deps demo` and `make clean all` are put in order.
 settings := $(compile) $(compile_cuda) $(link) $(libraries)
 $(BUILD)/settings: FORCE | $(filter deps clean,$(MAKECMDGOALS))
 	@mkdir -p $(@D); echo '$(settings)' | cmp -s - $@ || echo '$(settings)' > $@
+
+$(BUILD)/obj/src/ranks/link/mpi.cpp.o: $(BUILD)/mpi
+$(BUILD)/mpi: FORCE | $(filter deps clean,$(MAKECMDGOALS))
+	@mkdir -p $(@D); echo '$(mpi_libraries)' | cmp -s - $@ || echo '$(mpi_libraries)' > $@
 
 -include $(objects:.o=.d) $(double_objects:.o=.d)
 
@@ -153,6 +167,7 @@ Targets
 
 Settings
   BACKEND=cuda     build for the GPU, for the cards in CUDA_ARCH [$(CUDA_ARCH)]
+  MPI=1            let mpirun spread the trainers; MPI_CFLAGS and MPI_LIBS name an MPI other than the system's
   PREFIX=dir       where to install [$(PREFIX)]
   CORPUS=file      demo, bench, accept: this text in place of the English corpus
   PARALLEL=file    demo-translate: this corpus, with two sources and a target between tabs on each line
@@ -166,7 +181,7 @@ Settings
 endef
 
 packages := g++ libopenblas-dev libcli11-dev libfmt-dev zlib1g-dev libgtest-dev libgmock-dev \
-  nlohmann-json3-dev libsentencepiece-dev
+  nlohmann-json3-dev libsentencepiece-dev $(if $(filter 1,$(MPI)),libopenmpi-dev openmpi-bin pkg-config)
 manuals := $(wildcard man/*.1)
 english := build/data/english.txt
 corpus := $(or $(CORPUS),$(english))

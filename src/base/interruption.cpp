@@ -4,6 +4,8 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "base/replacement.h"
+
 namespace weft {
 namespace {
 
@@ -31,6 +33,7 @@ bool Interruption::is_pending() { return pending != 0; }
 
 void Interruption::give_way() {
   restore();
+  remove_unfinished_files();
   std::raise(pending);
   std::_Exit(128 + pending);
 }

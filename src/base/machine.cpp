@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "base/company.h"
 #include "base/error.h"
 #include "base/numbers.h"
 
@@ -50,8 +51,9 @@ void lower(Index& value, Index limit) {
 Index count_cores() {
   Index cores = sysconf(_SC_NPROCESSORS_ONLN);
   if (cpu_set_t allowed; sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
+  cores = std::max<Index>(1, cores / company.on_cores);
   const auto obey_quota = [&](Index quota, Index period) {
-    if (period > 0) lower(cores, divide_up(quota, period));
+    if (period > 0) lower(cores, divide_up(quota, period * company.on_machine));
   };
   for (const fs::path& group : control_groups()) {
     obey_quota(number_in(group / "cpu.max"), number_in(group / "cpu.max", 1));
@@ -67,13 +69,12 @@ Index limit_on(decltype(RLIMIT_AS) resource) {
 }
 
 Index measure_memory() {
-  Index bytes =
-      std::min({sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), limit_on(RLIMIT_AS), limit_on(RLIMIT_DATA)});
+  Index bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   for (const fs::path& group : control_groups()) {
     lower(bytes, number_in(group / "memory.max"));
     lower(bytes, number_in(group / "memory.limit_in_bytes"));
   }
-  return bytes;
+  return std::min({bytes / company.on_machine, limit_on(RLIMIT_AS), limit_on(RLIMIT_DATA)});
 }
 
 }  // namespace

@@ -5,6 +5,8 @@
 #include <cstdio>
 #include <mutex>
 
+#include "base/company.h"
+
 namespace weft {
 namespace {
 
@@ -24,9 +26,10 @@ void replace_status(std::string_view text, bool is_status) {
 
 void set_program_name(std::string name) { program_name = std::move(name); }
 void set_quiet(bool quiet) { be_quiet = quiet; }
-bool is_quiet() { return be_quiet; }
+bool is_quiet() { return be_quiet || company.is_silent; }
 
 void say(std::string_view text) {
+  if (company.is_silent) return;
   const std::lock_guard lock(terminal);
   replace_status(fmt::format("{}: {}\n", program_name, text), false);
 }

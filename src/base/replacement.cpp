@@ -23,9 +23,7 @@ void check(bool succeeded) {
 std::array<std::atomic<const char*>, 16> remove_on_signal;
 
 void remove_and_die(int number) {
-  for (const auto& slot : remove_on_signal) {
-    if (const char* path = slot.load()) unlink(path);
-  }
+  remove_unfinished_files();
   std::signal(number, SIG_DFL);
   std::raise(number);
 }
@@ -63,6 +61,12 @@ void check_replaceable(const std::filesystem::path& target) {
 }
 
 }  // namespace
+
+void remove_unfinished_files() {
+  for (const auto& slot : remove_on_signal) {
+    if (const char* path = slot.load()) unlink(path);
+  }
+}
 
 Replacement::Replacement(const std::filesystem::path& target) : target_(std::filesystem::absolute(target)) {
   const std::filesystem::path folder = target_.parent_path();

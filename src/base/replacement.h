@@ -32,4 +32,7 @@ class Replacement {
   bool is_named_ = false;  // whether `temporary_` exists
 };
 
+// For a process that is about to end without its destructors. Safe in a signal handler.
+void remove_unfinished_files();
+
 }  // namespace weft

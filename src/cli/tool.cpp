@@ -13,9 +13,9 @@
 #include "cli/version.h"
 
 namespace weft {
-namespace {
 
-void prepare_process() {
+void Tool::prepare_process() {
+  set_program_name(name_);
   std::signal(SIGPIPE, SIG_DFL);  // a closed pipe ends the tool quietly, even if the parent ignores it
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on file size becomes a failed write, with a message
   spare_address_space();
@@ -25,11 +25,8 @@ void prepare_process() {
   }
 }
 
-}  // namespace
-
 int Tool::run(int argc, char** argv, const std::function<void()>& action) {
   prepare_process();
-  set_program_name(name_);
   action_ = action;
   try {
     const auto [command, answer] = CommandLine::parse(*this, {argv + 1, argv + argc}, version_line(name_));
@@ -43,15 +40,19 @@ int Tool::run(int argc, char** argv, const std::function<void()>& action) {
       out.commit();
     }
   } catch (const UsageError& wrong) {
-    say(wrong.what());
-    return 2;
+    return finish(2, wrong.what());
   } catch (const std::bad_alloc&) {
-    fail(fmt::format("out of memory: this process may use {}; give it more, or a smaller job",
+    return finish(1, fmt::format("out of memory: this process may use {}; give it more, or a smaller job",
                      show_bytes(static_cast<double>(usable_memory()))));
   } catch (const std::exception& failure) {
-    fail(failure.what());
+    return finish(1, failure.what());
   }
-  return status_;
+  return finish(status_, "");
+}
+
+int Tool::finish(int status, std::string_view message) {
+  if (!message.empty()) say(message);
+  return status;
 }
 
 void Tool::fail(std::string_view message) {

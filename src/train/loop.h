@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/training_log.h"
-#include "train/checkpoint.h"
+#include "ranks/checkpoint.h"
 #include "train/settings.h"
 
 namespace weft {

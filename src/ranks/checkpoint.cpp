@@ -1,5 +1,5 @@
 // The file MODEL.checkpoint.
-#include "train/checkpoint.h"
+#include "ranks/checkpoint.h"
 
 #include <filesystem>
 

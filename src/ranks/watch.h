@@ -1,0 +1,47 @@
+// A thread in each rank that sees a broken job to its end with one message, whatever the main thread is
+// doing: it may be waiting for a rank that will never answer.
+//
+// A rank that fails sends its message to the first, which prints only one and ends the job. A rank that dies
+// sends nothing, but the launcher then signals the rest. So on a signal the first rank calls the roll, and the
+// second looks for the first.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <set>
+#include <string_view>
+#include <thread>
+
+#include "base/stopwatch.h"
+#include "ranks/link.h"
+
+namespace weft {
+
+class Watch {
+ public:
+  // Takes over SIGTERM, which still ends the process, but after the roll call. SIGUSR1 becomes SIGTERM: a
+  // launcher passes it on without killing the ranks a second later.
+  explicit Watch(Link& link);
+
+  [[noreturn]] void fail(std::string_view message, int status);
+  void stop();
+
+ private:
+  void look();
+  void take(const Notice& notice);
+  void call_roll();
+  void speak(std::string_view message);
+  [[noreturn]] void end_job(std::string_view message, int status);
+
+  Link& link_;
+  std::mutex speaking_;
+  std::atomic<bool> has_spoken_ = false, is_stopped_ = false;
+
+  // The thread's own.
+  std::optional<Notice> failure_;
+  std::optional<Stopwatch> since_failure_, since_signal_;
+  std::set<int> unheard_;
+  std::thread thread_;
+};
+
+}  // namespace weft
