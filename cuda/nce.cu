@@ -9,9 +9,10 @@ namespace {
 
 constexpr int threads = 128;
 
-__global__ void draw_each(DeviceSpan<const AliasSlot> distribution, StepView state, DeviceSpan<Id> noise) {
+__global__ void draw_each(DeviceSpan<const AliasSlot> distribution, StepView state, DeviceSpan<Id> noise,
+                          Ids groups) {
   if (const Index i = thread_index(); i < noise.size())
-    noise.raw()[i] = noise_word(distribution, *state.raw(), i);
+    noise.raw()[i] = noise_word(distribution, *state.raw(), number_of_draw(i, noise.size(), groups));
 }
 
 // A warp owns a row.
@@ -27,9 +28,9 @@ __global__ void row_losses(NceLoss job, DeviceSpan<Outcome> outcomes) {
 
 }  // namespace
 
-void draw_noise(DeviceSpan<const AliasSlot> distribution, StepView state, DeviceSpan<Id> noise) {
+void draw_noise(DeviceSpan<const AliasSlot> distribution, StepView state, DeviceSpan<Id> noise, Ids groups) {
   launch("drawing noise words", draw_each, divide_up(noise.size(), threads), threads, distribution, state,
-         noise);
+         noise, groups);
 }
 
 void nce_loss(const NceLoss& job, DeviceSpan<Outcome> outcomes) {

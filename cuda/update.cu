@@ -57,6 +57,7 @@ __device__ float squares_of_group(const Update& update, Piece piece) {
 
 __global__ __launch_bounds__(threads) void update_pieces(Update update, DeviceSpan<StepState> state) {
   const Piece piece = update.pieces.raw()[blockIdx.x];
+  if (piece.size == 0) return;
   const UpdateFactors factors = state.raw()->factors;
   const float scale = gradient_factor(update, factors, update.clip > 0 ? squares_of_group(update, piece) : 0);
   if (state.raw()->bad_step != 0) return;
@@ -85,9 +86,11 @@ __global__ __launch_bounds__(threads) void update_pieces(Update update, DeviceSp
 
 }  // namespace
 
-void finish_step(const Update& update, DeviceSpan<const Outcome> outcomes, DeviceSpan<StepState> state) {
+void finish_step(const Update& update, DeviceSpan<const Outcome> outcomes, DeviceSpan<StepState> state,
+                 const CompleteSquares& complete) {
   constexpr std::string_view step = "updating the weights";
   if (update.clip > 0) launch(step, measure_pieces, update.pieces.size(), threads, update);
+  if (update.clip > 0 && complete) complete(update.squares);
   launch(step, advance_state, 1, threads, update, outcomes, state);
   launch(step, update_pieces, update.pieces.size(), threads, update, state);
 }

@@ -5,18 +5,19 @@
 
 #include "cli/analog_options.h"
 #include "cli/options.h"
-#include "cli/tool.h"
+#include "cli/trainer_tool.h"
 #include "cli/training_options.h"
 #include "cslm/train.h"
+#include "ranks/devices.h"
 
 namespace weft {
 namespace {
 
-class CslmTool : public Tool {
+class CslmTool : public TrainerTool {
  public:
   CslmTool()
-      : Tool("weft-cslm", "Train a continuous-space language model.",
-             "weft-cslm train.txt --valid dev.txt -o lm.weft") {
+      : TrainerTool("weft-cslm", "Train a continuous-space language model.",
+                    "weft-cslm train.txt --valid dev.txt -o lm.weft") {
     job_.source.limits.min_count = 2;
     TrainingSettings& training = job_.training;
     training.batch = 1024;
@@ -46,7 +47,11 @@ class CslmTool : public Tool {
     settle_options();
     TrainingFiles files(output(), log_path_, job_.training.restart);
     job_.analog = read_settings(analog_);
-    train_cslm(job_, files, open_device(device_));
+    if (job_.analog && rank_count() > 1)
+      throw UsageError(
+          "analog tiles update themselves example by example, so ranks cannot share them; run it without "
+          "mpirun");
+    train_cslm(job_, files, open_devices(device_));
   }
 
  private:

@@ -2,20 +2,21 @@
 #include <unistd.h>
 
 #include "cli/options.h"
-#include "cli/tool.h"
+#include "cli/trainer_tool.h"
 #include "cli/training_options.h"
 #include "cli/translation_options.h"
 #include "nmt/train.h"
+#include "ranks/devices.h"
 
 namespace weft {
 namespace {
 
-class NmtTool : public Tool {
+class NmtTool : public TrainerTool {
  public:
   NmtTool()
-      : Tool("weft-nmt",
-             "Train a translation model on any number of sources, or on none an LSTM language model.",
-             "weft-nmt --source train.de --source train.fr --target train.en -o mt.weft") {
+      : TrainerTool("weft-nmt",
+                    "Train a translation model on any number of sources, or on none an LSTM language model.",
+                    "weft-nmt --source train.de --source train.fr --target train.en -o mt.weft") {
     job_.counting.limits.min_count = 2;
     TrainingSettings& training = job_.training;
     training.batch = 128;
@@ -61,7 +62,7 @@ class NmtTool : public Tool {
   void train() {
     settle_options();
     TrainingFiles files(output(), log_path_, job_.training.restart);
-    train_translator(job_, files, open_device(device_));
+    train_translator(job_, files, open_devices(device_));
   }
 
  private:

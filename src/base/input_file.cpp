@@ -100,7 +100,8 @@ Index check_input(const std::string& path) {
   if (!readable) throw cannot_open(path);
   if (S_ISDIR(file.st_mode)) throw Error("{}: this is a folder; name the files in it", input_name(path));
   if (company.refuses_pipes && (path == "-" || !S_ISREG(file.st_mode)))
-    throw UsageError("{}: several ranks cannot read one pipe; name a file that all of them can open", input_name(path));
+    throw UsageError("{}: several ranks cannot read one pipe; name a file that all of them can open",
+                     input_name(path));
   if (!S_ISREG(file.st_mode)) return 0;
   if (is_open_output({file.st_dev, file.st_ino}))
     throw Error("{}: this input is also an output; write to another name", input_name(path));

@@ -43,7 +43,7 @@ int Tool::run(int argc, char** argv, const std::function<void()>& action) {
     return finish(2, wrong.what());
   } catch (const std::bad_alloc&) {
     return finish(1, fmt::format("out of memory: this process may use {}; give it more, or a smaller job",
-                     show_bytes(static_cast<double>(usable_memory()))));
+                                 show_bytes(static_cast<double>(usable_memory()))));
   } catch (const std::exception& failure) {
     return finish(1, failure.what());
   }

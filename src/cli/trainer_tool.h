@@ -9,7 +9,8 @@ class TrainerTool : public Tool {
  public:
   // Joins the other ranks, or ends the process. Make it before whatever takes a default from the usable cores
   // or memory.
-  TrainerTool(const std::string& name, std::string summary, std::string example, Syntax syntax = Syntax::weft);
+  TrainerTool(const std::string& name, std::string summary, std::string example,
+              Syntax syntax = Syntax::weft);
 
  private:
   int finish(int status, std::string_view message) override;

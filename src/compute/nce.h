@@ -7,7 +7,16 @@
 
 namespace weft {
 
-void draw_noise(DeviceSpan<const AliasSlot> distribution, StepView state, DeviceSpan<Id> noise);
+// A rank that has only some groups of the batch gives their numbers.
+void draw_noise(DeviceSpan<const AliasSlot> distribution, StepView state, DeviceSpan<Id> noise,
+                Ids groups = {});
+
+// Which draw of the whole batch the i-th of this many is.
+WEFT_FORMULA Index number_of_draw(Index i, Index count, Ids groups) {
+  if (groups.size() == 0) return i;
+  const Index each = count / groups.size();
+  return groups.raw()[i / each] * each + i % each;
+}
 
 WEFT_FORMULA Id noise_word(DeviceSpan<const AliasSlot> distribution, const StepState& state, Index number) {
   return draw(distribution, random_bits(state.key(StepState::noise, state.step), number));

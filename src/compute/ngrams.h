@@ -20,6 +20,9 @@ struct NgramSource {
   Id start, end;
   int width;  // of a context
 
+  // For a rank that takes only some rows of each batch: the first of them, and how many the batch has.
+  Index first_row = 0, whole_rows = 0;
+
   // The position in the text of an example of the epoch.
   WEFT_FORMULA Index position(const StepState& state, Index example) const {
     auto place = static_cast<Index>(permute(example, examples, state.key(StepState::order, state.epoch)));
@@ -35,8 +38,9 @@ struct NgramSource {
   // A context has its oldest word first, and no_word before the line's start. So has all of a padding row.
   WEFT_FORMULA void take(const StepState& state, Index row, DeviceSpan<Id> contexts,
                          DeviceSpan<Id> targets) const {
-    const Index example = state.batch * targets.size() + row;
-    bool is_inside = example < examples;
+    const Index batch = whole_rows > 0 ? whole_rows : targets.size();
+    const Index example = state.batch * batch + first_row + row;
+    bool is_inside = first_row + row < batch && example < examples;
     Index at = is_inside ? position(state, example) : 0;
     targets.raw()[row] = is_inside ? text.raw()[at] : no_word;
     for (int slot = width - 1; slot >= 0; --slot) {

@@ -17,9 +17,12 @@ class Dropout {
   static constexpr int band = 8;
 
   Dropout() = default;
-  Dropout(double chance, StepView state, size_t layer)
+
+  // A rank that has only some rows of the batch gives the first of them, which must start a band.
+  Dropout(double chance, StepView state, size_t layer, Index first_row = 0)
       : state_(state),
         purpose_(StepState::first_dropout + static_cast<std::uint32_t>(layer)),
+        first_band_(static_cast<std::uint32_t>(first_row / band)),
         threshold_(static_cast<std::uint32_t>(chance * 65536)),
         kept_share_(1 - static_cast<Real>(threshold_) / 65536) {}
 
@@ -30,8 +33,9 @@ class Dropout {
   // The factors of rows first_row, first_row + 1, ... of a column, `stride` apart. first_row starts a band.
   WEFT_FORMULA void draw(std::uint64_t step_key, Index first_row, Index column, Real* factors,
                          int stride) const {
-    const FourWords bits = philox(
-        {static_cast<std::uint32_t>(column), static_cast<std::uint32_t>(first_row / band), 0, 0}, step_key);
+    const FourWords bits = philox({static_cast<std::uint32_t>(column),
+                                   first_band_ + static_cast<std::uint32_t>(first_row / band), 0, 0},
+                                  step_key);
     const std::uint32_t words[] = {bits.a, bits.b, bits.c, bits.d};
     for (int row = 0; row < band; ++row)
       factors[row * stride] = (words[row / 2] >> 16 * (row % 2) & 0xFFFF) < threshold_ ? 0 : 1 / kept_share_;
@@ -39,7 +43,7 @@ class Dropout {
 
  private:
   StepView state_;
-  std::uint32_t purpose_ = 0, threshold_ = 0;
+  std::uint32_t purpose_ = 0, first_band_ = 0, threshold_ = 0;
   Real kept_share_ = 1;
 };
 

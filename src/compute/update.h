@@ -11,7 +11,7 @@ struct Piece {
   static constexpr Index alignment = 64, largest = 8192;  // the first is that of a whole matrix
 
   Index begin;
-  std::int32_t size;
+  std::int32_t size;                    // 0 if it is left to other ranks
   std::int32_t group_begin, group_end;  // the pieces that are clipped together with this one
   Real decay;
 };
@@ -30,9 +30,13 @@ struct Update {
   WEFT_FORMULA bool is_per_line() const { return lines.size() > 0; }
 };
 
+// Called between measuring the pieces and clipping, by a rank that has only some of each group.
+using CompleteSquares = std::function<void(Vector squares)>;
+
 // Adds the outcomes to the tally, moves the state on by a step and updates the weights. A loss, norm or
 // weight that is not finite sets bad_step.
-void finish_step(const Update& update, DeviceSpan<const Outcome> outcomes, DeviceSpan<StepState> state);
+void finish_step(const Update& update, DeviceSpan<const Outcome> outcomes, DeviceSpan<StepState> state,
+                 const CompleteSquares& complete = {});
 
 // The formulas that the back ends share.
 

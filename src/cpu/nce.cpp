@@ -5,8 +5,9 @@
 
 namespace weft {
 
-void draw_noise(DeviceSpan<const AliasSlot> distribution, StepView state, DeviceSpan<Id> noise) {
-  for (Index i = 0; i < noise.size(); ++i) noise.raw()[i] = noise_word(distribution, *state.raw(), i);
+void draw_noise(DeviceSpan<const AliasSlot> distribution, StepView state, DeviceSpan<Id> noise, Ids groups) {
+  for (Index i = 0; i < noise.size(); ++i)
+    noise.raw()[i] = noise_word(distribution, *state.raw(), number_of_draw(i, noise.size(), groups));
 }
 
 void nce_loss(const NceLoss& job, DeviceSpan<Outcome> outcomes) {

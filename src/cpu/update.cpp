@@ -11,7 +11,7 @@ namespace weft {
 namespace {
 
 // Leaves each group's sum of squares with its first piece. Returns whether all are finite.
-bool measure_groups(const Update& update) {
+bool measure_groups(const Update& update, const CompleteSquares& complete) {
   const auto dot = kernels().dot;
   const Piece* const pieces = update.pieces.raw();
   Real* const squares = update.squares.raw();
@@ -19,6 +19,7 @@ bool measure_groups(const Update& update) {
     const Real* const gradients = update.gradients.raw() + pieces[i].begin;
     squares[i] = dot(gradients, gradients, pieces[i].size);
   });
+  if (complete) complete(update.squares);
   for (Index first = 0; first < update.pieces.size(); first = pieces[first].group_end) {
     squares[first] =
         static_cast<Real>(std::accumulate(squares + first, squares + pieces[first].group_end, 0.0));
@@ -29,12 +30,13 @@ bool measure_groups(const Update& update) {
 
 }  // namespace
 
-void finish_step(const Update& update, DeviceSpan<const Outcome> outcomes, DeviceSpan<StepState> state_view) {
+void finish_step(const Update& update, DeviceSpan<const Outcome> outcomes, DeviceSpan<StepState> state_view,
+                 const CompleteSquares& complete) {
   StepState& state = *state_view.raw();
   Tally batch;
   for (Index row = 0; row < outcomes.size(); ++row) batch.add(outcomes.raw()[row]);
   advance(state, batch, update);
-  if (update.clip > 0 && !measure_groups(update)) mark_bad(state);
+  if (update.clip > 0 && !measure_groups(update, complete)) mark_bad(state);
   if (state.bad_step != 0) return;
 
   const auto kernel = kernels().update;

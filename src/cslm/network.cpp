@@ -3,11 +3,12 @@
 
 namespace weft {
 
-Network::Network(const CslmModel& model, const OutputTraining& training)
+Network::Network(const CslmModel& model, const OutputTraining& training, Index first_row)
     : model_(model),
       output_(make_output_layer(model.output, training)),
       values_(model.layers.size() + 1),
-      gradients_(model.layers.size() + 1) {}
+      gradients_(model.layers.size() + 1),
+      first_row_(first_row) {}
 
 Index Network::columns(size_t level) const {
   return level > 0 ? model_.layers[level - 1].outputs()
@@ -25,22 +26,23 @@ void Network::train(Ids contexts, Ids targets, double dropout, StepView state, D
   side_by_side([&] { forward(contexts, dropout, state, Precision::fast); }, clear_table);
   output_->train(model_.weights, x(top), targets, state, outcomes, dx(top), d,
                  [&] { backward(top, dropout, state, d); });
-  scatter_rows(dx(0), contexts, d[model_.table], {dropout, state, 0});
+  scatter_rows(dx(0), contexts, d[model_.table], {dropout, state, 0, first_row_});
 }
 
 ConstMatrix Network::forward(Ids contexts, double dropout, StepView state, Precision precision) {
   rows_ = contexts.size() / model_.architecture.width();
-  gather_rows(model_.weights[model_.table], contexts, x(0), {dropout, state, 0});
+  gather_rows(model_.weights[model_.table], contexts, x(0), {dropout, state, 0, first_row_});
   for (size_t i = 0; i < model_.layers.size(); ++i)
-    model_.layers[i].forward(model_.weights, x(i), x(i + 1), {dropout, state, i + 1}, precision, state);
+    model_.layers[i].forward(model_.weights, x(i), x(i + 1), {dropout, state, i + 1, first_row_}, precision,
+                             state);
   return x(model_.layers.size());
 }
 
 void Network::backward(size_t level, double dropout, StepView state, ParameterValues& d) {
   if (level == 0) return;
   const size_t below = level - 1;
-  model_.layers[below].backward(model_.weights, x(below), x(level), {dropout, state, level}, dx(level),
-                                dx(below), d, [&] { backward(below, dropout, state, d); });
+  model_.layers[below].backward(model_.weights, x(below), x(level), {dropout, state, level, first_row_},
+                                dx(level), dx(below), d, [&] { backward(below, dropout, state, d); });
 }
 
 }  // namespace weft

@@ -8,7 +8,8 @@ namespace weft {
 // A context is `order - 1` ids, oldest first, with no_word before the start of the line.
 class Network {
  public:
-  explicit Network(const CslmModel& model, const OutputTraining& training = {});
+  // A rank that trains on only some rows of each batch gives the first of them.
+  explicit Network(const CslmModel& model, const OutputTraining& training = {}, Index first_row = 0);
 
   // The input of the output layer, for scoring: no dropout, and exact products. Valid until the next pass.
   ConstMatrix encode(Ids contexts) { return forward(contexts, 0, {}, Precision::exact); }
@@ -31,7 +32,7 @@ class Network {
   const CslmModel& model_;
   std::unique_ptr<OutputLayer> output_;
   std::vector<Scratch> values_, gradients_;
-  Index rows_ = 0;
+  Index first_row_, rows_ = 0;
 };
 
 }  // namespace weft

@@ -2,10 +2,12 @@
 #include "cslm/trainee.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
 #include "base/checksum.h"
+#include "ranks/ranks.h"
 #include "score/tally.h"
 
 namespace weft {
@@ -37,16 +39,42 @@ OutputTraining with_counts(OutputTraining output, const CslmModel& model, const 
   return output;
 }
 
-std::string describe_normalizers(std::span<const Outcome> outcomes) {
-  double sum = 0, squares = 0;
+// Dropout and NCE draw for runs of rows, which no rank may split. Rows past the batch's last are padding.
+RowRange rows_of_rank(Index batch, const CslmModel& model, const OutputTraining& output) {
+  if (rank_count() == 1) return {0, batch};
+  const int group = model.output.kind == OutputKind::nce ? rows_of_noise_group(batch, output.noise_words) : 1;
+  const Index each = round_up(divide_up(batch, rank_count()), std::max(group, Dropout::band));
+  return {rank() * each, each};
+}
+
+Tally summed_over_ranks(const Tally& own) {
+  Tally all;
+  for (const Tally& each : gather(own))
+    all = {all.loss + each.loss, all.counted + each.counted, all.missed + each.missed};
+  return all;
+}
+
+std::string describe_normalizers(std::span<const Outcome> outcomes, Index count_of_all) {
+  std::array<double, 2> sums{};
+  auto& [sum, squares] = sums;
   for (const Outcome& outcome : outcomes) {
     sum += outcome.log_normalizer;
     squares += outcome.log_normalizer * outcome.log_normalizer;
   }
-  const auto count = static_cast<double>(outcomes.size());
+  sum_over_ranks<double>(sums);
+  const auto count = static_cast<double>(count_of_all);
   const double mean = sum / count;
   return fmt::format(", ln Z {:.3f} +- {:.3f}", mean,
                      std::sqrt(std::max(0.0, squares / count - mean * mean)));
+}
+
+std::vector<Id> lines_of_rank(std::span<const Id> text, Id end) {
+  std::vector<Id> own;
+  for (Index line = 0; const Id word : text) {
+    if (line % rank_count() == rank()) own.push_back(word);
+    if (word == end) ++line;
+  }
+  return own;
 }
 
 std::vector<Sentence> spell_lines(std::span<const Id> text, const BackoffModel& backoff) {
@@ -65,21 +93,32 @@ std::vector<Sentence> spell_lines(std::span<const Id> text, const BackoffModel& 
 }  // namespace
 
 CslmTrainee::CslmTrainee(CslmModel& model, CslmTexts texts, const TrainingSettings& settings,
-                         OutputTraining output, Metadata options, std::shared_ptr<const BackoffModel> backoff)
+                         const OutputTraining& output, Metadata options,
+                         std::shared_ptr<const BackoffModel> backoff)
     : model_(model),
       options_(std::move(options)),
       fingerprint_(fingerprint_of(model, texts)),
       dropout_(settings.dropout),
       aims_at_unit_normalizer_(model.output.kind == OutputKind::nce || output.self_normalization > 0),
+      own_rows_(rows_of_rank(settings.batch, model, output)),
       text_(texts.training, "the text"),
-      contexts_(settings.batch * model.architecture.width(), "a batch"),
-      targets_(settings.batch, "a batch"),
+      contexts_(own_rows_.count * model.architecture.width(), "a batch"),
+      targets_(own_rows_.count, "a batch"),
       shares_(texts.shares, "the text"),
-      outcomes_(settings.batch, "a batch"),
+      outcomes_(own_rows_.count, "a batch"),
       source_{text_.span(),        shares_.span(),    total_taken(texts.shares),
-              model.lexicon.start, model.lexicon.end, model.architecture.width()},
-      network_(model, with_counts(std::move(output), model, texts)),
+              model.lexicon.start, model.lexicon.end, model.architecture.width(),
+              own_rows_.first,     settings.batch},
+      network_(model, with_counts(output, model, texts), own_rows_.first),
       predictor_(model, Predictor::Use::validation) {
+  if (rank_count() > 1 && model.output.kind == OutputKind::nce) {
+    const int rows = rows_of_noise_group(settings.batch, output.noise_words);
+    std::vector<Id> groups(own_rows_.count / rows);
+    std::iota(groups.begin(), groups.end(), own_rows_.first / rows);
+    noise_groups_ = Buffer<Id>(groups, "a batch");
+    network_.output().keep_to_noise_groups(rows, noise_groups_.span());
+  }
+  texts.validation = lines_of_rank(texts.validation, backoff ? backoff->end() : model.lexicon.end);
   if (backoff) {
     for (Id& word : texts.training) word = model.output_of(word);
     outputs_ = Buffer<Id>(texts.training, "the text");
@@ -112,14 +151,16 @@ Validation CslmTrainee::validate(bool is_rehearsal) {
   const std::vector<Outcome> outcomes = predictor_.outcomes(is_rehearsal ? few : validation_);
   Tally tally;
   for (const Outcome& outcome : outcomes) tally.add(outcome);
+  tally = summed_over_ranks(tally);
   return {std::exp(tally.loss / static_cast<double>(tally.counted)),
-          aims_at_unit_normalizer_ ? describe_normalizers(outcomes) : remark_on(tally)};
+          aims_at_unit_normalizer_ ? describe_normalizers(outcomes, tally.counted) : remark_on(tally)};
 }
 
 Validation CslmTrainee::validate_shortlist() {
   ScoreTally tally;
   for (const SentenceScore& line : shortlist_->score(validation_lines_, {})) tally.add(line);
-  return {tally.perplexity(), ""};
+  const Tally all = summed_over_ranks({-tally.logprob, tally.tokens});
+  return {std::exp(all.loss / static_cast<double>(all.counted)), ""};
 }
 
 std::string CslmTrainee::remark_on(const Tally& training) const {

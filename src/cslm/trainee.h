@@ -16,8 +16,9 @@ struct CslmTexts {
 class CslmTrainee final : public Trainee {
  public:
   // `options` are those that the model file records. The counts of `output` are taken from the text.
-  CslmTrainee(CslmModel& model, CslmTexts texts, const TrainingSettings& settings, OutputTraining output,
-              Metadata options, std::shared_ptr<const BackoffModel> backoff = nullptr);
+  CslmTrainee(CslmModel& model, CslmTexts texts, const TrainingSettings& settings,
+              const OutputTraining& output, Metadata options,
+              std::shared_ptr<const BackoffModel> backoff = nullptr);
 
   const Layout& layout() const override { return model_.layout; }
   ParameterValues& weights() override { return model_.weights; }
@@ -36,13 +37,15 @@ class CslmTrainee final : public Trainee {
   std::string fingerprint_;
   double dropout_;
   bool aims_at_unit_normalizer_;
+  RowRange own_rows_;  // of each batch
+  Buffer<Id> noise_groups_;
   Buffer<Id> text_, contexts_, targets_;
   Buffer<CorpusShare> shares_;
   Buffer<Outcome> outcomes_;
   NgramSource source_;
   Network network_;
   Predictor predictor_;
-  Ngrams validation_;
+  Ngrams validation_;  // this rank's share
 
   // With a shortlist.
   Buffer<Id> outputs_;  // the text again, with the output of each word

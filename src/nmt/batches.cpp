@@ -128,6 +128,16 @@ class StreamBatches final : public Batches {
 
 }  // namespace
 
+void BatchLines::keep(RowRange rows, int sources_of_row) {
+  const auto cut = [&](auto& items, Index each) {
+    items.resize((rows.first + rows.count) * each);
+    items.erase(items.begin(), items.begin() + rows.first * each);
+  };
+  cut(sources, sources_of_row);
+  cut(targets, 1);
+  cut(openers, 1);
+}
+
 std::unique_ptr<Batches> make_batches(const ParallelText& text, const Batching& batching, Id opener) {
   if (batching.stream_steps > 0)
     return std::make_unique<StreamBatches>(text.sides.back().all(), batching, opener);

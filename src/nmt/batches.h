@@ -9,6 +9,9 @@ namespace weft {
 struct BatchLines {
   std::vector<Line> sources, targets;  // the sources of one row after another
   std::vector<Id> openers;
+
+  // Keeps only these rows. Those past the last are empty.
+  void keep(RowRange rows, int sources_of_row);
 };
 
 class Batches {

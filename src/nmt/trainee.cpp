@@ -1,16 +1,16 @@
 // A translation model and its texts.
 #include "nmt/trainee.h"
 
+#include <array>
 #include <bit>
 #include <cmath>
 #include <numeric>
 
 #include "base/checksum.h"
+#include "ranks/ranks.h"
 
 namespace weft {
 namespace {
-
-constexpr const char* carried_name = "training.stream-state";
 
 OutputTraining with_counts_of(const ParallelText& text, const OutputParameters& layer,
                               OutputTraining output) {
@@ -29,6 +29,17 @@ Index padded_length(std::span<const Line> lines) {
                   static_cast<Index>(std::max<size_t>(1, std::bit_floor(longest) / choices)));
 }
 
+RowRange lines_of_rank(Index lines) {
+  const Index each = divide_up(lines, rank_count());
+  return {rank() * each, each};
+}
+
+Packing tight_packing(std::span<const Line> lines) {
+  std::vector<Index> lengths;
+  for (const Line line : lines) lengths.push_back(std::ssize(line));
+  return Packing(lengths);
+}
+
 }  // namespace
 
 TranslationTrainee::TranslationTrainee(TranslationModel& model, TranslationTexts texts,
@@ -40,36 +51,45 @@ TranslationTrainee::TranslationTrainee(TranslationModel& model, TranslationTexts
       dropout_(dropout),
       lines_in_batch_(batching.stream_steps > 0 ? batching.lines
                                                 : std::min(batching.lines, texts_.training.rows())),
+      own_lines_(lines_of_rank(lines_in_batch_)),
       is_stream_(batching.stream_steps > 0),
       batches_(make_batches(texts_.training, batching, model.opener())),
+      whole_count_(1, "a batch"),
       network_(model.network, with_counts_of(texts_.training, model.network.output, std::move(output))),
       forcer_(model),
       stream_scorer_(model) {}
 
 // The CPU works only on the rows that real tokens need. A card is bound by its many small launches instead,
 // so its batches are padded to a few shapes that it can record.
-Index TranslationTrainee::send(BatchLines lines) {
+Index TranslationTrainee::send(BatchLines lines, Index first_line) {
+  const bool is_padded = !device_is_host(), is_shared = rank_count() > 1;
   Index source_steps = 0, target_steps = 0;
-  if (!device_is_host()) {
+  if (is_padded) {
     source_steps = padded_length(lines.sources);
     target_steps = is_stream_ ? std::ssize(lines.targets.front()) : padded_length(lines.targets);
-    lines.sources.resize(lines_in_batch_ * model_.sources());
-    lines.targets.resize(lines_in_batch_);
   }
-  if (model_.sources() > 0) sources_.set(lines.sources, model_.sources(), source_steps);
-  targets_.set(lines.targets, lines.openers, target_steps);
+  Packing whole;
+  if (is_shared) {
+    whole = is_padded ? Packing(lines_in_batch_, target_steps) : tight_packing(lines.targets);
+    upload(std::array{static_cast<Id>(lines.targets.size())}, whole_count_.span());
+  }
+  if (is_padded || is_shared) lines.keep({first_line, own_lines_.count}, model_.sources());
+  if (model_.sources() > 0) sources_.set(lines.sources, model_.sources(), source_steps, first_line);
+  targets_.set(lines.targets, lines.openers, target_steps, first_line);
+  if (is_shared) network_.keep_to_lines(whole, targets_.side.packing, first_line, lines.targets);
+  count_of_lines_ = is_shared ? whole_count_.span() : targets_.count_of_lines;
   return source_steps << 32 | target_steps;
 }
 
 Index TranslationTrainee::prepare_batch(Index epoch, Index batch) {
   carries_state_ = is_stream_;
   if (is_stream_ && batch == 0) fill_zero(carried_state());
-  return send(batches_->take(epoch, batch));
+  return send(batches_->take(epoch, batch), own_lines_.first);
 }
 
 void TranslationTrainee::prepare_largest_batch() {
   carries_state_ = false;
-  send(batches_->largest());
+  send(batches_->largest(), /*first_line=*/0);
 }
 
 // A language model that is no stream starts from the zeros that its start is born with.
@@ -80,28 +100,33 @@ DeviceSpan<const Outcome> TranslationTrainee::find_gradients(StepView state, Par
 }
 
 // What scoring needs depends on the lengths of the lines, so a rehearsal leaves out only the rest of a
-// stream.
+// stream. A stream cannot be cut without changing its scores, so the first rank takes all of it.
 Validation TranslationTrainee::validate(bool is_rehearsal) {
   constexpr size_t enough_of_a_stream = 1024;
-  const ParallelText& text = texts_.validation;
   std::vector<Real> scores;
-  if (is_stream_) {
-    const Line all = text.sides.back().all();
+  if (!is_stream_) {
+    scores = score_own_lines();
+  } else if (is_first_rank()) {
+    const Line all = texts_.validation.sides.back().all();
     stream_scorer_.restart();
     scores =
         stream_scorer_.score(is_rehearsal ? all.first(std::min(all.size(), enough_of_a_stream)) : all, {})
             .scores;
-  } else {
-    std::vector<Line> sources;
-    std::vector<ForcedLine> lines;
-    for (Index row = 0; row < text.rows(); ++row) {
-      for (int side = 0; side < text.sources(); ++side) sources.push_back(text.source(row, side));
-      lines.push_back({text.sources() > 0 ? row : 0, text.target(row)});
-    }
-    scores = forcer_.score(sources, lines, {}).scores;
   }
-  return {std::exp(-std::accumulate(scores.begin(), scores.end(), 0.0) / static_cast<double>(scores.size())),
-          ""};
+  std::array sums = {std::accumulate(scores.begin(), scores.end(), 0.0), static_cast<double>(scores.size())};
+  sum_over_ranks<double>(sums);
+  return {std::exp(-sums[0] / sums[1]), ""};
+}
+
+std::vector<Real> TranslationTrainee::score_own_lines() {
+  const ParallelText& text = texts_.validation;
+  std::vector<Line> sources;
+  std::vector<ForcedLine> lines;
+  for (Index row = rank(); row < text.rows(); row += rank_count()) {
+    for (int side = 0; side < text.sources(); ++side) sources.push_back(text.source(row, side));
+    lines.push_back({text.sources() > 0 ? std::ssize(lines) : 0, text.target(row)});
+  }
+  return lines.empty() ? std::vector<Real>() : forcer_.score(sources, lines, {}).scores;
 }
 
 ModelFile TranslationTrainee::describe() const {
@@ -110,12 +135,21 @@ ModelFile TranslationTrainee::describe() const {
   return file;
 }
 
-void TranslationTrainee::save_carried(ModelFile& checkpoint) {
-  if (is_stream_) checkpoint.add(carried_name, {carried_state().size()}, download(carried_state()));
+std::vector<float> TranslationTrainee::carried() {
+  if (!is_stream_) return {};
+  const std::vector<float> own = download(carried_state());
+  std::vector<float> all(own.size() * rank_count());
+  std::copy(own.begin(), own.end(), all.begin() + rank() * std::ssize(own));
+  gather_bytes(std::as_writable_bytes(std::span(all)));
+  all.resize(own.size() / own_lines_.count * lines_in_batch_);
+  return all;
 }
 
-void TranslationTrainee::load_carried(const ModelFile& checkpoint) {
-  if (is_stream_) upload(checkpoint.get<float>(carried_name, {carried_state().size()}), carried_state());
+void TranslationTrainee::set_carried(std::span<const float> values) {
+  const Index each = carried_state().size();
+  std::vector<float> all(values.begin(), values.end());
+  all.resize(each * rank_count());
+  upload(std::span(all).subspan(rank() * each, each), carried_state());
 }
 
 std::string TranslationTrainee::fingerprint() const {

@@ -27,28 +27,32 @@ class TranslationTrainee final : public Trainee {
   std::string name_of_examples() const override { return "tokens"; }
   Index prepare_batch(Index epoch, Index batch) override;
   void prepare_largest_batch() override;
-  Ids lines_of_batch() const override { return targets_.count_of_lines; }
+  Ids lines_of_batch() const override { return count_of_lines_; }
   DeviceSpan<const Outcome> find_gradients(StepView state, ParameterValues& gradients) override;
   Validation validate(bool is_rehearsal) override;
   std::string remark_on(const Tally&) const override { return ""; }
   ModelFile describe() const override;
-  void save_carried(ModelFile& checkpoint) override;
-  void load_carried(const ModelFile& checkpoint) override;
+  std::vector<float> carried() override;
+  void set_carried(std::span<const float> values) override;
   std::string fingerprint() const override;
 
  private:
-  Index send(BatchLines lines);
-  Vector carried_state() { return network_.decoder().start(lines_in_batch_).all.span(); }
+  Index send(BatchLines lines, Index first_line);
+  std::vector<Real> score_own_lines();
+  Vector carried_state() { return network_.decoder().start(own_lines_.count).all.span(); }
 
   TranslationModel& model_;
   TranslationTexts texts_;
   Metadata options_;
   double dropout_;
   Index lines_in_batch_;
+  RowRange own_lines_;  // of each batch; those past its last are empty
   bool is_stream_, carries_state_ = false;
   std::unique_ptr<Batches> batches_;
   SourceBatch sources_;
   TargetBatch targets_;
+  Buffer<Id> whole_count_;
+  Ids count_of_lines_;  // of the whole batch
   RecurrentNetwork network_;
   Forcer forcer_;
   StreamScorer stream_scorer_;

@@ -25,11 +25,19 @@ Nce::Nce(const OutputParameters& parameters, const OutputTraining& training)
 
 // Adam gives each rare event a full step, however small its gradient. So unless a word is noise several
 // times as often as it is a target, its score climbs without end: a whole batch cannot share its draws.
-void Nce::prepare(Index batch) {
+int rows_of_noise_group(Index batch, Index noise_words) {
   constexpr Index draws_per_target = 4, least_draws_per_step = 4096;
   const Index wanted = std::max(draws_per_target * batch, least_draws_per_step);
-  group_rows_ =
-      static_cast<int>(std::bit_floor<size_t>(std::clamp<Index>(batch * draws_ / wanted, 1, batch)));
+  return static_cast<int>(std::bit_floor<size_t>(std::clamp<Index>(batch * noise_words / wanted, 1, batch)));
+}
+
+void Nce::keep_to_noise_groups(int rows, Ids groups) {
+  group_rows_ = rows;
+  own_groups_ = groups;
+}
+
+void Nce::prepare(Index batch) {
+  if (own_groups_.size() == 0) group_rows_ = rows_of_noise_group(batch, draws_);
   if (const Index draws = divide_up(batch, group_rows_) * draws_; noise_.size() < draws)
     noise_ = Buffer<Id>(draws, "the noise words");
   if (ones_.size() < batch) ones_ = Buffer<Real>(std::vector<Real>(batch, 1), "a batch");
@@ -49,7 +57,7 @@ void Nce::train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView s
   const Index batch = h.rows(), size = h.columns(), groups = divide_up(batch, group_rows_);
   const DeviceSpan<Id> noise = noise_.span().part(0, groups * draws_);
   const Matrix target_rows = of_targets_(batch, size), noise_rows = of_noise_(noise.size(), size);
-  draw_noise(distribution_.span(), state, noise);
+  draw_noise(distribution_.span(), state, noise, own_groups_);
   gather_rows(w[p_.weight], targets, target_rows);
   gather_rows(w[p_.weight], noise, noise_rows);
 

@@ -15,6 +15,8 @@ class Nce final : public FullSoftmax {
   void train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state,
              DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d, const GoOn& go_on) override;
 
+  void keep_to_noise_groups(int rows, Ids groups) override;
+
  private:
   void prepare(Index batch);
 
@@ -24,6 +26,7 @@ class Nce final : public FullSoftmax {
 
   const Index draws_;
   int group_rows_ = 0;
+  Ids own_groups_;
   Buffer<AliasSlot> distribution_;
   Buffer<Real> log_expected_, ones_;
   Buffer<Id> noise_;

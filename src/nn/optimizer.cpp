@@ -63,12 +63,17 @@ Optimizer::Optimizer(const Layout& layout, const OptimizerSettings& settings)
 
 void Optimizer::finish_step(ParameterValues& weights, const ParameterValues& gradients,
                             DeviceSpan<const Outcome> outcomes, DeviceSpan<StepState> state,
-                            DeviceSpan<const std::int32_t> lines) {
+                            DeviceSpan<const std::int32_t> lines, const CompleteSquares& complete) {
   weft::finish_step({weights.all(), gradients.all(), first_moments_.all(), second_moments_.all(),
                      pieces_.span(), static_cast<Real>(settings_.clip), squares_.span(),
                      static_cast<Real>(settings_.sgd_factor), moments() == 0 ? lines : decltype(lines)()},
-                    outcomes, state);
+                    outcomes, state, complete);
   for (const Layout::OwnUpdate& update : own_updates_) update(weights);
+}
+
+std::vector<ParameterValues*> Optimizer::all_moments() {
+  if (moments() == 0) return {};
+  return {&first_moments_, &second_moments_};
 }
 
 void Optimizer::save(ModelFile& file) const {

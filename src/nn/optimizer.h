@@ -29,12 +29,16 @@ class Optimizer {
   // If `lines` holds the count of the batch's lines, SGD steps along the mean gradient of a line.
   void finish_step(ParameterValues& weights, const ParameterValues& gradients,
                    DeviceSpan<const Outcome> outcomes, DeviceSpan<StepState> state,
-                   DeviceSpan<const std::int32_t> lines = {});
+                   DeviceSpan<const std::int32_t> lines = {}, const CompleteSquares& complete = {});
 
   // The moments, for a checkpoint.
   void save(ModelFile& file) const;
   void load(const ModelFile& file);
   int moments() const { return settings_.kind == OptimizerKind::adam ? 2 : 0; }
+
+  // For ranks that share out the work.
+  DeviceSpan<Piece> pieces() { return pieces_.span(); }
+  std::vector<ParameterValues*> all_moments();
 
  private:
   Layout layout_;  // without the state

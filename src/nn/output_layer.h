@@ -43,6 +43,9 @@ struct OutputTraining {
   double smoothing = 0;  // of a full softmax's targets
 };
 
+// How many rows of a batch share their noise words in NCE: a power of two.
+int rows_of_noise_group(Index batch, Index noise_words);
+
 // The room that an output layer works in, and its arithmetic. A target of no_word marks a padding row.
 class OutputLayer {
  public:
@@ -62,6 +65,9 @@ class OutputLayer {
   // d.
   virtual void train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state,
                      DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d, const GoOn& go_on) = 0;
+
+  // For NCE in a rank that has only some groups of the batch: their size, and which ones its rows are.
+  virtual void keep_to_noise_groups(int /*rows*/, Ids /*groups*/) {}
 
  protected:
   const OutputParameters& p_;

@@ -47,9 +47,9 @@ Launch find_launch() {
 
 void undo_default_binding() {
   if (is_alone() || number_in_environment("OMPI_MCA_orte_bound_at_launch") == 0) return;
-  for (const char* choice : {"hwloc_base_binding_policy", "hwloc_base_cpu_list", "hwloc_base_cpu_set",
-                             "rmaps_base_mapping_policy", "rmaps_base_cpus_per_rank", "orte_rankfile",
-                             "rmaps_rank_file_path"}) {
+  for (const char* choice :
+       {"hwloc_base_binding_policy", "hwloc_base_cpu_list", "hwloc_base_cpu_set", "rmaps_base_mapping_policy",
+        "rmaps_base_cpus_per_rank", "orte_rankfile", "rmaps_rank_file_path"}) {
     if (std::getenv(fmt::format("OMPI_MCA_{}", choice).c_str()) != nullptr) return;
   }
   if (cpu_set_t cores; sched_getaffinity(launcher_process(), sizeof cores, &cores) == 0)

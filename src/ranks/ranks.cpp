@@ -40,7 +40,9 @@ void combine_slices(std::span<T> values, Combine combine) {
   });
   for (size_t at = 0; at < own.size(); at += round) {
     const std::span<T> part = round_at(own, at);
-    const auto from = [&](int other) { return std::span(arrivals).subspan(other * part.size(), part.size()); };
+    const auto from = [&](int other) {
+      return std::span(arrivals).subspan(other * part.size(), part.size());
+    };
     for_each_other_rank([&](int other) { in->receive(other, std::as_writable_bytes(from(other))); });
     in->wait();
     for_each_other_rank([&](int other) {
@@ -83,9 +85,8 @@ void sum_slices(std::span<T> values) {
 
 template <class T>
 void spread_slices(std::span<T> values) {
-  swap_parts([&](int which) {
-    return std::as_writable_bytes(slice_of_rank(std::ssize(values), which).of(values));
-  });
+  swap_parts(
+      [&](int which) { return std::as_writable_bytes(slice_of_rank(std::ssize(values), which).of(values)); });
 }
 
 template <class T>

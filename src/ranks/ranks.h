@@ -47,18 +47,15 @@ bool any_rank(bool is_true);
 void broadcast_bytes(std::span<std::byte> bytes);
 
 template <class T>
-  requires std::is_trivially_copyable_v<T>
-void broadcast(T& value) {
-  broadcast_bytes(std::as_writable_bytes(std::span(&value, 1)));
-}
+requires std::is_trivially_copyable_v<T>
+void broadcast(T& value) { broadcast_bytes(std::as_writable_bytes(std::span(&value, 1))); }
 
 // Together: `all` has equal parts, one for each rank, and each fills in the others' with theirs.
 void gather_bytes(std::span<std::byte> all);
 
 // Together: the value of each rank.
 template <class T>
-  requires std::is_trivially_copyable_v<T>
-std::vector<T> gather(const T& own) {
+requires std::is_trivially_copyable_v<T> std::vector<T> gather(const T& own) {
   std::vector<T> all(rank_count(), own);
   gather_bytes(std::as_writable_bytes(std::span(all)));
   return all;

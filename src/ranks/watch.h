@@ -2,8 +2,8 @@
 // doing: it may be waiting for a rank that will never answer.
 //
 // A rank that fails sends its message to the first, which prints only one and ends the job. A rank that dies
-// sends nothing, but the launcher then signals the rest. So on a signal the first rank calls the roll, and the
-// second looks for the first.
+// sends nothing, but the launcher then signals the rest. So on a signal the first rank calls the roll, and
+// the second looks for the first.
 #pragma once
 
 #include <atomic>

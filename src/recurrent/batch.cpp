@@ -8,7 +8,8 @@ namespace weft {
 namespace {
 
 // Fills in `side` but for its words. Returns the rows of each line's positions, [lines, steps].
-std::vector<Id> lay_out(std::span<const Line> lines, Index steps, PackedLines& side, Parcel& parcel) {
+std::vector<Id> lay_out(std::span<const Line> lines, Index steps, Index first_line, PackedLines& side,
+                        Parcel& parcel) {
   std::vector<Id> order(lines.size());
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(), [&](Id a, Id b) { return lines[a].size() > lines[b].size(); });
@@ -28,7 +29,7 @@ std::vector<Id> lay_out(std::span<const Line> lines, Index steps, PackedLines& s
       const Id row = lasts[owner] = rows[owner * steps + t] =
           static_cast<Id>(side.packing.step(t).first + slot);
       owners[row] = owner;
-      names[row] = static_cast<Id>(random_bits(owner, t) >> 33);
+      names[row] = static_cast<Id>(random_bits(first_line + owner, t) >> 33);
     }
   }
   parcel.add(owners, side.lines);
@@ -64,7 +65,7 @@ void Parcel::send() {
   views_.clear();
 }
 
-void SourceBatch::set(std::span<const Line> lines, int sources, Index steps) {
+void SourceBatch::set(std::span<const Line> lines, int sources, Index steps, Index first_line) {
   width = static_cast<int>(std::max<Index>(steps, 1));
   std::vector<Id> all_lengths(lines.size());
   for (size_t i = 0; i < lines.size(); ++i)
@@ -76,7 +77,7 @@ void SourceBatch::set(std::span<const Line> lines, int sources, Index steps) {
     std::vector<Line> own;
     for (size_t i = source; i < lines.size(); i += sources) own.push_back(lines[i]);
     PackedLines& side = sides[source];
-    const std::vector<Id> own_rows = lay_out(own, steps, side, parcel_);
+    const std::vector<Id> own_rows = lay_out(own, steps, first_line, side, parcel_);
     parcel_.add(by_row(side.packing, own_rows, [&](Index line, Index t) { return own[line][t]; }),
                 side.words);
     const auto first_row = static_cast<Id>(rows_of(source).first);
@@ -97,8 +98,9 @@ RowRange SourceBatch::rows_of(size_t source) const {
   return range;
 }
 
-void TargetBatch::set(std::span<const Line> lines, std::span<const Id> openers, Index steps) {
-  const std::vector<Id> rows = lay_out(lines, steps, side, parcel_);
+void TargetBatch::set(std::span<const Line> lines, std::span<const Id> openers, Index steps,
+                      Index first_line) {
+  const std::vector<Id> rows = lay_out(lines, steps, first_line, side, parcel_);
   const auto word_before = [&](Index line, Index t) { return t > 0 ? lines[line][t - 1] : openers[line]; };
   const auto count =
       static_cast<Id>(std::count_if(lines.begin(), lines.end(), [](Line line) { return !line.empty(); }));

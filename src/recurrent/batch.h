@@ -30,12 +30,13 @@ class Parcel {
 };
 
 // In both batches, a count of `steps` pads all lines to that length, which gives a card few shapes to record.
-// With 0 the lines are packed tightly.
+// With 0 the lines are packed tightly. A rank that has only some lines of a batch gives the first one's
+// number.
 
 class SourceBatch {
  public:
   // `lines` has the sources of one line after another.
-  void set(std::span<const Line> lines, int sources, Index steps = 0);
+  void set(std::span<const Line> lines, int sources, Index steps = 0, Index first_line = 0);
 
   Index lines() const { return sides.front().firsts.size(); }
 
@@ -54,7 +55,7 @@ class SourceBatch {
 class TargetBatch {
  public:
   // The longest lines come first. Each reads its opener, and then its own words but the last.
-  void set(std::span<const Line> lines, std::span<const Id> openers, Index steps = 0);
+  void set(std::span<const Line> lines, std::span<const Id> openers, Index steps = 0, Index first_line = 0);
 
   PackedLines side;
   Ids targets;         // for each row

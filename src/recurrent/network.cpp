@@ -11,7 +11,6 @@ DeviceSpan<const Outcome> RecurrentNetwork::train(const SourceBatch& sources, co
   const StatesOfLayers start = decoder_.start(targets.side.firsts.size());
   const SourceMemory memory = shape.sources > 0 ? encoder_.begin(sources) : SourceMemory();
   const Matrix dout = dout_room_(rows, shape.size);
-  const DeviceSpan<Outcome> outcomes = outcome_room_(rows);
 
   // All that waits for nothing goes beside the chains of small steps, which leave a card half idle.
   StatesOfLayers dstart;
@@ -37,12 +36,38 @@ DeviceSpan<const Outcome> RecurrentNetwork::train(const SourceBatch& sources, co
   const auto find_dmemory = [&] {
     if (shape.attends()) decoder_.attention().give_to_memory(targets.rows_of_lines, dmemory);
   };
-  output_->train(network_.values, out, targets.targets, state, outcomes, dout, d, [&] {
+  const DeviceSpan<const Outcome> outcomes = train_output(out, targets.targets, state, dout, d, [&] {
     decoder_.backward(d, [&] {
       if (shape.sources > 0) encoder_.backward(dstart, find_dmemory, d);
     });
   });
   decoder_.add_table_gradient(d);
+  return outcomes;
+}
+
+void RecurrentNetwork::keep_to_lines(const Packing& whole, const Packing& own, Index first_line,
+                                     std::span<const Line> lines) {
+  if (network_.output.kind != OutputKind::nce) return;
+  const int rows = rows_of_noise_group(whole.size(), noise_words_);
+  groups_.set(whole, own, first_line, lines, rows);
+  output_->keep_to_noise_groups(rows, groups_.numbers);
+}
+
+DeviceSpan<const Outcome> RecurrentNetwork::train_output(ConstMatrix out, Ids targets, StepView state,
+                                                         Matrix dout, ParameterValues& d, const GoOn& go_on) {
+  const Index places = groups_.targets.size();
+  const DeviceSpan<Outcome> outcomes = outcome_room_(places > 0 ? places : out.rows());
+  if (places == 0) {
+    output_->train(network_.values, out, targets, state, outcomes, dout, d, go_on);
+    return outcomes;
+  }
+  const Matrix grouped = grouped_room_(places, out.columns()),
+               dgrouped = dgrouped_room_(places, out.columns());
+  gather_rows(out, groups_.row_of_place, grouped);
+  output_->train(network_.values, grouped, groups_.targets, state, outcomes, dgrouped, d, [&] {
+    gather_rows(dgrouped, groups_.place_of_row, dout);
+    go_on();
+  });
   return outcomes;
 }
 

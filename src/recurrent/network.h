@@ -2,6 +2,7 @@
 #pragma once
 
 #include "recurrent/decoder.h"
+#include "recurrent/noise_groups.h"
 
 namespace weft {
 
@@ -11,21 +12,31 @@ class RecurrentNetwork {
       : network_(network),
         encoder_(network),
         decoder_(network),
-        output_(make_output_layer(network.output, training)) {}
+        output_(make_output_layer(network.output, training)),
+        noise_words_(training.noise_words) {}
 
   // Without sources, a pass starts from what the caller has left in decoder().start().
   Decoder& decoder() { return decoder_; }
 
-  // Sets every gradient of the sum of the losses, and returns an outcome for each row of the targets.
+  // For a rank that has only some lines of the next batch. The arguments are those of NoiseGroups.
+  void keep_to_lines(const Packing& whole, const Packing& own, Index first_line, std::span<const Line> lines);
+
+  // Sets every gradient of the sum of the losses, and returns an outcome for each row of the targets. After
+  // keep_to_lines they may have another order, and more padding.
   DeviceSpan<const Outcome> train(const SourceBatch& sources, const TargetBatch& targets, double dropout,
                                   StepView state, ParameterValues& d);
 
  private:
+  DeviceSpan<const Outcome> train_output(ConstMatrix out, Ids targets, StepView state, Matrix dout,
+                                         ParameterValues& d, const GoOn& go_on);
+
   const RecurrentWeights& network_;
   Encoder encoder_;
   Decoder decoder_;
   std::unique_ptr<OutputLayer> output_;
-  Scratch dout_room_;
+  int noise_words_;
+  NoiseGroups groups_;
+  Scratch dout_room_, grouped_room_, dgrouped_room_;
   Room<Outcome> outcome_room_;
 };
 

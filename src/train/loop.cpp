@@ -2,6 +2,7 @@
 #include "train/loop.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/checksum.h"
@@ -10,12 +11,16 @@
 #include "base/messages.h"
 #include "base/numbers.h"
 #include "base/progress.h"
+#include "compute/peers.h"
+#include "ranks/devices.h"
+#include "train/joint_update.h"
 #include "train/standing.h"
 
 namespace weft {
 namespace {
 
 constexpr const char* present_weights_prefix = "training.weights.";
+constexpr const char* carried_name = "training.stream-state";
 
 double mean_loss(const Tally& tally) {
   return tally.loss / static_cast<double>(std::max<Index>(tally.counted, 1));
@@ -35,24 +40,29 @@ class Loop {
         device_state_(1, "the state of a step"),
         standing_(settings),
         batches_(trainee.batches_per_epoch(settings.batch)),
-        step_([this] {
+        keeps_checkpoint_(any_rank(files.checkpoint.is_kept())),
+        replay_([this] {
           const DeviceSpan<const Outcome> outcomes =
               trainee_.find_gradients(device_state_.span(), gradients_);
+          if (joint_) return joint_->take(outcomes);
           optimizer_.finish_step(weights_, gradients_, outcomes, device_state_.span(),
                                  trainee_.lines_of_batch());
         }) {}
 
   double run() {
-    resume();
+    const std::string fingerprint =
+        trainee_.fingerprint() + Checksum().add_values(download(weights_.all())).text();
+    if (devices_exchange()) join_forces(fingerprint);
+    resume(fingerprint);
     claim_room();
-    if (files_.checkpoint.is_kept()) interruption_.emplace();
+    if (keeps_checkpoint_) interruption_.emplace();
     Progress progress("training", examples_left(), trainee_.name_of_examples());
     first_example_ = state().examples;
     while (!is_finished()) {
       train_until_check(progress);
       check();
       // A signal stops even a finished run, for an interrupted make deletes a model that has just appeared.
-      if (!is_finished() || Interruption::is_pending()) save_checkpoint();
+      if (!is_finished() || agree_on_signal()) save_checkpoint();
     }
     write_model();
     return standing_.best_perplexity;
@@ -61,21 +71,46 @@ class Loop {
  private:
   StepState& state() { return standing_.state; }
 
-  void resume() {
-    const std::string start = Checksum().add_values(download(weights_.all())).text();
-    const std::optional<ModelFile> found = files_.checkpoint.take_found(trainee_.fingerprint() + start);
-    if (!found) return;
-    load_values(layout_, *found, best_weights_);
-    load_values(layout_, *found, weights_, present_weights_prefix);
-    optimizer_.load(*found);
-    trainee_.load_carried(*found);
-    standing_.load(*found);
-    if (state().batch >= batches_ || (is_finished() && !standing_.has_best()))
-      throw found->damaged("its progress lies past the end of the run");
+  // The first batch of a fresh run shows how to exchange, so that a resumed run does the same.
+  void join_forces(const std::string& fingerprint) {
+    std::string options;
+    for (const auto& [name, value] : trainee_.describe().options)
+      options += fmt::format("{}={}\n", name, value);
+    require_same_in_all_ranks(options, "options");
+    require_same_in_all_ranks(fingerprint, "text, vocabulary, classes or start values");
+    upload(std::span(&state(), 1), device_state_.span());
+    trainee_.prepare_batch(state().epoch, state().batch);
+    trainee_.find_gradients(device_state_.span(), gradients_);
+    joint_.emplace(layout_, gradients_, optimizer_);
+  }
+
+  // The first rank reads for all, so the others need not see its disk.
+  void resume(const std::string& fingerprint) {
+    const std::optional<ModelFile> found = files_.checkpoint.take_found(fingerprint);
+    if (!any_rank(found.has_value())) return;
+    std::vector<float> carried = trainee_.carried();
+    if (found) load(*found, carried);
+    for (ParameterValues* values : {&best_weights_, &weights_}) broadcast_bytes(bytes_of(values->all()));
+    for (ParameterValues* moments : optimizer_.all_moments()) broadcast_bytes(bytes_of(moments->all()));
+    broadcast_bytes(std::as_writable_bytes(std::span(carried)));
+    broadcast(standing_);
+    if (!carried.empty()) trainee_.set_carried(carried);
     earlier_seconds_ = standing_.seconds;
     files_.log.keep_old_entries(state().step);
     note("going on from {} at step {}, in epoch {}", files_.checkpoint.path(), show_count(state().step),
          state().epoch);
+  }
+
+  void load(const ModelFile& file, std::span<float> carried) {
+    load_values(layout_, file, best_weights_);
+    load_values(layout_, file, weights_, present_weights_prefix);
+    optimizer_.load(file);
+    if (!carried.empty())
+      std::copy_n(file.get<float>(carried_name, {std::ssize(carried)}).begin(), carried.size(),
+                  carried.begin());
+    standing_.load(file);
+    if (state().batch >= batches_ || (is_finished() && !standing_.has_best()))
+      throw file.damaged("its progress lies past the end of the run");
   }
 
   // What the first check or the end would need, and lose the run for want of.
@@ -120,7 +155,8 @@ class Loop {
     for (Index left = steps_to_check(); (left -= run_steps(left)) > 0;) {
       progress.update(state().examples - first_example_, mean_loss(state().tally));
       if (unlogged_seconds_ >= log_seconds) log(std::nullopt);
-      if (Interruption::is_pending() || since_checkpoint_.seconds() >= 60 * settings_.checkpoint_minutes)
+      if (any_rank(Interruption::is_pending() ||
+                   since_checkpoint_.seconds() >= 60 * settings_.checkpoint_minutes))
         save_checkpoint();
     }
   }
@@ -130,9 +166,12 @@ class Loop {
     constexpr double wanted_seconds = 0.1;
     const Index count = std::min(most, burst_), examples_before = state().examples;
     const Stopwatch clock;
-    for (Index i = 0; i < count; ++i) step_(trainee_.prepare_batch(state().epoch, state().batch + i));
+    for (Index i = 0; i < count; ++i) {
+      replay_(trainee_.prepare_batch(state().epoch, state().batch + i));
+      if (joint_) joint_->finish_step(weights_, device_state_.span(), trainee_.lines_of_batch());
+    }
     state() = download(device_state_.span())[0];
-    const double seconds = clock.seconds();
+    const double seconds = agree_on_burst(clock.seconds());
     if (state().bad_step != 0)
       throw diverged(fmt::format("a value is not finite in step {}", show_count(state().bad_step)));
     unlogged_seconds_ += seconds;
@@ -141,6 +180,18 @@ class Loop {
         std::clamp<Index>(std::llround(wanted_seconds / seconds * static_cast<double>(count)), 1, 4 * burst_);
     burst_ = std::min<Index>(burst_, 500);
     return count;
+  }
+
+  // Each rank has its own clock, and sees only the weights that it updates go bad.
+  double agree_on_burst(double own_seconds) {
+    double seconds = 0;
+    for (const auto& each : gather(std::array{own_seconds, static_cast<double>(state().bad_step)})) {
+      seconds = std::max(seconds, each[0]);
+      const auto bad_step = static_cast<Index>(each[1]);
+      if (bad_step != 0 && (state().bad_step == 0 || bad_step < state().bad_step))
+        state().bad_step = bad_step;
+    }
+    return seconds;
   }
 
   void check() {
@@ -180,14 +231,17 @@ class Loop {
 
   // As a model, a checkpoint shows the best weights so far. This is also where a signal takes effect.
   void save_checkpoint() {
-    const bool must_stop = interruption_ && Interruption::is_pending();
+    if (!keeps_checkpoint_) return;
+    const bool must_stop = agree_on_signal();
+    const std::vector<float> carried = trainee_.carried();
+    if (joint_) joint_->complete_moments();
     standing_.seconds = seconds();
     files_.checkpoint.save([&] {
       ModelFile file = trainee_.describe();
       save_values(layout_, standing_.has_best() ? best_weights_ : weights_, file);
       save_values(layout_, weights_, file, present_weights_prefix);
       optimizer_.save(file);
-      trainee_.save_carried(file);
+      if (!carried.empty()) file.add(carried_name, {std::ssize(carried)}, std::vector(carried));
       standing_.save(file);
       return file;
     });
@@ -196,10 +250,12 @@ class Loop {
     if (files_.checkpoint.wait())
       say(fmt::format("stopped at step {}; the same command{} goes on from {}", show_count(state().step),
                       settings_.restart ? " without --restart" : "", files_.checkpoint.path()));
+    wait_for_ranks();
     interruption_->give_way();
   }
 
   void write_model() {
+    if (!is_first_rank()) return;
     files_.checkpoint.wait();
     files_.log.close();
     ModelFile file = trainee_.describe();
@@ -228,7 +284,9 @@ class Loop {
   Buffer<StepState> device_state_;
   Standing standing_;
   const Index batches_;  // in an epoch
-  Replay step_;
+  const bool keeps_checkpoint_;
+  std::optional<JointUpdate> joint_;
+  Replay replay_;
   std::optional<Interruption> interruption_;  // without a checkpoint, a signal has nothing to wait for
   Stopwatch clock_, since_checkpoint_;
   Index burst_ = 1, first_example_ = 0, unlogged_examples_ = 0;

@@ -3,6 +3,7 @@
 
 #include "base/training_log.h"
 #include "ranks/checkpoint.h"
+#include "ranks/ranks.h"
 #include "train/settings.h"
 
 namespace weft {
@@ -12,7 +13,8 @@ struct Validation {
   std::string remarks;  // for the line that reports a check; empty, or begins with a comma
 };
 
-// A network with its data, as the loop sees it.
+// A network with its data, as the loop sees it. Each rank has one, and calls the same methods in the same
+// order. It works on its share of each batch and of the validation text.
 class Trainee {
  public:
   virtual ~Trainee() = default;
@@ -29,10 +31,10 @@ class Trainee {
   virtual Index prepare_batch(Index /*epoch*/, Index /*batch*/) { return 0; }
   virtual void prepare_largest_batch() {}
 
-  // The count of that batch's lines, if SGD is to divide by it.
+  // The count of that whole batch's lines, if SGD is to divide by it.
   virtual DeviceSpan<const std::int32_t> lines_of_batch() const { return {}; }
 
-  // Sets every gradient for the batch that the state points at. It is replayed, so see Replay.
+  // Sets every gradient for its share of the batch that the state points at. It is replayed, so see Replay.
   virtual DeviceSpan<const Outcome> find_gradients(StepView state, ParameterValues& gradients) = 0;
 
   // A rehearsal scores only as much as it takes to claim the memory that a real one needs.
@@ -44,9 +46,9 @@ class Trainee {
   // The model file without its weights.
   virtual ModelFile describe() const = 0;
 
-  // What one step hands on to the next besides the weights, for a checkpoint.
-  virtual void save_carried(ModelFile& /*checkpoint*/) {}
-  virtual void load_carried(const ModelFile& /*checkpoint*/) {}
+  // What one step hands on to the next besides the weights, for a checkpoint: that of the whole batch.
+  virtual std::vector<float> carried() { return {}; }
+  virtual void set_carried(std::span<const float> /*values*/) {}
 
   // Changes whenever the data does.
   virtual std::string fingerprint() const = 0;
@@ -55,7 +57,7 @@ class Trainee {
 // All that a run writes. Open it before the work, so that every destination is tried first.
 struct TrainingFiles {
   TrainingFiles(const std::string& model_path, const std::string& log_path, bool restart)
-      : model(model_path), log(log_path), checkpoint(model, restart) {}
+      : model(path_for_rank(model_path)), log(path_for_rank(log_path)), checkpoint(model, restart) {}
 
   OutputFile model;
   TrainingLog log;

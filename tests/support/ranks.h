@@ -14,7 +14,8 @@ namespace weft {
 // What goes before a command. The transport is "vader", which is shared memory, or "tcp".
 inline std::string on_ranks(int count, std::string_view transport = "vader") {
   return fmt::format(
-      "NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1 mpirun -np {} --allow-run-as-root --oversubscribe --mca pml ob1 "
+      "NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1 mpirun -np {} --allow-run-as-root --oversubscribe --mca pml "
+      "ob1 "
       "--mca btl self,{} --mca osc ^ucx --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo "
       "--mca mpi_yield_when_idle 1 ",
       count, transport);
