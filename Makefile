@@ -28,7 +28,6 @@ ifeq ($(BACKEND),cpu)
 else
   sources += $(wildcard cuda/*.cpp cuda/*.cu)
 endif
-sources += src/ranks/link/$(if $(filter 1,$(MPI)),mpi,none).cpp
 test_sources := $(filter-out tests/cpu/% tests/cuda/% tests/double/%,$(wildcard tests/*/*.cpp)) \
   $(wildcard tests/$(BACKEND)/*.cpp)
 tool_sources := $(wildcard tools/*.cpp)
@@ -43,7 +42,8 @@ bundle = $(strip $(foreach folder,$(BUNDLES),$(if $(filter $(folder)/%,$(1)),bui
 
 object_of = $(patsubst %,$(BUILD)/obj/%.o,$(call bundle,$(1)))
 kernel_objects := $(instruction_sets:%=$(BUILD)/obj/kernels/%.o)
-library_objects := $(call object_of,$(sources)) $(kernel_objects)
+link_object := $(BUILD)/obj/src/ranks/link/$(if $(filter 1,$(MPI)),mpi,none).cpp.o
+library_objects := $(call object_of,$(sources)) $(kernel_objects) $(link_object)
 objects := $(library_objects) $(call object_of,$(test_sources) $(tool_sources))
 library := $(BUILD)/libweft.a
 tools := $(tool_sources:tools/%.cpp=$(BUILD)/bin/%)

@@ -159,7 +159,7 @@ Validation CslmTrainee::validate(bool is_rehearsal) {
 Validation CslmTrainee::validate_shortlist() {
   ScoreTally tally;
   for (const SentenceScore& line : shortlist_->score(validation_lines_, {})) tally.add(line);
-  const Tally all = summed_over_ranks({-tally.logprob, tally.tokens});
+  const Tally all = summed_over_ranks({-tally.log_probability(), tally.tokens()});
   return {std::exp(all.loss / static_cast<double>(all.counted)), ""};
 }
 
