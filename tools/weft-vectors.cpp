@@ -1,9 +1,12 @@
-// weft-vectors: queries, tests and converts a file of word vectors.
+// weft-vectors: queries, tests, converts, clusters and draws word vectors.
+#include "base/input_file.h"
 #include "cli/options.h"
 #include "cli/tool.h"
 #include "embed/answers.h"
 #include "embed/evaluation.h"
 #include "embed/geometry.h"
+#include "embed/kmeans.h"
+#include "embed/map_picture.h"
 #include "formats/read_vectors.h"
 #include "formats/vector_output.h"
 
@@ -13,7 +16,7 @@ namespace {
 class VectorsTool : public Tool {
  public:
   VectorsTool()
-      : Tool("weft-vectors", "Query, test and convert word vectors.",
+      : Tool("weft-vectors", "Query, test, convert, cluster and draw word vectors.",
              "weft-vectors nearest vectors.bin king") {
     Command& nearest =
         add("nearest", "Print the nearest neighbours of words.", "king queen", [&] { answer(1); });
@@ -46,8 +49,19 @@ class VectorsTool : public Tool {
         add("convert", "Write vectors in another format.", "-o vectors.txt.gz", [&] { write(); });
     convert.option("--format", format_, "Of the output")
         .one_of(vector_format_names())
-        .default_text("binary for *.bin, else text");
+        .default_text("by the name: .bin, .npy, .ft, else text");
     add_unit(convert);
+
+    Command& cluster = add("cluster", "Sort words into classes by k-means, and print 'word TAB class' lines.",
+                           "--classes 500 -o classes.txt", [&] { sort_into_classes(); });
+    cluster.option("--classes", classes_, "How many").at_least(1).default_text("the square root of the rows");
+    add_seed_option(cluster, seed_);
+
+    Command& plot = add("plot", "Draw a map of words and their neighbours, as SVG.",
+                        "king violin whale -o map.svg", [&] { draw(); });
+    plot.option("words", words_, "The words to show [the lines of stdin]");
+    plot.option("--top", answers_.top, "Neighbours of each word").at_least(0);
+    add_seed_option(plot, seed_);
   }
 
  private:
@@ -56,7 +70,7 @@ class VectorsTool : public Tool {
                std::function<void()> action) {
     Command& added = command(name, std::move(summary),
                              fmt::format("weft-vectors {} vectors.bin {}", name, example), std::move(action));
-    added.option("vectors", path_, "word2vec text or binary, GloVe, or a .weft model; plain or gzip")
+    added.option("vectors", path_, "word2vec, GloVe, fastText, NumPy or a .weft model; plain or gzip")
         .default_text("stdin");
     added.option("--input-format", input_format_, "Of the vectors")
         .one_of(input_format_names())
@@ -78,13 +92,23 @@ class VectorsTool : public Tool {
 
   Method method() const { return method_ == "add" ? Method::add : Method::multiply; }
 
-  WordVectors load(bool to_unit) const {
+  ReadOptions read_options() const {
     ReadOptions options{.side = side_};
     if (!input_format_.empty()) options.format = vector_format_named(input_format_);
     if (limit_) options.limit = *limit_;
-    WordVectors vectors = read_vectors(path_, options).vectors;
-    if (to_unit) scale_rows_to_unit(vectors);
-    return vectors;
+    return options;
+  }
+
+  VectorFile load(bool to_unit) const {
+    VectorFile file = read_vectors(path_, read_options());
+    if (to_unit) scale_rows_to_unit(file.vectors);
+    return file;
+  }
+
+  // Valid until the next call.
+  OpenVectors load_for_queries(bool to_unit) {
+    file_ = load(to_unit);
+    return {file_.vectors, file_.subwords, to_unit};
   }
 
   QueryReader open_queries(size_t width) {
@@ -98,14 +122,16 @@ class VectorsTool : public Tool {
     QueryReader queries = open_queries(width);
     OutputFile out(output());
     answers_.method = method();
-    print_answers(load(/*to_unit=*/true), queries, answers_, out);
+    OpenVectors units = load_for_queries(/*to_unit=*/true);
+    print_answers(units, queries, answers_, out);
     out.commit();
   }
 
   void look_up() {
     QueryReader queries = open_queries(1);
     OutputFile out(output());
-    print_rows(load(unit_), queries, out);
+    OpenVectors vectors = load_for_queries(unit_);
+    print_rows(vectors, queries, out);
     out.commit();
   }
 
@@ -114,22 +140,52 @@ class VectorsTool : public Tool {
     tests_.method = method();
     limit_ = limit_.value_or(Evaluation::usual_limit);
     const Evaluation evaluation(tests_);
-    evaluation.print(load(/*to_unit=*/true), out);
+    evaluation.print(load(/*to_unit=*/true).vectors, out);
     out.commit();
   }
 
   void write() {
     VectorOutput out(output(), format_);
-    out.write(load(unit_), Digits::exact);
+    ByteReader bytes = open_input(path_);
+    if (out.format() == VectorFormat::fasttext && !unit_ && is_fasttext(bytes)) {
+      out.write(read_whole_model(std::move(bytes), read_options(), check_input(path_)), Digits::exact);
+    } else {
+      VectorFile file = read_vectors(std::move(bytes), read_options(), check_input(path_));
+      if (unit_) scale_rows_to_unit(file.vectors);
+      out.warn_of_dropping(file.subwords.ngrams);
+      out.write(file.vectors, Digits::exact);
+    }
+    out.commit();
+  }
+
+  void sort_into_classes() {
+    OutputFile out(output());
+    const WordVectors units = load(/*to_unit=*/true).vectors;
+    const auto usual = static_cast<Id>(std::ceil(std::sqrt(units.rows())));
+    const std::vector<Id> classes = cluster_rows(units, classes_.value_or(usual), seed_);
+    for (Id row = 0; row < units.rows(); ++row) out.print("{}\t{}\n", units.words[row], classes[row]);
+    out.commit();
+  }
+
+  void draw() {
+    QueryReader queries = open_queries(1);
+    OutputFile out(output());
+    OpenVectors units = load_for_queries(/*to_unit=*/true);
+    const std::vector<Id> chosen = queries.all_rows(units);
+    if (chosen.empty()) throw Error("there is nothing to draw; name words that have vectors");
+    print_svg(map_words(units, chosen, answers_.top, seed_), out);
     out.commit();
   }
 
   std::string path_ = "-", input_format_, side_, format_, method_ = "add";
   std::optional<Index> limit_;
+  std::optional<Id> classes_;
+  std::uint64_t seed_ = 1;
   bool unit_ = false;
   std::vector<std::string> words_;
   AnswerOptions answers_;
   EvaluationOptions tests_;
+  VectorFile file_;
 };
 
 }  // namespace

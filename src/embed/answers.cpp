@@ -8,10 +8,10 @@ namespace {
 
 using Rows = QueryReader::Rows;
 
-Rows rows_of(const std::vector<std::string>& words, const WordTable& keys) {
+Rows rows_of(const std::vector<std::string>& words, OpenVectors& vectors) {
   Rows rows;
   for (const std::string& word : words) {
-    rows.push_back(keys.find(word));
+    rows.push_back(vectors.find(word));
     if (rows.back() == no_word) throw Error("{}", unknown_word_message(word));
   }
   return rows;
@@ -24,37 +24,40 @@ Query query_of(const Rows& rows, const Query& common) {
   return query;
 }
 
-std::string label_of(const Rows& rows, const WordTable& keys) {
+std::string label_of(const Rows& rows, const OpenVectors& vectors) {
   std::string label;
-  for (const Id row : rows) label.append(label.empty() ? "" : " ").append(keys[row]);
+  for (const Id row : rows) label.append(label.empty() ? "" : " ").append(vectors.word(row));
   return label;
 }
 
 }  // namespace
 
-void print_answers(const WordVectors& units, QueryReader& queries, const AnswerOptions& options,
-                   OutputFile& out) {
-  const Query common{rows_of(options.plus, units.words), rows_of(options.minus, units.words)};
-  for (std::vector<Rows> batch; !(batch = queries.next_batch(units.words)).empty(); out.flush()) {
+void print_answers(OpenVectors& units, QueryReader& queries, const AnswerOptions& options, OutputFile& out) {
+  const auto find_common = [&] { return Query{rows_of(options.plus, units), rows_of(options.minus, units)}; };
+  Query common = find_common();
+  for (std::vector<Rows> batch; !(batch = queries.next_batch(units)).empty(); out.flush()) {
     std::vector<Query> searches;
     searches.reserve(batch.size());
     for (const Rows& rows : batch) searches.push_back(query_of(rows, common));
     search(units, searches, options.method, options.top, [&](Index i, std::span<const Neighbour> answers) {
-      const std::string label = label_of(batch[i], units.words);
+      const std::string label = label_of(batch[i], units);
       for (const Neighbour& each : answers)
-        out.print("{}\t{}\t{:.6f}\n", label, units.words[each.row], each.score);
+        out.print("{}\t{}\t{:.6f}\n", label, units.word(each.row), each.score);
     });
+    units.forget_unseen();
+    common = find_common();
   }
   if (queries.is_stdin_empty() && !options.plus.empty())
     throw UsageError("--plus adds to a query, and there is none; give the first word without --plus");
 }
 
-void print_rows(const WordVectors& vectors, QueryReader& queries, OutputFile& out) {
-  for (std::vector<Rows> batch; !(batch = queries.next_batch(vectors.words)).empty(); out.flush()) {
+void print_rows(OpenVectors& vectors, QueryReader& queries, OutputFile& out) {
+  for (std::vector<Rows> batch; !(batch = queries.next_batch(vectors)).empty(); out.flush()) {
     std::string text;
     for (const Rows& rows : batch)
-      append_row(text, vectors.words[rows[0]], vectors.row(rows[0]), VectorFormat::text, Digits::exact);
+      append_row(text, vectors.word(rows[0]), vectors.row(rows[0]), VectorFormat::text, Digits::exact);
     out.write(text);
+    vectors.forget_unseen();
   }
 }
 

@@ -18,10 +18,9 @@ struct AnswerOptions {
 
 // Lines "query TAB word TAB score": the neighbours of one word, or the answers to an analogy of three.
 // The rows must be scaled to length 1.
-void print_answers(const WordVectors& units, QueryReader& queries, const AnswerOptions& options,
-                   OutputFile& out);
+void print_answers(OpenVectors& units, QueryReader& queries, const AnswerOptions& options, OutputFile& out);
 
 // The row of each word, as a text file has it.
-void print_rows(const WordVectors& vectors, QueryReader& queries, OutputFile& out);
+void print_rows(OpenVectors& vectors, QueryReader& queries, OutputFile& out);
 
 }  // namespace weft

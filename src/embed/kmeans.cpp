@@ -3,16 +3,17 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 
 #include "base/progress.h"
 #include "base/threads.h"
 #include "compute/host_product.h"
+#include "compute/random.h"
 #include "embed/geometry.h"
 
 namespace weft {
 namespace {
 
-constexpr int rounds = 10;
 constexpr Id rows_per_product = 128;
 
 // Of the classes that are not empty, in rising order.
@@ -70,9 +71,67 @@ void move_rows(const WordVectors& vectors, const Centres& centres, std::vector<I
   });
 }
 
+// k-means++: a row becomes the next centre with a chance that grows with its distance from those so far.
+// Each centre takes a pass over the rows, so a sample of them stands for a large table.
+Centres spread_centres(const WordVectors& units, Id classes, std::uint64_t seed) {
+  constexpr Index rows_per_class = 16, least_sample = 4096, rows_per_task = 256;
+  const Index count = std::min<Index>(units.rows(), std::max(least_sample, rows_per_class * classes));
+  std::vector<std::span<const float>> sample;
+  for (Index i = 0; i < count; ++i) {
+    const std::span<const float> row = units.row(static_cast<Id>(permute(i, units.rows(), seed)));
+    if (length(row) > 0 || (sample.empty() && i == count - 1)) sample.push_back(row);
+  }
+  Centres centres;
+  std::vector<double> distances(sample.size(), 2), sums(sample.size());
+  for (Id each = 0; each < classes; ++each) {
+    std::partial_sum(distances.begin(), distances.end(), sums.begin());
+    const double draw = sums.back() * high_half(random_bits(~seed, each)) * 0x1p-32;
+    const auto drawn = std::upper_bound(sums.begin(), sums.end(), draw);
+    if (drawn == sums.end()) break;  // every row is a centre
+    const std::span<const float> centre = sample[drawn - sums.begin()];
+    centres.classes.push_back(each);
+    centres.values.insert(centres.values.end(), centre.begin(), centre.end());
+    parallel_for(divide_up(std::ssize(sample), rows_per_task), [&](Index task, int) {
+      for (Index i = task * rows_per_task; i < std::min(std::ssize(sample), (task + 1) * rows_per_task); ++i)
+        distances[i] = std::clamp(1 - dot(sample[i], centre), 0.0, distances[i]);
+    });
+  }
+  return centres;
+}
+
+void number_in_order(std::vector<Id>& class_of, Id classes) {
+  std::vector<Id> numbers(classes, no_word);
+  Id next = 0;
+  for (Id& each : class_of) {
+    if (numbers[each] == no_word) numbers[each] = next++;
+    each = numbers[each];
+  }
+}
+
 }  // namespace
 
+std::vector<Id> cluster_rows(const WordVectors& units, Id classes, std::uint64_t seed) {
+  constexpr int most_rounds = 50;
+  constexpr Id rows_per_move = 1000;  // at which it has settled
+  classes = std::min(classes, units.rows());
+  std::vector<Id> class_of(units.rows());
+  if (class_of.empty()) return class_of;
+  Progress progress("clustering", most_rounds, "rounds");
+  move_rows(units, spread_centres(units, classes, seed), class_of);
+  for (int round = 1; round < most_rounds; ++round) {
+    progress.update(round);
+    const std::vector<Id> before = class_of;
+    move_rows(units, find_centres(units, before, classes), class_of);
+    const Id moves = std::inner_product(before.begin(), before.end(), class_of.begin(), 0, std::plus(),
+                                        std::not_equal_to());
+    if (moves <= units.rows() / rows_per_move) break;
+  }
+  number_in_order(class_of, classes);
+  return class_of;
+}
+
 std::vector<Id> word2vec_classes(const WordVectors& vectors, Id classes) {
+  constexpr int rounds = 10;
   classes = std::min(classes, vectors.rows());  // the others start empty
   std::vector<Id> class_of(vectors.rows());
   for (Id row = 0; row < vectors.rows(); ++row) class_of[row] = row % classes;

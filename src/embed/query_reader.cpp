@@ -32,9 +32,9 @@ QueryReader::QueryReader(const std::vector<std::string>& arguments, size_t width
   }
 }
 
-std::vector<QueryReader::Rows> QueryReader::next_batch(const WordTable& keys) {
+std::vector<QueryReader::Rows> QueryReader::next_batch(OpenVectors& vectors) {
   std::vector<Rows> batch;
-  for (const Words& words : std::exchange(given_, {})) look_up(words, keys, batch);
+  for (const Words& words : std::exchange(given_, {})) look_up(words, vectors, batch);
   if (!reads_stdin_) return batch;
   if (!in_) {
     if (isatty(STDIN_FILENO) != 0) note("type one query a line; Ctrl-D ends");
@@ -43,9 +43,22 @@ std::vector<QueryReader::Rows> QueryReader::next_batch(const WordTable& keys) {
   std::string_view line;
   while ((batch.empty() || in_->has_line_at_hand()) && batch.size() < most_lines_in_batch &&
          in_->next(line)) {
-    if (!trim(line).empty()) look_up(split(line), keys, batch);
+    if (!trim(line).empty()) look_up(split(line), vectors, batch);
   }
   return batch;
+}
+
+QueryReader::Rows QueryReader::all_rows(OpenVectors& vectors) {
+  Rows all;
+  WordTable seen;
+  for (std::vector<Rows> batch; !(batch = next_batch(vectors)).empty();) {
+    for (const Rows& rows : batch) {
+      for (const Id row : rows) {
+        if (seen.insert(vectors.word(row)).second) all.push_back(row);
+      }
+    }
+  }
+  return all;
 }
 
 // Keys may have spaces, so a query of one word is never split, and tabs split before spaces do.
@@ -62,7 +75,7 @@ QueryReader::Words QueryReader::split(std::string_view text) const {
   return words;
 }
 
-void QueryReader::look_up(const Words& words, const WordTable& keys, std::vector<Rows>& batch) const {
+void QueryReader::look_up(const Words& words, OpenVectors& vectors, std::vector<Rows>& batch) const {
   const auto complain = [&](std::string_view problem) {
     complain_(in_ ? in_->error("{}", problem).what() : problem);
   };
@@ -71,7 +84,7 @@ void QueryReader::look_up(const Words& words, const WordTable& keys, std::vector
         fmt::format("a query has {} words, not {}; write one on each line", width_, words.size()));
   Rows rows;
   for (const std::string& word : words) {
-    rows.push_back(keys.find(word));
+    rows.push_back(vectors.find(word));
     if (rows.back() == no_word) return complain(unknown_word_message(word));
   }
   batch.push_back(std::move(rows));

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/line_reader.h"
-#include "text/word_table.h"
+#include "embed/open_vectors.h"
 
 namespace weft {
 
@@ -23,7 +23,10 @@ class QueryReader {
 
   // The next queries, or none at the end. It waits for input only while it has none to give, so a caller
   // that flushes its answers to each batch can be driven through a pipe.
-  std::vector<Rows> next_batch(const WordTable& keys);
+  std::vector<Rows> next_batch(OpenVectors& vectors);
+
+  // The distinct rows of all the remaining queries, in order.
+  Rows all_rows(OpenVectors& vectors);
 
   // Whether stdin has given no line at all.
   bool is_stdin_empty() const { return in_ && in_->line_number() == 0; }
@@ -32,7 +35,7 @@ class QueryReader {
   using Words = std::vector<std::string>;
 
   Words split(std::string_view text) const;
-  void look_up(const Words& words, const WordTable& keys, std::vector<Rows>& batch) const;
+  void look_up(const Words& words, OpenVectors& vectors, std::vector<Rows>& batch) const;
 
   size_t width_;
   Complaint complain_;

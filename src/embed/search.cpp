@@ -76,7 +76,7 @@ bool mentions(const Query& query, Id row) {
 // multiply.
 class Batch {
  public:
-  Batch(const WordVectors& units, std::span<const Query> queries, Method method)
+  Batch(const OpenVectors& units, std::span<const Query> queries, Method method)
       : units_(units), queries_(queries), method_(method) {
     for (const Query& query : queries) {
       first_terms_.push_back(term_count());
@@ -86,10 +86,10 @@ class Batch {
 
   // Offers rows from `first` on to each query's leaders.
   void scan_block(Id first, std::vector<float>& products, std::vector<Leaders>& leaders) const {
-    const Id count = std::min(block_rows, units_.rows() - first);
-    const double doubt = product_error(units_.size);
+    const Id count = std::min(block_rows, units_.known().rows() - first);
+    const double doubt = product_error(units_.size());
     products.resize(term_count() * count);
-    host_product(terms_, units_.block(first, count), units_.size, products);
+    host_product(terms_, units_.known().block(first, count), units_.size(), products);
     for (size_t q = 0; q < queries_.size(); ++q) {
       const float* const rough = products.data() + first_terms_[q] * count;
       const auto scan = [&](auto most_possible) {
@@ -111,11 +111,11 @@ class Batch {
   }
 
  private:
-  Index term_count() const { return std::ssize(terms_) / units_.size; }
+  Index term_count() const { return std::ssize(terms_) / units_.size(); }
 
   void append_sum(const Query& query) {
-    terms_.resize(terms_.size() + units_.size);
-    const std::span<float> sum = std::span(terms_).last(units_.size);
+    terms_.resize(terms_.size() + units_.size());
+    const std::span<float> sum = std::span(terms_).last(units_.size());
     for (const Id row : query.plus)
       std::transform(sum.begin(), sum.end(), units_.row(row).begin(), sum.begin(), std::plus());
     for (const Id row : query.minus)
@@ -131,13 +131,13 @@ class Batch {
 
   double score(size_t q, Id row) const {
     const auto cosine = [&](size_t term) {
-      return dot(std::span(terms_).subspan((first_terms_[q] + term) * units_.size, units_.size),
+      return dot(std::span(terms_).subspan((first_terms_[q] + term) * units_.size(), units_.size()),
                  units_.row(row));
     };
     return method_ == Method::add ? cosine(0) : multiplied(queries_[q], 0, cosine);
   }
 
-  const WordVectors& units_;
+  const OpenVectors& units_;
   std::span<const Query> queries_;
   Method method_;
   std::vector<float> terms_;
@@ -146,16 +146,16 @@ class Batch {
 
 }  // namespace
 
-void search(const WordVectors& units, std::span<const Query> queries, Method method, Index top,
+void search(const OpenVectors& units, std::span<const Query> queries, Method method, Index top,
             const AnswerSink& sink) {
-  top = std::clamp<Index>(top, 1, std::max(1, units.rows()));
+  top = std::clamp<Index>(top, 1, std::max(1, units.known().rows()));
   const Index batch_size = std::clamp<Index>(most_candidates / (top * thread_count()), 1, most_batch_queries);
   std::vector<std::vector<float>> products(thread_count());
   for (Index done = 0; done < std::ssize(queries); done += batch_size) {
     const Index count = std::min(batch_size, std::ssize(queries) - done);
     const Batch batch(units, queries.subspan(done, count), method);
     std::vector<std::vector<Leaders>> leaders(thread_count(), std::vector(count, Leaders(top)));
-    parallel_for(divide_up(units.rows(), block_rows), [&](Index block, int worker) {
+    parallel_for(divide_up(units.known().rows(), block_rows), [&](Index block, int worker) {
       batch.scan_block(static_cast<Id>(block * block_rows), products[worker], leaders[worker]);
     });
     for (Index q = 0; q < count; ++q) {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "formats/word_vectors.h"
+#include "embed/open_vectors.h"
 
 namespace weft {
 
@@ -31,9 +31,9 @@ struct Neighbour {
 using AnswerSink = std::function<void(Index query, std::span<const Neighbour> answers)>;
 
 // Gives the `top` best rows for each query, in order and on the calling thread. Ties go to the lower row.
-// The rows must be scaled to length 1. The answers do not depend on the other queries, the threads or the
-// CPU.
-void search(const WordVectors& units, std::span<const Query> queries, Method method, Index top,
+// The rows must be scaled to length 1. Only known words are answers, and they do not depend on the other
+// queries, the threads or the CPU.
+void search(const OpenVectors& units, std::span<const Query> queries, Method method, Index top,
             const AnswerSink& sink);
 
 }  // namespace weft

@@ -117,8 +117,10 @@ VectorFile read_fasttext_vectors(ByteReader bytes, const RowPlan& plan) {
   return {std::move(model.own), VectorFormat::fasttext, std::move(model.subwords)};
 }
 
-// The format that the first bytes name, if they do. Such a file cannot be forced into another.
-std::optional<VectorFormat> signed_format(ByteReader& bytes, std::optional<VectorFormat> forced) {
+// The format that the first bytes name, if they do. Throws if the options do not suit the file.
+std::optional<VectorFormat> signed_format(ByteReader& bytes, const ReadOptions& options) {
+  if (!options.side.empty()) throw Error("{}: only a .weft model has sides; leave out --side", bytes.name());
+  const std::optional<VectorFormat> forced = options.format;
   std::optional<VectorFormat> found;
   if (is_fasttext(bytes)) found = VectorFormat::fasttext;
   if (is_npy(bytes)) found = VectorFormat::npy;
@@ -138,10 +140,9 @@ VectorFile read_vectors(const std::string& path, const ReadOptions& options) {
 
 VectorFile read_vectors(ByteReader bytes, const ReadOptions& options, Index file_size) {
   if (!is_fasttext(bytes) && is_safetensors(bytes)) return read_model(std::move(bytes), options, file_size);
-  if (!options.side.empty()) throw Error("{}: only a .weft model has sides; leave out --side", bytes.name());
   RowPlan plan{
       .name = bytes.name(), .file_size = file_size, .limit = options.limit, .promised = std::nullopt};
-  if (const std::optional<VectorFormat> format = signed_format(bytes, options.format)) {
+  if (const std::optional<VectorFormat> format = signed_format(bytes, options)) {
     if (format == VectorFormat::fasttext) return read_fasttext_vectors(std::move(bytes), plan);
     return {read_npy(std::move(bytes), plan), format};
   }
@@ -162,6 +163,16 @@ VectorFile read_vectors(ByteReader bytes, const ReadOptions& options, Index file
   }
   const auto read_rows = format == VectorFormat::binary ? read_binary_rows : read_text_rows;
   return {read_rows(std::move(bytes), plan), format};
+}
+
+FastTextModel read_whole_model(ByteReader bytes, const ReadOptions& options, Index file_size) {
+  signed_format(bytes, options);
+  const std::string name = bytes.name();
+  FastTextModel model =
+      read_fasttext(std::move(bytes), {.file_size = file_size, .limit = options.limit, .with_output = true});
+  if (model.training.supervised)
+    warn("{}: this is a classifier; its vectors are kept, but not its labels", name);
+  return model;
 }
 
 }  // namespace weft

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/byte_reader.h"
-#include "formats/subwords.h"
+#include "formats/fasttext.h"
 #include "formats/vector_format.h"
 #include "formats/word_vectors.h"
 
@@ -29,5 +29,8 @@ VectorFile read_vectors(const std::string& path, const ReadOptions& options = {}
 
 // `bytes` comes from open_input. The size of the file, if it is known, saves copying the table as it grows.
 VectorFile read_vectors(ByteReader bytes, const ReadOptions& options = {}, Index file_size = 0);
+
+// A fastText model under the same options, with all that is needed to write it again.
+FastTextModel read_whole_model(ByteReader bytes, const ReadOptions& options, Index file_size);
 
 }  // namespace weft

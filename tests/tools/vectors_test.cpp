@@ -1,4 +1,5 @@
 // weft-vectors in pipelines.
+#include "formats/fasttext.h"
 #include "support/shell.h"
 
 namespace weft {
@@ -103,6 +104,76 @@ TEST_F(VectorsTool, EvalPrintsATable) {
             "pairs\tp\t1.000000\t1.000000\t3\t4\t0.250000\n");
   EXPECT_THAT(output_of("weft-vectors eval v.txt --analogies q --count-unknown --case-sensitive"),
               HasSubstr("analogies\tq\t0.000000\t0\t3\t3\t0.666667\n"));
+}
+
+// The words have no n-grams of five characters. With one bucket, all longer words get the same vector.
+void write_subword_model(const std::string& path) {
+  FastTextModel model;
+  for (const char* word : {"a", "b", "c"}) model.own.words.insert(word);
+  model.own.size = 2;
+  model.own.values = {1, 0, 0, 1, -1, 0};
+  model.counts = {3, 2, 1};
+  model.subwords = {{5, 5, 1}, {0}, {3, 4}};
+  model.output = {1, 2, 3, 4, 5, 6};
+  OutputFile out(path);
+  write_fasttext(model, out);
+  out.commit();
+}
+
+TEST_F(VectorsTool, AFastTextModelAnswersForUnseenWords) {
+  write_subword_model("m.bin");
+  EXPECT_EQ(output_of("weft-vectors lookup m.bin a unseen xy"), "a 1 0\nunseen 3 4\nxy 0 0\n");
+  EXPECT_EQ(output_of("gzip < m.bin | weft-vectors nearest - unseen --top 2"),
+            "unseen\tb\t0.800000\nunseen\ta\t0.600000\n");
+  EXPECT_EQ(output_of("weft-vectors analogy m.bin --top 1 unseen other a"), "unseen other a\tb\t0.000000\n");
+  EXPECT_EQ(
+      output_of(
+          "seq 1000 3500 | weft-vectors nearest m.bin --top 1 --minus unseen --plus c | cut -f2,3 | uniq"),
+      "b\t0.000000\n");
+  EXPECT_THAT(output_of("weft-vectors plot m.bin unseen"), HasSubstr(">unseen</text>"));
+  EXPECT_TRUE(fails_with("weft-vectors nearest m.bin xy", 1, "'xy' has no vector"));
+  write_file("q", ": s\na b unseen c\n");
+  EXPECT_THAT(output_of("weft-vectors eval m.bin --analogies q"), HasSubstr("\t0\t0\t1\t1.000000\n"));
+  EXPECT_THAT(output_of("weft-info m.bin"),
+              HasSubstr("format: fasttext\nwords: 3\nsize: 2\nchar-ngrams: 5-5\n"));
+}
+
+TEST_F(VectorsTool, ConvertKeepsNgramsOrWarns) {
+  write_subword_model("m.bin");
+  EXPECT_EQ(run("weft-vectors convert m.bin -o same.ft && cmp m.bin same.ft").err, "");
+  EXPECT_EQ(read_file("same.ft"), read_file("m.bin"));
+  EXPECT_EQ(
+      output_of("weft-vectors convert m.bin --limit 1 --format fasttext | weft-vectors lookup - b unseen"),
+      "b 0 0\nunseen 3 4\n");
+  EXPECT_TRUE(fails_with("weft-vectors convert m.bin -o m.npy", 0, "n-grams are dropped"));
+  EXPECT_TRUE(fails_with("weft-vectors convert m.bin --unit -o unit.ft", 0, "leave out --unit"));
+}
+
+TEST_F(VectorsTool, ConvertTakesALimitAndUnitLengthInEveryFormat) {
+  for (const std::string name : {"w.npy", "w.npy.gz", "w.ft"}) {
+    EXPECT_EQ(output_of("weft-vectors convert v.txt --limit 3 --unit -o " + name +
+                        " && weft-vectors convert " + name),
+              "3 3\nman 1 0 0\nwoman 0 1 0\nking 0.6 0 0.8\n");
+  }
+  EXPECT_EQ(output_of("weft-vectors convert v.txt --limit 1 --format projector -o p && paste p_*.tsv"),
+            "man\t1\t0\t0\n");
+  EXPECT_TRUE(fails_with("weft-vectors convert v.txt --format npy | wc -c", 0, "without its keys"));
+}
+
+TEST_F(VectorsTool, ClusterGoesByDirection) {
+  write_file("w.txt", "a 1 0\nb 0 90\nc 80 1\nd 0.1 1\n");
+  EXPECT_EQ(output_of("weft-vectors cluster w.txt"), "a\t0\nb\t1\nc\t0\nd\t1\n");
+  EXPECT_EQ(output_of("weft-vectors cluster w.txt --classes 9"), "a\t0\nb\t1\nc\t2\nd\t3\n");
+}
+
+TEST_F(VectorsTool, PlotWritesEachWordOnceAsText) {
+  write_file("odd.txt", rows + "<a&b>\xFF\1 0 0 1\n");
+  EXPECT_EQ(output_of("weft-vectors plot odd.txt king queen king --top 3 | "
+                      "sed -n 's,.*>\\(.*\\)</text>,\\1,p' | LC_ALL=C sort"),
+            "&lt;a&amp;b&gt;\uFFFD\uFFFD\nking\nman\nqueen\nwoman\n");
+  EXPECT_TRUE(fails_with("weft-vectors plot v.txt king dog -o map.svg", 1, "'dog' has no vector"));
+  EXPECT_THAT(read_file("map.svg"), HasSubstr(">king</text>"));
+  EXPECT_TRUE(fails_with("weft-vectors plot v.txt", 1, "nothing to draw"));
 }
 
 TEST_F(VectorsTool, WrongUsageHasStatusTwo) {

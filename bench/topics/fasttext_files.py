@@ -1,0 +1,104 @@
+"""fastText's model files, against fastText and gensim in both directions."""
+
+import gzip
+import json
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache, partial
+from itertools import islice
+from pathlib import Path
+
+from lab import Argument, Lab, ProcessError
+from parts import Verdict, at_most, checks, equal, near
+
+Rows = dict[str, list[float]]
+
+SEEN = ["café", "straße", "хозяйка", "日本語", "हिन्दी", "🙂ok"]
+UNSEEN = ["cafés", "großstraße", "хозяйками", "日本", "हिन्द", "🙂", "unfriendliest", "companys", "q"]
+
+# File, word: how its vector starts in fastText 0.9.2.
+SAMPLES = {
+    ("fasttext-v12.bin", "и"): [-0.11189, 0.12135],
+    ("fasttext-v12.bin", "</s>"): [0.19648],
+    ("fasttext-v12.bin", "хозяйками"): [0.014685, -0.01714, 0.024323, 0.079297, 0.041077],
+    ("fasttext-v12.bin", "weft"): [-0.022828, 0.06924],
+    ("fasttext-v11.bin.gz", "the"): [-0.33022, -0.31812],
+    ("fasttext-v11.bin.gz", "landlady"): [-0.20801, -0.20445],
+}
+
+
+def parse_rows(text: str) -> Rows:
+    return {key: [float(value) for value in values] for key, *values in map(str.split, text.splitlines())}
+
+
+def look_up(lab: Lab, model: Path, words: list[str]) -> Rows:
+    return parse_rows(lab.weft("vectors", "lookup", model, "--", *words).output)
+
+
+def largest_gap(ours: Rows, theirs: Rows) -> float:
+    return max(abs(a - b) for word, row in theirs.items() for a, b in zip(ours[word], row, strict=True))
+
+
+@cache
+def small_text(lab: Lab) -> tuple[Path, list[str]]:
+    """The start of PTB with labels and words of other scripts, and its commonest words."""
+    with gzip.open(lab.public("ptb/ptb.train.txt.gz"), "rt") as ptb:
+        lines = [
+            f"__label__{i % 2}{line[:-1]}{SEEN[i % len(SEEN)]}\n" for i, line in enumerate(islice(ptb, 3000))
+        ]
+    path = lab.scratch / "scripts.txt"
+    path.write_text("".join(lines), encoding="utf-8")
+    counts = Counter(word for line in lines for word in line.split()[1:])
+    return path, [word for word, _ in counts.most_common(500)]
+
+
+def agreement(lab: Lab, program: str, model: Path, unseen: bool = True) -> Iterator[Verdict]:
+    seen = small_text(lab)[1] + (
+        ["</s>"] if program == "fasttext" and unseen else []
+    )  # gensim gives it n-grams
+    asked = lab.scratch / "asked.txt"
+    asked.write_text("\n".join(seen + UNSEEN * unseen), encoding="utf-8")
+    theirs = json.loads(lab.peer("fasttext_read.py", program, model, asked, needs=program).output)
+    for kind, words in [("seen", seen)] + [("unseen", UNSEEN)] * unseen:
+        gap = largest_gap(look_up(lab, model, words), {word: theirs[word] for word in words})
+        yield at_most(f"{model.name}: largest gap, {kind} words", 1e-5, gap)
+
+
+def peer_loads_ours(program: str, lab: Lab) -> Iterator[Verdict]:
+    training: list[Argument] = [small_text(lab)[0], "--size", 20, "--threads", 1]
+    for name, options in {"skipgram.ft": [], "cbow-hs.ft": ["--cbow", "--hs"]}.items():
+        model = lab.scratch / name
+        lab.weft("skipgram", *training, *options, "--char-ngrams", "3-6", "--buckets", 50_000, "-o", model)
+        yield from agreement(lab, program, model)
+    plain, converted = lab.scratch / "plain.bin", lab.scratch / "converted.ft"
+    lab.weft("skipgram", *training, "-o", plain)
+    lab.weft("vectors", "convert", plain, "-o", converted)
+    yield from agreement(lab, program, converted, unseen=False)
+
+
+def we_load_theirs(program: str, lab: Lab) -> Iterator[Verdict]:
+    for kind in ("fasttext", "fasttext-classifier") if program == "fasttext" else ("gensim",):
+        model = lab.scratch / f"{kind}.bin"
+        lab.peer("fasttext_small.py", kind, small_text(lab)[0], model, needs=program)
+        yield from agreement(lab, program, model)
+
+
+def samples(lab: Lab) -> Iterator[Verdict]:
+    folder = lab.public("formats/vectors")
+    for (name, word), start in SAMPLES.items():
+        gap = largest_gap({word: look_up(lab, folder / name, [word])[word][: len(start)]}, {word: start})
+        yield near(f"{name}: {word!a}", 0, 1e-5, gap)
+    twin = parse_rows((folder / "fasttext-v12.vec").read_text(encoding="utf-8").partition("\n")[2])
+    gap = largest_gap(look_up(lab, folder / "fasttext-v12.bin", list(twin)), twin)
+    yield at_most("fasttext-v12.bin: largest gap to its .vec file", 1e-5, gap)
+    try:
+        said = lab.weft("info", folder / "fasttext-no-magic.bin").output
+    except ProcessError as error:
+        said = str(error)
+    yield equal("fasttext-no-magic.bin is refused by name", True, "without a magic number" in said)
+
+
+checks.add("fasttext-samples", samples)
+for peer in ("fasttext", "gensim"):
+    checks.add(f"fasttext-to-{peer}", partial(peer_loads_ours, peer))
+    checks.add(f"fasttext-from-{peer}", partial(we_load_theirs, peer))
