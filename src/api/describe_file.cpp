@@ -11,6 +11,7 @@
 #include "formats/read_vectors.h"
 #include "formats/text_row.h"
 #include "ngram/arpa.h"
+#include "text/phrases.h"
 #include "text/text_blocks.h"
 #include "text/tokens.h"
 #include "text/vocabulary.h"
@@ -107,6 +108,9 @@ Facts describe_file(const std::string& path) {
                                               : describe_model(model);
   }
   if (is_arpa(bytes)) return read_arpa(std::move(bytes), check_input(path)).describe("ARPA");
+  if (is_phrase_file(bytes))
+    return {{"kind", "phrases"},
+            {"phrases", std::to_string(read_phrases(LineReader(std::move(bytes))).size())}};
   switch (guess_kind(bytes.peek(size_t{1} << 17))) {
     case Kind::vectors: return describe_vectors(std::move(bytes), check_input(path));
     case Kind::vocabulary: return describe_vocabulary(LineReader(std::move(bytes)));

@@ -10,6 +10,9 @@
 
 namespace weft {
 
+// After this many seconds without input, a filter answers what it holds.
+constexpr double input_patience = 0.02;
+
 class TextReader {
  public:
   explicit TextReader(ByteReader bytes);
@@ -19,6 +22,9 @@ class TextReader {
 
   // Waits up to `seconds` for something to append, or for the end. Returns false if neither came.
   bool wait(double seconds);
+
+  // For a text that has been read before, and has had its warnings.
+  void omit_warnings() { warned_of_nul_ = warned_of_encoding_ = true; }
 
   const std::string& name() const { return bytes_.name(); }
   Index file_offset() const { return bytes_.file_offset(); }

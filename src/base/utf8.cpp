@@ -41,6 +41,13 @@ Character first_character(std::string_view text) {
   return {code, size, true};
 }
 
+void append_character(std::string& text, char32_t code) {
+  const int followers = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  const char32_t leading_ones = followers == 0 ? 0 : 0xFF80 >> followers;
+  text += static_cast<char>(leading_ones | code >> (6 * followers));
+  for (int i = followers - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
+}
+
 size_t find_invalid_utf8(std::string_view text) {
   for (size_t at = skip_ascii(text, 0); at < text.size();) {
     const Character next = first_character(text.substr(at));

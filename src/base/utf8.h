@@ -1,6 +1,7 @@
 // Reads and checks UTF-8.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 namespace weft {
@@ -13,6 +14,8 @@ struct Character {
 
 // The character that a text begins with. The text must not be empty.
 Character first_character(std::string_view text);
+
+void append_character(std::string& text, char32_t code);
 
 // The offset of the first byte that is not UTF-8, or npos.
 size_t find_invalid_utf8(std::string_view text);

@@ -13,9 +13,6 @@
 
 namespace weft {
 
-// The seconds without input after which a filter answers the lines that it holds.
-constexpr double input_patience = 0.02;
-
 struct LineMarks {
   bool start = false, end = false;
 };

@@ -22,18 +22,6 @@ char32_t to_upper(char32_t code) {
   return towupper_l(code, unicode());
 }
 
-char32_t to_lower(char32_t code) {
-  if (code < 0x80) return code >= 'A' && code <= 'Z' ? code - 'A' + 'a' : code;
-  return towlower_l(code, unicode());
-}
-
-void append_character(std::string& text, char32_t code) {
-  const int followers = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  const char32_t leading_ones = followers == 0 ? 0 : 0xFF80 >> followers;
-  text += static_cast<char>(leading_ones | code >> (6 * followers));
-  for (int i = followers - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
-}
-
 // `sharp_s` is what ß becomes: the tables cannot turn one character into two.
 std::string change_case(std::string_view text, char32_t (*change)(char32_t), std::string_view sharp_s) {
   std::string changed;
@@ -53,6 +41,11 @@ std::string change_case(std::string_view text, char32_t (*change)(char32_t), std
 }
 
 }  // namespace
+
+char32_t to_lower(char32_t code) {
+  if (code < 0x80) return code >= 'A' && code <= 'Z' ? code - 'A' + 'a' : code;
+  return towlower_l(code, unicode());
+}
 
 std::string upper_case(std::string_view text) { return change_case(text, to_upper, "SS"); }
 std::string lower_case(std::string_view text) { return change_case(text, to_lower, "ß"); }

@@ -6,6 +6,8 @@
 
 namespace weft {
 
+char32_t to_lower(char32_t code);
+
 // One character becomes one, except that ß becomes SS.
 std::string upper_case(std::string_view text);
 

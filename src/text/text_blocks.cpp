@@ -4,17 +4,33 @@
 #include "base/error.h"
 #include "base/input_file.h"
 #include "base/numbers.h"
+#include "base/threads.h"
 #include "text/tokens.h"
 
 namespace weft {
+namespace {
 
-TextBlocks::TextBlocks(std::vector<std::string> paths, size_t block_size)
-    : paths_(paths.empty() ? std::vector<std::string>{"-"} : std::move(paths)),
+std::string_view last_token_of(std::string_view text) {
+  const std::string_view tokens = trim(text);
+  size_t start = tokens.size();
+  while (start > 0 && !is_space(tokens[start - 1])) --start;
+  return tokens.substr(start);
+}
+
+}  // namespace
+
+TextBlocks::TextBlocks(const std::vector<std::string>& paths, size_t block_size)
+    : files_(paths_or_stdin(paths).size()),
       block_size_(block_size),
-      progress_("reading", check_inputs(paths_), "bytes") {}
+      open_([all = paths_or_stdin(paths)](size_t file) { return TextReader(open_input(all[file])); }),
+      progress_("reading", check_inputs(paths_or_stdin(paths)), "bytes") {}
 
 TextBlocks::TextBlocks(ByteReader bytes, Index file_size)
-    : block_size_(usual_block_size), progress_("reading", file_size, "bytes"), reader_(std::move(bytes)) {}
+    : progress_("reading", file_size, "bytes"), reader_(std::move(bytes)) {}
+
+TextBlocks::TextBlocks(size_t files, std::function<TextReader(size_t file)> open, std::string task,
+                       Index size)
+    : files_(files), open_(std::move(open)), progress_(std::move(task), size, "bytes") {}
 
 bool TextBlocks::next(TextBlock& block) {
   const std::lock_guard lock(mutex_);
@@ -22,14 +38,15 @@ bool TextBlocks::next(TextBlock& block) {
   block.text = left_over_;
   size_t cut = 0;
   for (size_t wanted = block_size_; cut == 0; wanted = block.text.size() + block_size_) {
-    while (block.text.size() < wanted && read_more(block.text)) continue;
+    while (block.text.size() < wanted && !pauses_after(block.text) && read_more(block.text)) continue;
     if (block.text.empty() && !reader_) return false;
     cut = find_cut(block.text);
   }
   left_over_.assign(block.text, cut);
   block.text.resize(cut);
   block.number = next_number_++;
-  block.starts_line = std::exchange(at_line_start_, block.text.back() == '\n');
+  block.token_before = std::exchange(last_token_, block.text.back() == '\n' ? "" : last_token_of(block.text));
+  block.starts_line = block.token_before.empty();
   is_stopped_ = false;
   return true;
 }
@@ -39,6 +56,10 @@ void TextBlocks::stop() {
   is_stopped_ = true;
 }
 
+bool TextBlocks::pauses_after(const std::string& text) {
+  return heeds_pauses_ && reader_ && text.find('\n') != std::string::npos && !reader_->wait(input_patience);
+}
+
 bool TextBlocks::read_more(std::string& text) {
   while (!reader_ || !reader_->append_to(text)) {
     if (reader_) {
@@ -46,8 +67,8 @@ bool TextBlocks::read_more(std::string& text) {
       line_counts_.push_back(reader_->line_number() - 1);
     }
     reader_.reset();
-    if (next_path_ == paths_.size()) return false;
-    reader_.emplace(open_input(paths_[next_path_++]));
+    if (next_file_ == files_) return false;
+    reader_.emplace(open_(next_file_++));
   }
   progress_.update(bytes_of_earlier_files_ + reader_->file_offset());
   return true;
@@ -58,10 +79,8 @@ bool TextBlocks::read_more(std::string& text) {
 size_t TextBlocks::find_cut(std::string& text) const {
   if (const size_t line_end = text.rfind('\n'); line_end != std::string::npos) return line_end + 1;
 
-  const std::string_view tokens = trim(text);
-  size_t last = tokens.size();
-  while (last > 0 && !is_space(tokens[last - 1])) --last;
-  if (last > 0) return tokens.data() - text.data() + last;
+  const std::string_view tokens = trim(text), last = last_token_of(tokens);
+  if (last.size() < tokens.size()) return last.data() - text.data();
 
   if (tokens.size() > longest_token) {
     throw Error("{}:{}: a token is longer than {}; put spaces between the words", reader_->name(),
@@ -69,6 +88,21 @@ size_t TextBlocks::find_cut(std::string& text) const {
   }
   text = std::string(tokens) + (!text.empty() && is_space(text.back()) ? " " : "");
   return 0;
+}
+
+void for_each_block(TextBlocks& text, const std::function<void(TextBlock& block, int worker)>& take) {
+  parallel_for(thread_count(), [&](Index, int worker) {
+    try {
+      for (TextBlock block; text.next(block);) take(block, worker);
+    } catch (...) {
+      text.stop();
+      throw;
+    }
+  });
+}
+
+std::vector<std::string> paths_or_stdin(const std::vector<std::string>& paths) {
+  return paths.empty() ? std::vector<std::string>{"-"} : paths;
 }
 
 std::string corpus_name(const std::vector<std::string>& paths) {

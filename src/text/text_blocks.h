@@ -1,6 +1,7 @@
 // Cuts the files of a corpus into blocks that threads can take in turn, however long the lines are.
 #pragma once
 
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -16,6 +17,7 @@ struct TextBlock {
   std::string text;
   Index number = 0;
   bool starts_line = true;
+  std::string token_before{};  // in that line, if it does not start one
 };
 
 class TextBlocks {
@@ -23,10 +25,16 @@ class TextBlocks {
   static constexpr size_t longest_token = size_t{1} << 24, usual_block_size = size_t{1} << 20;
 
   // Checks that every file can be read. No path at all means stdin.
-  explicit TextBlocks(std::vector<std::string> paths, size_t block_size = usual_block_size);
+  explicit TextBlocks(const std::vector<std::string>& paths, size_t block_size = usual_block_size);
 
   // Of one file that is open already. Its size is for the progress, and 0 if it is not known.
   TextBlocks(ByteReader bytes, Index file_size);
+
+  // Of so many files, which `open` gives in turn. The task and their summed size are for the progress.
+  TextBlocks(size_t files, std::function<TextReader(size_t file)> open, std::string task, Index size);
+
+  // For a filter: from now on, a pause in the input ends a block, if that has a whole line.
+  void heed_pauses() { heeds_pauses_ = true; }
 
   // Returns false when the text is used up. Safe to call from several threads.
   bool next(TextBlock& block);
@@ -38,20 +46,27 @@ class TextBlocks {
   const std::vector<Index>& line_counts() const { return line_counts_; }
 
  private:
+  bool pauses_after(const std::string& text);
   bool read_more(std::string& text);
   size_t find_cut(std::string& text) const;
 
-  std::vector<std::string> paths_;
-  size_t block_size_;
+  size_t files_ = 0, block_size_ = usual_block_size;
+  std::function<TextReader(size_t)> open_;
   std::mutex mutex_;
   Progress progress_;
-  size_t next_path_ = 0;
+  size_t next_file_ = 0;
   std::optional<TextReader> reader_;
-  std::string left_over_;
+  std::string left_over_, last_token_;
   std::vector<Index> line_counts_;
   Index next_number_ = 0, bytes_of_earlier_files_ = 0;
-  bool at_line_start_ = true, is_stopped_ = false;
+  bool heeds_pauses_ = false, is_stopped_ = false;
 };
+
+// Calls `take` for every block, on all threads and in no fixed order.
+void for_each_block(TextBlocks& text, const std::function<void(TextBlock& block, int worker)>& take);
+
+// The same paths, or stdin's if there are none.
+std::vector<std::string> paths_or_stdin(const std::vector<std::string>& paths);
 
 // What messages call a corpus.
 std::string corpus_name(const std::vector<std::string>& paths);

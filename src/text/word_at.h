@@ -3,6 +3,7 @@
 
 #include <bit>
 
+#include "text/tokens.h"
 #include "text/word_table.h"
 
 namespace weft {
@@ -24,6 +25,21 @@ inline WordKey word_at(const char* start) {
   while (!ends_word(start[size])) ++size;
   if (size < sizeof head) head &= (std::uint64_t{1} << 8 * size) - 1;
   return {{start, size}, head};
+}
+
+// Calls token(WordKey) and line_end() along a text that ends in white space. Pads the text.
+template <class Token, class LineEnd>
+inline void walk_tokens(std::string& text, const Token& token, const LineEnd& line_end) {
+  const size_t size = text.size();
+  text.append(word_padding, ' ');
+  for (const char *at = text.data(), *const end = at + size; at < end; ++at) {
+    if (!is_space(*at)) {
+      const WordKey word = word_at<is_space>(at);
+      at += word.text.size();
+      token(word);
+    }
+    if (*at == '\n') line_end();
+  }
 }
 
 }  // namespace weft

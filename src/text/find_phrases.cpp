@@ -1,0 +1,69 @@
+// Finds phrases: one pass counts the words, and the next the pairs of those that could be in one.
+#include "text/find_phrases.h"
+
+#include <algorithm>
+#include <atomic>
+#include <tuple>
+
+#include "text/pair_counter.h"
+#include "text/tokens.h"
+#include "text/word_counter.h"
+
+namespace weft {
+namespace {
+
+struct PhraseWords {
+  WordTable words;
+  std::vector<double> counts;
+  double tokens = 0;  // M
+};
+
+// A pair occurs no more often than either word, so its score is at most M / c of each. Leaving out the words
+// for which that is too little spares about half of all the pairs.
+PhraseWords count_phrase_words(RereadableText& text, const CorpusSource& source, double threshold) {
+  std::optional<Vocabulary> listed;
+  if (!source.vocabulary_path.empty())
+    listed = read_vocabulary(LineReader(source.vocabulary_path), {.min_count = 0});
+  WordCounter counter(source.memory);
+  std::atomic<Index> tokens = 0;
+  TextBlocks blocks = text.pass("counting words");
+  scan(blocks, [&](const ScannedBlock& block) {
+    counter.add(block);
+    tokens += std::ssize(block.ids) - block.counts[end_id];
+  });
+
+  const Vocabulary seen = counter.vocabulary({.min_count = source.limits.min_count});
+  PhraseWords result{{}, {}, static_cast<double>(tokens)};
+  Index known = 0;
+  for (Id id = end_id + 1; id < seen.size() && known < source.limits.max_words; ++id) {
+    const std::string_view word = seen.words()[id];
+    if (word == sentence_start || (listed && listed->words().find(word) == no_word)) continue;
+    ++known;
+    const auto count = static_cast<double>(seen.counts()[id]);
+    if (count * threshold > result.tokens) continue;
+    result.words.insert(word);
+    result.counts.push_back(count);
+  }
+  if (listed && known == 0 && seen.size() > 1) throw unrelated_vocabulary(source);
+  return result;
+}
+
+}  // namespace
+
+std::vector<Phrase> find_phrases(RereadableText& text, const CorpusSource& source, double threshold) {
+  const PhraseWords known = count_phrase_words(text, source, threshold);
+  const Index memory = std::max(source.memory - known.words.memory(), source.memory / 2);
+  std::vector<Phrase> phrases;
+  count_pairs(text, known.words, memory, [&](WordPair pair, Index count) {
+    const double score = static_cast<double>(count - source.limits.min_count) / known.counts[pair.first] /
+                         known.counts[pair.second] * known.tokens;
+    if (score > threshold)
+      phrases.push_back({std::string(known.words[pair.first]), std::string(known.words[pair.second]), score});
+  });
+  std::sort(phrases.begin(), phrases.end(), [](const Phrase& a, const Phrase& b) {
+    return std::tie(b.score, a.first, a.second) < std::tie(a.score, b.first, b.second);
+  });
+  return phrases;
+}
+
+}  // namespace weft

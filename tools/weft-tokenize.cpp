@@ -1,0 +1,20 @@
+// weft-tokenize: splits raw text into tokens.
+#include "cli/options.h"
+#include "cli/tool.h"
+#include "text/tokenize.h"
+
+int main(int argc, char** argv) {
+  std::vector<std::string> paths;
+  bool lowercase = false;
+  weft::Tool tool("weft-tokenize", "Split raw text into words and punctuation, line for line.",
+                  "weft-tokenize --lowercase book.txt > corpus.txt");
+  tool.option("text", paths, "Files of raw text, plain or gzip").default_text("stdin");
+  tool.flag("--lowercase", lowercase, "Write all letters in lower case");
+  weft::add_threads_option(tool);
+  return tool.run(argc, argv, [&] {
+    weft::OutputFile out(tool.output());
+    weft::TextBlocks text(paths);
+    weft::tokenize_text(text, lowercase, out);
+    out.commit();
+  });
+}
