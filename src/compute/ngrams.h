@@ -23,8 +23,12 @@ struct NgramSource {
   // For a rank that takes only some rows of each batch: the first of them, and how many the batch has.
   Index first_row = 0, whole_rows = 0;
 
+  // If the text is only a window of a larger one: the positions of its examples, in their order.
+  DeviceSpan<const std::uint32_t> window{};
+
   // The position in the text of an example of the epoch.
   WEFT_FORMULA Index position(const StepState& state, Index example) const {
+    if (window.size() > 0) return window.raw()[example % window.size()];
     auto place = static_cast<Index>(permute(example, examples, state.key(StepState::order, state.epoch)));
     Index which = 0;
     for (; place >= corpora.raw()[which].taken; ++which) place -= corpora.raw()[which].taken;

@@ -19,7 +19,7 @@ namespace {
 // The slow steps come last, so that whatever can be refused is refused before them.
 class Preparation {
  public:
-  Preparation(CslmJob job, Checkpoint& checkpoint) : job_(std::move(job)) {
+  Preparation(CslmJob job, Checkpoint& checkpoint) : job_(std::move(job)), checkpoint_(checkpoint) {
     checkpoint.check_inputs(all_inputs());
     if (!job_.parent_path.empty()) read_parent();
     if (!job_.vectors_path.empty()) read_start_vectors();
@@ -40,7 +40,7 @@ class Preparation {
 
   CslmModel& model() { return *model_; }
   CslmTrainee make_trainee() {
-    return {*model_, std::move(texts_), job_.training, job_.output, options(), backoff_};
+    return {*model_, std::move(*texts_), job_.training, job_.output, options(), backoff_};
   }
 
   // How many words the finished model can predict.
@@ -102,8 +102,11 @@ class Preparation {
 
   void report_coverage() const {
     const Id listed = model_->listed_words();
-    const std::vector<Id>& text = texts_.training;
-    const Index covered = std::count_if(text.begin(), text.end(), [&](Id id) { return id < listed; });
+    const StoredText& text = texts_->training.ids;
+    Index covered = 0;
+    text.visit([&](std::span<const Id> piece) {
+      covered += std::count_if(piece.begin(), piece.end(), [&](Id id) { return id < listed; });
+    });
     note("the shortlist of {} words covers {:.2f}% of the training tokens", show_count(listed),
          100 * static_cast<double>(covered) / static_cast<double>(text.size()));
     Index lacking = 0;
@@ -127,54 +130,58 @@ class Preparation {
   }
 
   // `end` is the id of </s> among the words.
-  void split(NumberedText text, const WordTable& words, Id end) {
+  void split(StoredText text, const WordTable& words, Id end) {
+    const Index window_memory = choose_window_memory(text.size(), job_.source.memory, checkpoint_);
+    if (window_memory > 0) text.spill();
+    std::vector<Id> validation;
     if (job_.validation_paths.empty()) {
-      texts_.validation = hold_out(text, end, key(StepState::hold_out));
+      validation = hold_out(text, end, key(StepState::hold_out));
       note("no --valid was given, so {} lines are held out for validation",
-           show_count(std::count(texts_.validation.begin(), texts_.validation.end(), end)));
-      if (backoff_) translate_ids(texts_.validation, words, backoff_->words());
+           show_count(std::count(validation.begin(), validation.end(), end)));
+      if (backoff_) translate_ids(validation, words, backoff_->words());
     } else {
-      NumberedText validation = number_text(job_.validation_paths, backoff_ ? backoff_->words() : words);
-      texts_.validation =
-          with_words(std::move(validation), job_.validation_paths, backoff_ ? backoff_->end() : end).ids;
+      validation = number_text(job_.validation_paths, backoff_ ? backoff_->words() : words).ids;
+      const Index lines = std::count(validation.begin(), validation.end(), backoff_ ? backoff_->end() : end);
+      require_words(std::ssize(validation) - lines, job_.validation_paths);
     }
-    texts_.shares = share_out(text, job_.corpus_weights);
-    texts_.training = std::move(text.ids);
+    std::vector<CorpusShare> shares = share_out(text.file_ends(), job_.corpus_weights);
+    texts_ = CslmTexts{{std::move(text), std::move(shares), window_memory}, std::move(validation)};
   }
 
-  static NumberedText with_words(NumberedText text, const std::vector<std::string>& paths, Id end) {
-    if (std::any_of(text.ids.begin(), text.ids.end(), [&](Id id) { return id != end; })) return text;
-    throw Error("{}: there are no words in it; check the file", corpus_name(paths));
+  static void require_words(Index words, const std::vector<std::string>& paths) {
+    if (words == 0) throw Error("{}: there are no words in it; check the file", corpus_name(paths));
   }
 
   void read_texts_for_parent() {
     const Lexicon& lexicon = model_->lexicon;
-    split(with_words(number_text(job_.source.paths, lexicon.words), job_.source.paths, lexicon.end),
-          lexicon.words, lexicon.end);
+    StoredText text = store_text(job_.source, lexicon.words);
+    require_words(text.size() - text.lines(), job_.source.paths);
+    split(std::move(text), lexicon.words, lexicon.end);
   }
 
   void read_texts_and_make_model() {
-    Sentences corpus = read_sentences(job_.source);
+    SentencesIn<StoredText> corpus = store_sentences(job_.source);
     const Vocabulary& vocabulary = corpus.vocabulary;
     split(std::move(corpus.text), vocabulary.words(), end_id);
-    model_.emplace(job_.architecture, Lexicon(vocabulary, find_classes(vocabulary), corpus.folded_words),
+    model_.emplace(job_.architecture, Lexicon(vocabulary, classes_of(vocabulary), corpus.folded_words),
                    job_.training.init_range, key(StepState::start_values));
-    translate_ids(texts_.training, vocabulary.words(), model_->lexicon.words);
-    if (!backoff_) translate_ids(texts_.validation, vocabulary.words(), model_->lexicon.words);
+    translate_ids(texts_->training.ids, vocabulary.words(), model_->lexicon.words);
+    if (!backoff_) translate_ids(texts_->validation, vocabulary.words(), model_->lexicon.words);
   }
 
-  std::vector<Id> find_classes(const Vocabulary& vocabulary) const {
+  std::vector<Id> classes_of(const Vocabulary& vocabulary) {
     if (backoff_) return shortlist_classes(vocabulary, job_.architecture.shortlist, *backoff_);
     if (job_.architecture.output != OutputKind::classes) return {};
-    return job_.classes.find(vocabulary, texts_.training);
+    return find_classes(job_.classes, vocabulary, texts_->training);
   }
 
   CslmJob job_;
+  Checkpoint& checkpoint_;
   std::optional<WordVectors> vectors_;
   std::shared_ptr<const BackoffModel> backoff_;
   std::string backoff_checksum_;
   std::optional<CslmModel> model_;
-  CslmTexts texts_;
+  std::optional<CslmTexts> texts_;
 };
 
 }  // namespace

@@ -15,27 +15,26 @@ namespace {
 
 std::string fingerprint_of(const CslmModel& model, const CslmTexts& texts) {
   Checksum sum;
-  sum.add(model.describe().checksum()).add_values(texts.training).add_values(texts.shares);
-  return sum.add_values(texts.validation).text();
-}
-
-Index total_taken(std::span<const CorpusShare> shares) {
-  return std::accumulate(shares.begin(), shares.end(), Index{0},
-                         [](Index sum, CorpusShare share) { return sum + share.taken; });
+  sum.add(model.describe().checksum());
+  texts.training.ids.visit([&](std::span<const Id> piece) { sum.add_values(piece); });
+  return sum.add_values(texts.training.shares).add_values(texts.validation).text();
 }
 
 // How often an epoch has each word as a target.
-std::vector<double> count_targets(const CslmTexts& texts, Id words) {
+std::vector<double> count_targets(const TrainingText& text, Id words) {
   std::vector<double> counts(words);
-  for (const CorpusShare share : texts.shares) {
+  for (const CorpusShare share : text.shares) {
     const double weight = static_cast<double>(share.taken) / static_cast<double>(share.size);
-    for (const Id word : std::span(texts.training).subspan(share.begin, share.size)) counts[word] += weight;
+    text.ids.visit({share.begin, share.size}, [&](std::span<const Id> piece) {
+      for (const Id word : piece) counts[word] += weight;
+    });
   }
   return counts;
 }
 
 OutputTraining with_counts(OutputTraining output, const CslmModel& model, const CslmTexts& texts) {
-  if (model.output.kind == OutputKind::nce) output.counts = count_targets(texts, model.output.words());
+  if (model.output.kind == OutputKind::nce)
+    output.counts = count_targets(texts.training, model.output.words());
   return output;
 }
 
@@ -101,15 +100,11 @@ CslmTrainee::CslmTrainee(CslmModel& model, CslmTexts texts, const TrainingSettin
       dropout_(settings.dropout),
       aims_at_unit_normalizer_(model.output.kind == OutputKind::nce || output.self_normalization > 0),
       own_rows_(rows_of_rank(settings.batch, model, output)),
-      text_(texts.training, "the text"),
       contexts_(own_rows_.count * model.architecture.width(), "a batch"),
       targets_(own_rows_.count, "a batch"),
-      shares_(texts.shares, "the text"),
       outcomes_(own_rows_.count, "a batch"),
-      source_{text_.span(),        shares_.span(),    total_taken(texts.shares),
-              model.lexicon.start, model.lexicon.end, model.architecture.width(),
-              own_rows_.first,     settings.batch},
       network_(model, with_counts(output, model, texts), own_rows_.first),
+      feed_(model, std::move(texts.training), settings, own_rows_.first),
       predictor_(model, Predictor::Use::validation) {
   if (rank_count() > 1 && model.output.kind == OutputKind::nce) {
     const int rows = rows_of_noise_group(settings.batch, output.noise_words);
@@ -120,8 +115,6 @@ CslmTrainee::CslmTrainee(CslmModel& model, CslmTexts texts, const TrainingSettin
   }
   texts.validation = lines_of_rank(texts.validation, backoff ? backoff->end() : model.lexicon.end);
   if (backoff) {
-    for (Id& word : texts.training) word = model.output_of(word);
-    outputs_ = Buffer<Id>(texts.training, "the text");
     validation_lines_ = spell_lines(texts.validation, *backoff);
     shortlist_.emplace(model, predictor_, std::move(backoff));
     return;
@@ -132,11 +125,16 @@ CslmTrainee::CslmTrainee(CslmModel& model, CslmTexts texts, const TrainingSettin
   }
 }
 
+Index CslmTrainee::prepare_batch(Index epoch, Index batch) {
+  feed_.prepare(epoch, batch);
+  return 0;
+}
+
 DeviceSpan<const Outcome> CslmTrainee::find_gradients(StepView state, ParameterValues& gradients) {
   take_ngrams(source_, state, contexts_.span(), targets_.span());
   if (shortlist_) {
     NgramSource of_outputs = source_;
-    of_outputs.text = outputs_.span();
+    of_outputs.text = feed_.outputs();
     of_outputs.width = 0;  // the same examples, and only their targets
     take_ngrams(of_outputs, state, {}, targets_.span());
   }

@@ -1,7 +1,7 @@
 // A continuous-space language model and its texts, as the training loop sees them.
 #pragma once
 
-#include "compute/ngrams.h"
+#include "cslm/feed.h"
 #include "cslm/shortlist.h"
 #include "train/loop.h"
 
@@ -9,8 +9,8 @@ namespace weft {
 
 // In the model's ids, but a shortlist's validation text in those of its back-off model.
 struct CslmTexts {
-  std::vector<Id> training, validation;
-  std::vector<CorpusShare> shares;
+  TrainingText training;
+  std::vector<Id> validation;
 };
 
 class CslmTrainee final : public Trainee {
@@ -23,6 +23,7 @@ class CslmTrainee final : public Trainee {
   const Layout& layout() const override { return model_.layout; }
   ParameterValues& weights() override { return model_.weights; }
   Index examples_per_epoch() const override { return source_.examples; }
+  Index prepare_batch(Index epoch, Index batch) override;
   DeviceSpan<const Outcome> find_gradients(StepView state, ParameterValues& gradients) override;
   Validation validate(bool is_rehearsal) override;
   std::string remark_on(const Tally& training) const override;
@@ -38,17 +39,15 @@ class CslmTrainee final : public Trainee {
   double dropout_;
   bool aims_at_unit_normalizer_;
   RowRange own_rows_;  // of each batch
-  Buffer<Id> noise_groups_;
-  Buffer<Id> text_, contexts_, targets_;
-  Buffer<CorpusShare> shares_;
+  Buffer<Id> noise_groups_, contexts_, targets_;
   Buffer<Outcome> outcomes_;
-  NgramSource source_;
   Network network_;
+  NgramFeed feed_;
+  const NgramSource& source_ = feed_.source();
   Predictor predictor_;
   Ngrams validation_;  // this rank's share
 
   // With a shortlist.
-  Buffer<Id> outputs_;  // the text again, with the output of each word
   std::optional<Shortlist> shortlist_;
   std::vector<Sentence> validation_lines_;
 };

@@ -76,6 +76,7 @@ void Checkpoint::save(const std::function<ModelFile()>& snapshot) {
   if (!is_kept()) return;
   wait();  // before the snapshot, so that memory never holds two
   ModelFile file = snapshot();
+  file.progress.insert(records_.begin(), records_.end());
   file.progress[fingerprint_key] = fingerprint_;
   writing_ = std::async(std::launch::async, write_or_warn, std::move(file), path_);
 }

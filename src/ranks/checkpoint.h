@@ -24,8 +24,14 @@ class Checkpoint {
   // Throws if what was found is of a run with other options.
   void require_options(const Metadata& options) const;
 
+  // Null if nothing was found, and after take_found().
+  const ModelFile* found() const { return found_ ? &*found_ : nullptr; }
+
   // What was found, if anything, given once. Throws if it is of a run on other data.
   std::optional<ModelFile> take_found(const std::string& fingerprint);
+
+  // Adds this to the progress of every checkpoint that is saved.
+  void record(const std::string& name, std::string value) { records_[name] = std::move(value); }
 
   // Calls `snapshot` now, and writes the result while the training goes on. A failure is only a warning, for
   // the run can still succeed, and the checkpoint before it is still whole.
@@ -41,6 +47,7 @@ class Checkpoint {
 
  private:
   std::string path_, fingerprint_;
+  Metadata records_;
   std::optional<ModelFile> found_;
   std::future<bool> writing_;
   bool exists_ = false;

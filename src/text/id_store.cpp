@@ -33,9 +33,13 @@ Index IdStore::size() const {
 }
 
 std::span<const Id> IdStore::get(Index block, std::vector<Id>& room) const {
-  if (!is_spilled()) return blocks_[block].ids;
-  room.resize(size(block));
-  file_->read(blocks_[block].offset, std::as_writable_bytes(std::span(room)));
+  return get_part(block, 0, size(block), room);
+}
+
+std::span<const Id> IdStore::get_part(Index block, Index first, Index count, std::vector<Id>& room) const {
+  if (!is_spilled()) return std::span(blocks_[block].ids).subspan(first, count);
+  room.resize(count);
+  file_->read(blocks_[block].offset + first * Index{sizeof(Id)}, std::as_writable_bytes(std::span(room)));
   return room;
 }
 

@@ -27,6 +27,7 @@ class IdStore {
 
   // The block where it lies in memory, or else in `room`. Safe to call from several threads.
   std::span<const Id> get(Index block, std::vector<Id>& room) const;
+  std::span<const Id> get_part(Index block, Index first, Index count, std::vector<Id>& room) const;
 
   // Gives the block away, with its memory.
   std::vector<Id> take(Index block);

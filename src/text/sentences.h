@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "text/corpus.h"
+#include "text/stored_text.h"
 
 namespace weft {
 
@@ -15,12 +16,14 @@ struct NumberedText {
   std::vector<Index> file_ends;  // for each path, where its part of `ids` ends
 };
 
-struct Sentences {
+template <class Text>
+struct SentencesIn {
   // Has </s> and <unk>, whatever the limits, and never <s>. The counts are those of `text`, so they can be 0.
   Vocabulary vocabulary;
   Index folded_words;  // the distinct words that became <unk>; no mark is one, nor is a literal <unk>
-  NumberedText text;
+  Text text;
 };
+using Sentences = SentencesIn<NumberedText>;
 
 // With a vocabulary file, the limits apply to the file's counts. Throws if no word is left, or if the counts
 // outgrow their memory: which words would then be forgotten depends on the threads.
@@ -29,7 +32,12 @@ Sentences read_sentences(const CorpusSource& source);
 // `words` is a model's table, in any order, with </s> and <unk>. The files may be empty.
 NumberedText number_text(const std::vector<std::string>& paths, const WordTable& words);
 
+// As those two, but ids beyond the source's memory go to a temporary file.
+SentencesIn<StoredText> store_sentences(const CorpusSource& source);
+StoredText store_text(const CorpusSource& source, const WordTable& words);
+
 // Gives a text the ids of another table, in which a word that is missing becomes <unk>.
 void translate_ids(std::span<Id> text, const WordTable& from, const WordTable& to);
+void translate_ids(StoredText& text, const WordTable& from, const WordTable& to);
 
 }  // namespace weft

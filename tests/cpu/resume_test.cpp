@@ -51,6 +51,23 @@ TEST_F(Resuming, AfterSigtermGivesTheSameBytes) {
   }
 }
 
+// The ids take 1.2 MB. The stop comes in the second window or later, and the run goes on into another epoch.
+TEST_F(Resuming, OfATextOnTheDiskGivesTheSameBytesWhateverTheMemoryIsNow) {
+  write_file("text", chains(50'000, 1));
+  trainer_ =
+      "weft-cslm text --order 3 --size 4 --hidden none --batch 2000 --epochs 2 --checks 2 --corpus-weights "
+      "0.25 --threads 1";
+  output_of(command("--memory 1M -o unbroken"));
+  output_of(command("--memory 1G -o whole"));
+  EXPECT_TRUE(read_file("whole") != read_file("unbroken"));
+  for (const auto& [before, after, same] : {std::tuple("1M", "1G", "unbroken"), {"1G", "1M", "whole"}}) {
+    EXPECT_EQ(stop(fmt::format("--memory {} -o m", before), 0, "grep 'validation perplexity' said", "TERM"),
+              128 + 15);
+    EXPECT_THAT(output_of(command(fmt::format("--memory {} -o m 2>&1", after))), HasSubstr("going on from"));
+    EXPECT_TRUE(read_file("m") == read_file(same)) << before;
+  }
+}
+
 // The run stops inside an epoch, where a stream has a state to carry.
 TEST_F(Resuming, OfATranslatorOrAStreamGivesTheSameBytes) {
   write_parallel_text("train", 100, 1);

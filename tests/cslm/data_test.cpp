@@ -2,6 +2,7 @@
 #include "cslm/data.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "support/files.h"
 
@@ -10,41 +11,46 @@ namespace {
 
 using testing::FieldsAre;
 
-// Line n, counted from 1 through all the files, has the word n, one to three times.
-NumberedText numbered_lines(const std::vector<int>& lines_of_files) {
-  NumberedText text;
-  Id line = 1;
-  for (int lines : lines_of_files) {
-    for (; lines > 0; --lines, ++line) {
-      text.ids.insert(text.ids.end(), 1 + line % 3, line);
-      text.ids.push_back(end_id);
-    }
-    text.file_ends.push_back(std::ssize(text.ids));
+// Line n, counted from 1 through all the files, has the word n, one to three times. Blocks cut lines.
+StoredText numbered_lines(const std::vector<Index>& lines_of_files, Index memory = unlimited_memory) {
+  constexpr size_t block_size = 50;
+  std::vector<Id> ids;
+  for (Id line = 1; line <= std::reduce(lines_of_files.begin(), lines_of_files.end()); ++line) {
+    ids.insert(ids.end(), 1 + line % 3, line);
+    ids.push_back(end_id);
   }
-  return text;
+  IdStore blocks(memory, "");
+  for (size_t at = 0; at < ids.size(); at += block_size)
+    blocks.put(blocks.blocks(), {ids.data() + at, ids.data() + std::min(at + block_size, ids.size())});
+  return {std::move(blocks), lines_of_files, end_id};
 }
 
 std::vector<Id> held_of(int lines, std::uint64_t key) {
-  NumberedText text = numbered_lines({lines});
+  StoredText text = numbered_lines({lines});
   return hold_out(text, end_id, key);
 }
 
-TEST(HoldOut, MovesWholeLinesAndKeepsTheFilesApart) {
-  const NumberedText whole = numbered_lines({300, 0, 700});
-  NumberedText text = whole;
+void expect_whole_lines_held(Index memory) {
+  const std::vector<Id> whole = numbered_lines({1000}).take_ids();
+  StoredText text = numbered_lines({300, 0, 700, 0}, memory);
   const std::vector<Id> held = hold_out(text, end_id, /*key=*/1);
 
   std::vector<Id> expected_held, expected_kept;
   Index end_of_first = 0;
-  for (size_t at = 0; at < whole.ids.size(); ++at) {
-    const Id line = whole.ids[at] == end_id ? whole.ids[at - 1] : whole.ids[at];
+  for (size_t at = 0; at < whole.size(); ++at) {
+    const Id line = whole[at] == end_id ? whole[at - 1] : whole[at];
     const bool is_held = std::find(held.begin(), held.end(), line) != held.end();
-    (is_held ? expected_held : expected_kept).push_back(whole.ids[at]);
+    (is_held ? expected_held : expected_kept).push_back(whole[at]);
     if (line <= 300) end_of_first = std::ssize(expected_kept);
   }
   EXPECT_EQ(held, expected_held);
-  EXPECT_EQ(text.ids, expected_kept);
-  EXPECT_THAT(text.file_ends, ElementsAre(end_of_first, end_of_first, std::ssize(expected_kept)));
+  EXPECT_THAT(text.file_ends(), ElementsAre(end_of_first, end_of_first, text.size(), text.size()));
+  EXPECT_EQ(text.take_ids(), expected_kept);
+}
+
+TEST(HoldOut, MovesWholeLinesAndKeepsTheFilesApart) {
+  expect_whole_lines_held(unlimited_memory);
+  EXPECT_THAT(messages_of([] { expect_whole_lines_held(/*memory=*/1000); }), HasSubstr("temporary file"));
 }
 
 TEST(HoldOut, TakesOneLineInFiftyWithinLimits) {
@@ -61,13 +67,16 @@ TEST(HoldOut, FollowsItsKey) {
 }
 
 TEST(Shares, AreTheExamplesTimesTheWeightRoundedDown) {
-  const NumberedText text{.ids = {}, .file_ends = {10, 10, 17, 117}};
-  EXPECT_THAT(share_out(text, {}),
+  const std::vector<Index> file_ends = {10, 10, 17, 117};
+  EXPECT_THAT(share_out(file_ends, {}),
               ElementsAre(FieldsAre(0, 10, 10), FieldsAre(10, 7, 7), FieldsAre(17, 100, 100)));
   // In binary, 0.29 times 100 is a little less than 29.
-  EXPECT_THAT(share_out(text, std::vector{0.0, 1.0, 2.5, 0.29}),
+  EXPECT_THAT(share_out(file_ends, std::vector{0.0, 1.0, 2.5, 0.29}),
               ElementsAre(FieldsAre(10, 7, 17), FieldsAre(17, 100, 29)));
-  EXPECT_THAT(error_of([&] { share_out(text, std::vector{0.05, 1.0, 0.0, 0.0}); }), HasSubstr("no examples"));
+  EXPECT_THAT(error_of([&] {
+                share_out(file_ends, std::vector{0.05, 1.0, 0.0, 0.0});
+              }),
+              HasSubstr("no examples"));
 }
 
 }  // namespace

@@ -1,0 +1,53 @@
+// weft-cslm on a text that outgrows --memory.
+#include "support/backend.h"
+#include "support/shell.h"
+#include "support/training.h"
+
+namespace weft {
+namespace {
+
+// The ids of the two texts take 1.2 MB. A window has 33,000 examples, so a run goes through several.
+class LargeText : public InFolder {
+ protected:
+  static constexpr double learnt = 1.7;  // only with both words of context
+
+  void SetUp() override {
+    SKIP_WITHOUT_DEVICE();
+    write_file("a", chains(30'000, 1));
+    write_file("b", chains(20'000, 2));
+    write_file("steps",
+               "batch = 500\nepochs = 2\nrate = 0.02\ndropout = 0\nlog = log\nmemory = 1M\ntemp-dir = .\n");
+  }
+
+  // Returns the last validation perplexity.
+  static double train(const std::string& options) {
+    EXPECT_THAT(output_of("cat b | weft-cslm a - --config steps --corpus-weights 0.2,0.3 2>&1 " + options),
+                HasSubstr("goes to a temporary file"));
+    return logged("valid_perplexity").back();
+  }
+
+  const std::string shape = " --order 3 --size 12 --hidden 33";
+};
+
+TEST_F(LargeText, TrainsAndAdaptsAModelWithClasses) {
+  EXPECT_LT(train("-o parent" + shape), learnt);
+  EXPECT_LT(train("--parent parent -o child --rate 0.002"), learnt);
+  EXPECT_THAT(list_folder(), ElementsAre("a", "b", "child", "log", "parent", "steps"));
+}
+
+TEST_F(LargeText, TrainsByNce) { EXPECT_LT(train("--output-layer nce -o m" + shape), learnt); }
+
+// The back-off model knows only one word of context.
+TEST_F(LargeText, TrainsAShortlist) {
+  output_of("head -500 a | weft-ngram --order 2 -o bigrams");
+  EXPECT_LT(train("--shortlist 24 --backoff bigrams -o m" + shape), learnt);
+}
+
+TEST_F(LargeText, IsRefusedCleanlyWhenTheDiskIsFull) {
+  EXPECT_TRUE(fails_with("ulimit -f 500; weft-cslm a b --config steps -o m --quiet" + shape, 1,
+                         "name a folder with room"));
+  EXPECT_FALSE(std::filesystem::exists("m"));
+}
+
+}  // namespace
+}  // namespace weft
