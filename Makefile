@@ -51,7 +51,7 @@ tests := $(BUILD)/weft-tests
 
 # Gradients are checked by a second test program, in which all that depends on `Real` is built with doubles.
 ifeq ($(BACKEND),cpu)
-  double_sources := $(filter-out src/cpu/skipgram.cpp,\
+  double_sources := $(filter-out src/cpu/skipgram%,\
     $(wildcard tests/double/*.cpp src/cpu/*.cpp src/nn/*.cpp src/ranks/*.cpp src/train/*.cpp src/recurrent/*.cpp \
     src/cslm/*.cpp))
   double_kernels := $(instruction_sets:%=$(BUILD)/double/kernels/%.o)

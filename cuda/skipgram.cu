@@ -74,7 +74,7 @@ class Team {
   }
 
   __device__ void train_sentence() {
-    Inputs inputs(launch_.input, shared_.sentence, length_, task_.window, chunk_.rate);
+    Inputs inputs({launch_.input, task_}, shared_.sentence, length_, task_.window, chunk_.rate);
     for (int first = 0; first < length_; first += tile_inputs) {
       // Drawing takes two trips to memory, so the warp draws the first tile of five centres at once.
       const RatedTarget drawn = draw_target(min(first + lane() / tile_targets, length_ - 1), 0, 0);
@@ -138,30 +138,30 @@ struct Plan {
 };
 
 // The ring serves the usual sizes and windows. Beyond them it would leave room for too few teams.
+template <class Words>
 Plan plan_for(const SkipgramTask& task) {
   constexpr Index largest_ring = 36 << 10;
   const Index quads = divide_up(task.input.columns(), 4), window = task.window;
   const int threads = std::min<Index>(largest_team, round_up(quads, warp_size));
-  if (window != whole_sentence && quads <= threads &&
-      RingInputs::bytes_needed(window, quads) <= largest_ring) {
+  if (window != whole_sentence && quads <= threads && ring_bytes(window, quads) <= largest_ring) {
     // A row meets window + 1 centres on average, and its change is held back for 2 window + 1 of them.
-    return {task.cbow ? train_chunks<true, RingInputs> : train_chunks<false, RingInputs>, threads,
-            static_cast<int>(RingInputs::bytes_needed(window, quads)), (window + 1.0F) * (2 * window + 1)};
+    return {task.cbow ? train_chunks<true, RingInputs<Words>> : train_chunks<false, RingInputs<Words>>,
+            threads, static_cast<int>(ring_bytes(window, quads)), (window + 1.0F) * (2 * window + 1)};
   }
-  return {task.cbow ? train_chunks<true, DirectInputs> : train_chunks<false, DirectInputs>, threads, 0,
-          largest_group};
+  return {task.cbow ? train_chunks<true, DirectInputs<Words>> : train_chunks<false, DirectInputs<Words>>,
+          threads, 0, largest_group};
 }
 
 // As many as fit on the card, unless the text or the vocabulary is too small to keep them apart.
 int count_teams(const SkipgramTask& task, const Plan& plan) {
-  constexpr Index ids_per_team = 2048, rows_per_team = 2;
+  constexpr Index ids_per_team = 2048, words_per_team = 2;
   int per_multiprocessor = 0;
   check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_multiprocessor, plan.kernel, plan.threads,
                                                       plan.ring_bytes),
         "planning the training");
   const Index room = per_multiprocessor * card_attribute(cudaDevAttrMultiProcessorCount);
   return std::max<Index>(
-      1, std::min({room, task.text.size() / ids_per_team, task.input.rows() / rows_per_team}));
+      1, std::min({room, task.text.size() / ids_per_team, task.keep.size() / words_per_team}));
 }
 
 }  // namespace
@@ -169,7 +169,7 @@ int count_teams(const SkipgramTask& task, const Plan& plan) {
 SkipgramGrain skipgram_grain() { return {.ids_per_chunk = 512, .chunks_per_call = 1 << 17}; }
 
 SkipgramTally train_skipgram(const SkipgramTask& task, DeviceSpan<const Chunk> chunks, std::uint64_t key) {
-  const Plan plan = plan_for(task);
+  const Plan plan = task.parts.size() > 0 ? plan_for<ComposedWords>(task) : plan_for<WholeWords>(task);
   const int teams = count_teams(task, plan);
   // The rates of all the steps in flight on one row may add up to about 1.
   const float other_teams = std::max(teams - 1.0F, 1e-6F), output_exposure = 2;

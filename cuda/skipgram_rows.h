@@ -1,45 +1,12 @@
-// How a team of threads reads and changes the rows of the word-vector tables. A row is a run of quads, four
-// floats each, and a thread touches only its own quads, so nothing here needs a barrier.
+// The input rows of the sentence that a team is training, by their place in it. `Words` is WholeWords or
+// ComposedWords.
 #pragma once
 
 #include <cuda_bf16.h>
 
-#include "compute/skipgram_rules.h"
-#include "warp.h"
+#include "skipgram_tables.h"
 
 namespace weft {
-
-// A table that all teams share. Reads go past the first-level cache, which would hide the others' changes,
-// and changes are added atomically, so none is lost.
-//
-// A row that is in many teams' hands at once gets the sum of steps that all start from the same stale value,
-// which overshoots: the root of the tree would diverge at once. So a row's rate is capped in proportion to
-// its spacing. That touches only the commonest rows, which have updates to spare.
-class SharedTable {
- public:
-  SharedTable(Matrix values, DeviceSpan<const float> spacing, float rate_per_spacing)
-      : rows_(reinterpret_cast<float4*>(values.raw())),
-        spacing_(spacing.raw()),
-        stride_(values.stride() / 4),
-        quads_(divide_up(values.columns(), 4)),
-        rate_per_spacing_(rate_per_spacing) {}
-
-  __host__ __device__ int quads() const { return quads_; }
-  __device__ float4 load(int row, int quad) const { return __ldcg(address(row, quad)); }
-  __device__ void add(int row, int quad, float4 change) const { atomic_add(address(row, quad), change); }
-  __device__ float spacing(int row) const { return __ldg(spacing_ + row); }
-  __device__ float capped(float rate, float row_spacing) const {
-    return fminf(rate, rate_per_spacing_ * row_spacing);
-  }
-
- private:
-  __device__ float4* address(int row, int quad) const { return rows_ + quad + Index{row} * stride_; }
-
-  float4* rows_;
-  const float* spacing_;
-  int stride_, quads_;
-  float rate_per_spacing_;
-};
 
 // The kept words, in shared memory. Their spacings come along, so that no update waits for one; the upper
 // half of each float is precise enough, and leaves room for more teams.
@@ -48,42 +15,45 @@ struct SentenceMemory {
   __nv_bfloat16 spacings[longest_sentence];
 };
 
-// The input rows of a sentence, by place in it, straight from the table. Serves any size and window.
+// Straight from the table, which serves any size and window.
+template <class AnyWords>
 class DirectInputs {
  public:
+  using Words = AnyWords;
   static constexpr bool serves_wide_rows = true;
 
-  __device__ DirectInputs(const SharedTable& table, const SentenceMemory& sentence, int, int, float rate)
+  __device__ DirectInputs(Words table, const SentenceMemory& sentence, int, int, float rate)
       : table_(table), sentence_(sentence), rate_(rate) {}
 
   __device__ void move_to(int) {}
   __device__ void finish() {}
+  __device__ float weight(int place) const { return table_.weight(sentence_.words[place].word); }
   __device__ float4 load(int place, int quad) const { return table_.load(sentence_.words[place].word, quad); }
 
   __device__ void learn(int place, int quad, float4 gradient) {
-    const Id word = sentence_.words[place].word;
-    table_.add(word, quad, table_.capped(rate_, sentence_.spacings[place]) * gradient);
+    table_.learn(sentence_.words[place].word, sentence_.spacings[place], quad, rate_, gradient);
   }
 
  private:
-  const SharedTable& table_;
+  const Words table_;
   const SentenceMemory& sentence_;
   float rate_;
 };
 
+// A slot of the ring below holds a row as it is now and as it was on entry.
+constexpr Index ring_bytes(Index window, Index quads) {
+  return (2 * window + 1) * 2 * quads * Index{sizeof(float4)};
+}
+
 // The same rows, kept in a ring in shared memory while the window passes over them. Each is read once and
 // changed once, not once for each centre that it meets, and atomic additions are what bounds the speed.
+template <class AnyWords>
 class RingInputs {
  public:
+  using Words = AnyWords;
   static constexpr bool serves_wide_rows = false;
 
-  // A slot holds a row as it is now and as it was on entry.
-  static constexpr Index bytes_needed(Index window, Index quads) {
-    return (2 * window + 1) * 2 * quads * Index{sizeof(float4)};
-  }
-
-  __device__ RingInputs(const SharedTable& table, const SentenceMemory& sentence, int length, int window,
-                        float rate)
+  __device__ RingInputs(Words table, const SentenceMemory& sentence, int length, int window, float rate)
       : table_(table), sentence_(sentence), length_(length), window_(window), rate_(rate) {
     next_row_ = fetch(window);
     constexpr int batch = 5;  // loads that travel together
@@ -109,6 +79,7 @@ class RingInputs {
     while (first_ < length_) release_first();
   }
 
+  __device__ float weight(int place) const { return table_.weight(sentence_.words[place].word); }
   __device__ float4 load(int place, int quad) const { return slot(place)[quad]; }
   __device__ void learn(int place, int quad, float4 gradient) { slot(place)[quad] += rate_ * gradient; }
 
@@ -131,15 +102,15 @@ class RingInputs {
 
   __device__ void release_first() {
     const float4* const row = slot(first_) + threadIdx.x;
-    const float share =
-        fminf(1, divide(table_.capped(rate_, sentence_.spacings[first_]), rate_));  // 0 / 0 gives 1
-    if (has_quad())
-      table_.add(sentence_.words[first_].word, threadIdx.x, share * (row[0] - row[table_.quads()]));
+    if (has_quad() && rate_ > 0) {
+      table_.learn(sentence_.words[first_].word, sentence_.spacings[first_], threadIdx.x, rate_,
+                   divide(1, rate_) * (row[0] - row[table_.quads()]));
+    }
     ++first_;
     first_slot_ = first_slot_ == 2 * window_ ? 0 : first_slot_ + 1;
   }
 
-  const SharedTable& table_;
+  const Words table_;
   const SentenceMemory& sentence_;
   const int length_, window_;
   const float rate_;

@@ -93,9 +93,14 @@ class Tile {
     const int count = quad < quads_ ? part.count : 0;
     if constexpr (cbow) {
       float4 total{};
+      float total_weight = 0;
 #pragma unroll 5
-      for (int i = 0; i < count; ++i) total += inputs_.load(part[i], quad);
-      x_[0] = divide(1, part.count) * total;
+      for (int i = 0; i < count; ++i) {
+        const float weight = inputs_.weight(part[i]);
+        total += weight * inputs_.load(part[i], quad);
+        total_weight += weight;
+      }
+      x_[0] = divide(1, fmaxf(total_weight, 1)) * total;
     } else {
 #pragma unroll
       for (int i = 0; i < x_rows; ++i) x_[i] = i < count ? inputs_.load(part[i], quad) : float4{};

@@ -1,21 +1,27 @@
 // weft-skipgram: trains word vectors.
-#include "base/messages.h"
 #include "cli/options.h"
 #include "cli/tool.h"
 #include "compute/skipgram.h"
-#include "formats/write_vectors.h"
-#include "skipgram/vector_trainer.h"
+#include "formats/vector_format.h"
+#include "skipgram/job.h"
 
 namespace weft {
 namespace {
 
-struct Request {
-  CorpusSource source;
-  SkipgramSettings settings;
-  DeviceChoice device;
+struct Request : VectorJob {
   std::optional<int> negative;
-  std::string format, context_path, log_path;
+  Id buckets = CharNgrams::usual_buckets;
 };
+
+void set_lengths(std::string_view text, CharNgrams& ngrams) {
+  constexpr int most = 100;
+  const size_t dash = text.find('-');
+  ngrams.shortest = parse_number<int>(text.substr(0, dash)).value_or(0);
+  ngrams.longest =
+      parse_number<int>(dash == std::string_view::npos ? text : text.substr(dash + 1)).value_or(0);
+  if (ngrams.shortest < 1 || ngrams.longest < ngrams.shortest || ngrams.longest > most)
+    throw UsageError("expected the least and the most characters, from 1 to {}, as in 3-6", most);
+}
 
 void declare(Tool& tool, Request& request) {
   SkipgramSettings& settings = request.settings;
@@ -25,16 +31,27 @@ void declare(Tool& tool, Request& request) {
   };
   tool.option("--format", request.format, "Of the output")
       .one_of(vector_format_names())
-      .default_text("binary for .bin, else text");
-  tool.option("--context-output", request.context_path, "Write the context vectors too");
+      .default_text("by its name: .bin, .npy, .ft, else text");
+  tool.option("--context-output", request.context_output_path, "Write the context vectors too");
   tool.option("--log", request.log_path, "Write a line of JSON for each epoch");
   add_corpus_options(tool, request.source);
+  add_temp_dir_option(tool, request.source);
+  tool.option("--vectors", request.vectors_path, "Go on from these vectors, and add the new words to them");
+  tool.option("--context-vectors", request.context_vectors_path, "Their --context-output");
   tool.option("--size", settings.size, "Values in a vector")
       .at_least(1)
       .at_most(SkipgramSettings::largest_size);
   tool.custom_option("--window", set_window, "Farthest context word; all is the whole line")
       .value_name("N|all")
       .default_text("5");
+  tool.custom_option(
+          "--char-ngrams", [&settings](const std::string& text) { set_lengths(text, settings.ngrams); },
+          "Make words of their character n-grams too, as fastText does")
+      .value_name("3-6")
+      .default_text("none");
+  tool.option("--buckets", request.buckets, "Rows that the n-grams are hashed to")
+      .at_least(1)
+      .at_most(WordTable::most_words);
   tool.flag("--cbow", settings.cbow, "Predict from the mean of the context, not from each word");
   tool.flag("--hs", settings.tree, "Use hierarchical softmax");
   tool.option("--negative", request.negative, "Noise words for each prediction")
@@ -50,58 +67,29 @@ void declare(Tool& tool, Request& request) {
       .above(0)
       .default_text("0.025, or 0.05 with --cbow");
   add_seed_option(tool, settings.seed);
+  add_checkpoint_options(tool, request.checkpoint_minutes, request.restart);
   add_threads_option(tool);
   add_device_option(tool, request.device);
 }
 
-// A file of vectors that is tried before the training and filled after it.
-class Destination {
- public:
-  Destination(const std::string& path, const std::string& format)
-      : format_(output_format(format, path)), out_(path) {}
-
-  void reserve(Index rows, Index size) { out_.reserve(least_file_size(rows, size, format_)); }
-
-  void write(const WordVectors& vectors) {
-    write_vectors(vectors, out_, format_, Digits::six_decimals, end_id + 1);
-    out_.flush();
-  }
-
-  void commit() { out_.commit(); }
-
- private:
-  VectorFormat format_;
-  OutputFile out_;
-};
-
-void train(Request& request, const std::string& output_path) {
+void train(const Tool& tool, Request& request) {
   SkipgramSettings& settings = request.settings;
-  const bool want_contexts = !request.context_path.empty();
   settings.negative = request.negative.value_or(settings.tree ? 0 : settings.negative);
   if (settings.negative == 0 && !settings.tree)
     throw UsageError("--negative 0 leaves nothing to learn from; raise it, or add --hs");
-  if (settings.negative == 0 && want_contexts)
-    throw UsageError(
-        "--context-output needs negative sampling, since a tree has no vector for each word; add --negative "
-        "5");
-
-  Destination words(output_path, request.format);
-  std::optional<Destination> contexts;
-  if (want_contexts) contexts.emplace(request.context_path, request.format);
-  TrainingLog log(request.log_path);
-  const std::string device = open_device(request.device);
-
-  Corpus corpus = read_corpus(request.source);
-  VectorTrainer trainer(corpus, settings, want_contexts);
-  words.reserve(corpus.vocabulary.size() - 1, settings.size);
-  if (contexts) contexts->reserve(corpus.vocabulary.size() - 1, settings.size);
-  note("{}; training on {}", describe(corpus.vocabulary, corpus.size()), device);
-
-  const TrainedVectors vectors = trainer.train(log);
-  words.write(vectors.words);
-  if (contexts) contexts->write(vectors.contexts);
-  words.commit();  // only now, so that a failure cannot leave new words beside old contexts
-  if (contexts) contexts->commit();
+  for (const char* name : {"--context-output", "--context-vectors"}) {
+    if (settings.negative == 0 && tool.given(name))
+      throw UsageError(
+          "{} needs negative sampling, since a tree has no vector for each word; add --negative 5", name);
+  }
+  tool.refuse_without("--buckets", "--char-ngrams");
+  tool.refuse_without("--context-vectors", "--vectors");
+  if (settings.ngrams.exist()) settings.ngrams.buckets = request.buckets;
+  for (const std::string name : {"size", "char-ngrams", "buckets"}) {
+    if (tool.given("--" + name)) request.chosen.insert(name);
+  }
+  request.output_path = tool.output();
+  train_vectors(request);
 }
 
 }  // namespace
@@ -112,5 +100,5 @@ int main(int argc, char** argv) {
   weft::Tool tool("weft-skipgram", "Train word vectors by skip-gram or CBOW.",
                   "weft-skipgram corpus.txt --size 128 --sample 1e-4 -o vectors.bin");
   weft::declare(tool, request);
-  return tool.run(argc, argv, [&] { weft::train(request, tool.output()); });
+  return tool.run(argc, argv, [&] { weft::train(tool, request); });
 }

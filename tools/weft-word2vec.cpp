@@ -81,7 +81,7 @@ void train(const Flags& flags, std::optional<OutputFile>& vocabulary_file) {
     say(fmt::format("{}; training on {}", describe(corpus.vocabulary, corpus.size()), device));
 
   TrainingLog no_log;
-  const WordVectors vectors = trainer.train(no_log).words;
+  const WordVectors vectors = trainer.train(no_log).own;
   if (flags.classes > 0) {
     const std::vector<Id> classes = word2vec_classes(vectors, flags.classes);
     for (Id word = 0; word < vectors.rows(); ++word) out.print("{} {}\n", vectors.words[word], classes[word]);

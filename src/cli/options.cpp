@@ -19,6 +19,13 @@ void add_seed_option(Command& command, std::uint64_t& seed) {
   command.option("--seed", seed, "Fixes every random draw");
 }
 
+void add_checkpoint_options(Command& command, double& minutes, bool& restart) {
+  command.option("--checkpoint-every", minutes, "Renew OUTPUT.checkpoint at least this often")
+      .at_least(0)
+      .value_name("MINUTES");
+  command.flag("--restart", restart, "Discard OUTPUT.checkpoint and start afresh");
+}
+
 void add_device_option(Command& command, DeviceChoice& choice) {
   const auto set = [&choice](const std::string& text) {
     using Kind = DeviceChoice::Kind;

@@ -13,6 +13,7 @@ namespace weft {
 void add_threads_option(Command& command);
 
 void add_seed_option(Command& command, std::uint64_t& seed);
+void add_checkpoint_options(Command& command, double& minutes, bool& restart);
 void add_device_option(Command& command, DeviceChoice& choice);
 
 // --min-count, --max-vocab and --memory.

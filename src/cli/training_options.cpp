@@ -56,12 +56,7 @@ void add_training_options(Command& command, TrainingSettings& settings, const Na
       .default_text(settings.init_range > 0 ? fmt::format("{}", settings.init_range) : "by the matrix");
   add_freeze_option(command, optimizer.frozen, parts);
   add_seed_option(command, settings.seed);
-  command
-      .option("--checkpoint-every", settings.checkpoint_minutes,
-              "Renew MODEL.checkpoint this often, besides at each check")
-      .at_least(0)
-      .value_name("MINUTES");
-  command.flag("--restart", settings.restart, "Discard MODEL.checkpoint and start afresh");
+  add_checkpoint_options(command, settings.checkpoint_minutes, settings.restart);
 }
 
 void add_class_options(Command& command, ClassChoice& classes) {

@@ -34,7 +34,7 @@ struct SkipgramTask {
   bool cbow = false;
   int window = 5;
   int negative = 0;
-  Matrix input;   // a row for each word
+  Matrix input;   // a row for each word, then those of character n-grams, if any
   Matrix output;  // a row for each word if `negative` is not 0, then one for each tree node, if any
 
   DeviceSpan<const Id> text;             // id 0 ends a sentence
@@ -46,6 +46,11 @@ struct SkipgramTask {
   // For each row, the mean number of centre words from one of its uses to the next. A back end that works
   // on a thousand centres at once must know which rows they will fight over.
   DeviceSpan<const float> input_spacing, output_spacing;
+
+  // With character n-grams, the input of word w is the mean of the rows parts[part_starts[w] ..
+  // part_starts[w + 1]), and each of them gets the whole of its change. Both are empty without.
+  DeviceSpan<const Index> part_starts{};
+  DeviceSpan<const Id> parts{};
 };
 
 // A stretch of the text and its learning rate. No sentence crosses its ends. Several chunks may share one

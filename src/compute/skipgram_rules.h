@@ -2,7 +2,8 @@
 // centre's context, which rows are its targets, and what one decision teaches.
 //
 // A step holds a few input rows against a list of targets. In skip-gram the inputs are a group of context
-// words, which share their noise words; in CBOW the one input is the mean of all the context.
+// words, which share their noise words; in CBOW the one input is the mean of all the context, in which a
+// word weighs as many rows as it is made of.
 #pragma once
 
 #include "compute/skipgram.h"

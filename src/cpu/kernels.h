@@ -25,6 +25,8 @@ struct SkipgramSteps {
   // The kernel prefetches this far ahead, so the list of targets must go on for twice as far past its end.
   static constexpr int look_ahead = 12;
 
+  Matrix input;
+  const float* weights;  // for CBOW, of each input row; null if they are equal
   const Step* steps;
   int count;
   const Id* inputs;
@@ -40,6 +42,10 @@ struct Block {
 
 struct Kernels {
   float (*skipgram)(const SkipgramTask& task, const SkipgramSteps& steps);  // returns the summed loss
+
+  // On padded rows. The first prefetches the rows `next`; the second adds `after - before` to each row.
+  void (*average_rows)(Matrix table, DeviceSpan<const Id> rows, DeviceSpan<const Id> next, float* mean);
+  void (*spread_change)(const float* before, const float* after, Matrix table, DeviceSpan<const Id> rows);
 
   // The operations of these names, on a block that starts with a band of the dropout.
   void (*activate)(Matrix y, ConstVector bias, Activation f, Dropout dropout, Block block);

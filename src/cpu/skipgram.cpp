@@ -9,6 +9,7 @@
 #include "compute/skipgram_rules.h"
 #include "cpu/denormals.h"
 #include "cpu/kernels.h"
+#include "cpu/skipgram_inputs.h"
 
 namespace weft {
 namespace {
@@ -20,7 +21,9 @@ class Worker {
         key_(key),
         kernel_(kernels().skipgram),
         scratch_(task.cbow ? 2 * task.input.stride() : 0, "a thread's sums"),
-        inputs_(list_length + longest_sentence) {}
+        inputs_(list_length + longest_sentence) {
+    if (task.parts.size() > 0) composed_.emplace(task_);
+  }
 
   void train(Chunk chunk) {
     const FlushDenormals flush;
@@ -29,7 +32,7 @@ class Worker {
     for (int begin = 0; begin < kept_count_;) {
       int end = begin;
       while (kept_[end].word != 0 && end - begin < longest_sentence) ++end;
-      list_sentence(begin, end - begin);
+      if (end - begin > 1) list_sentence(begin, end - begin);
       begin = kept_[end].word == 0 ? end + 1 : end;
     }
     run_steps();
@@ -58,17 +61,25 @@ class Worker {
     for (int place = 0; place < length; ++place) {
       if (!chunk_.has_centre(place)) continue;
       const Context context = context_of(task_, sentence[place], place, length);
-      const Id upcoming = kept_[std::min(begin + place + horizon, kept_count_)].word;
+      const Id upcoming = composed_ ? 0 : kept_[std::min(begin + place + horizon, kept_count_)].word;
+      if (composed_ && !composed_->covers(place, length)) {
+        run_steps();
+        composed_->move_to(sentence, place, length);
+      }
       for (int group = 0; group < context.groups(task_.cbow); ++group) {
         list_step(sentence, context.group(task_.cbow, group), Targets(task_, key_, sentence[place], group),
                   upcoming);
         if (std::max(input_count_, target_count_) >= list_length) run_steps();
       }
     }
+    if (!composed_) return;
+    run_steps();
+    composed_->finish(sentence);
   }
 
   void list_step(const Centre* sentence, Context context, const Targets& targets, Id upcoming) {
-    for (int i = 0; i < context.count; ++i) inputs_[input_count_ + i] = sentence[context[i]].word;
+    for (int i = 0; i < context.count; ++i)
+      inputs_[input_count_ + i] = composed_ ? composed_->row_of(context[i]) : sentence[context[i]].word;
 
     const size_t room = target_count_ + targets.size() + 2 * SkipgramSteps::look_ahead;
     if (targets_.size() < room) targets_.resize(2 * room, Target(0, false));
@@ -86,8 +97,10 @@ class Worker {
   }
 
   void run_steps() {
-    tally_.loss += kernel_(task_, {steps_.data(), static_cast<int>(steps_.size()), inputs_.data(),
-                                   targets_.data(), chunk_.rate, scratch_.span().raw()});
+    tally_.loss += kernel_(
+        task_, {composed_ ? composed_->table() : task_.input, composed_ ? composed_->weights() : nullptr,
+                steps_.data(), static_cast<int>(steps_.size()), inputs_.data(), targets_.data(), chunk_.rate,
+                scratch_.span().raw()});
     steps_.clear();
     input_count_ = target_count_ = 0;
   }
@@ -96,6 +109,7 @@ class Worker {
   const std::uint64_t key_;
   decltype(Kernels::skipgram) kernel_;
   Buffer<float> scratch_;
+  std::optional<ComposedRows> composed_;
   std::vector<Centre> kept_;
   std::vector<SkipgramSteps::Step> steps_;
   std::vector<Id> inputs_;

@@ -32,6 +32,10 @@ void VectorOutput::check_size(Index size) const {
     throw Error("{}: the projector needs at least 2 values in a vector; choose another format", rows_.name());
 }
 
+void VectorOutput::check_keys(const WordTable& keys) const {
+  for (Id row = 0; row < keys.size(); ++row) check_key(keys[row], format_, rows_);
+}
+
 void VectorOutput::reserve(Index rows, Index size, Index buckets) {
   check_size(size);
   const Index bucket_bytes = format_ == VectorFormat::fasttext ? buckets * size * Index{sizeof(float)} : 0;

@@ -15,6 +15,10 @@ class VectorOutput {
   VectorOutput(const std::string& path, const std::string& format);
 
   VectorFormat format() const { return format_; }
+  const OutputFile& file() const { return rows_; }
+
+  // Throws now what write() would throw for one of these keys.
+  void check_keys(const WordTable& keys) const;
 
   // Finds now, not after the work, that the disk is full or that the format cannot hold such vectors. Text is
   // taken to have six decimals.

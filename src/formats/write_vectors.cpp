@@ -50,14 +50,6 @@ void append_spelled(std::string& bytes, std::span<const float> values, Digits di
   bytes.resize(to - bytes.data());
 }
 
-void check_key(std::string_view key, VectorFormat format, const OutputFile& out) {
-  const bool is_binary = format == VectorFormat::binary;
-  if (key.find(is_binary ? ' ' : '\n') == std::string_view::npos) return;
-  throw Error("{}: the key {} has {}, which the {} format cannot hold; write {} instead", out.name(),
-              quote(key), is_binary ? "a space" : "a line end", vector_format_name(format),
-              is_binary ? "text" : "binary");
-}
-
 // All that JavaScript or Python would strip from a line.
 bool is_any_space(char32_t code) {
   constexpr std::u32string_view others = U"\x85\xA0\u1680\u2028\u2029\u202F\u205F\u3000\uFEFF";
@@ -76,6 +68,14 @@ std::string projector_label(std::string_view key) {
 }
 
 }  // namespace
+
+void check_key(std::string_view key, VectorFormat format, const OutputFile& out) {
+  const bool is_binary = format == VectorFormat::binary;
+  if (key.find(is_binary ? ' ' : '\n') == std::string_view::npos) return;
+  throw Error("{}: the key {} has {}, which the {} format cannot hold; write {} instead", out.name(),
+              quote(key), is_binary ? "a space" : "a line end", vector_format_name(format),
+              is_binary ? "text" : "binary");
+}
 
 void write_keys(const WordTable& keys, OutputFile& out, VectorFormat format, Id first_row) {
   for (Id row = first_row; row < keys.size(); ++row) {

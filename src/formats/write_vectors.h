@@ -23,6 +23,9 @@ void write_keys(const WordTable& keys, OutputFile& out, VectorFormat format, Id 
 void append_row(std::string& bytes, std::string_view key, std::span<const float> values, VectorFormat format,
                 Digits digits);
 
+// Throws if the format cannot hold the key.
+void check_key(std::string_view key, VectorFormat format, const OutputFile& out);
+
 // No file with six decimals is smaller than this, so OutputFile::reserve may take it.
 Index least_file_size(Index rows, Index size, VectorFormat format);
 

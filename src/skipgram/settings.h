@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/types.h"
+#include "text/char_ngrams.h"
 
 namespace weft {
 
@@ -20,12 +21,16 @@ struct SkipgramSettings {
   int negative = 5;
   double sample = 1e-3;
   double noise_power = 0.75;
+  CharNgrams ngrams;
   int epochs = 5;
   std::optional<double> rate;
   std::uint64_t seed = 1;
   std::string rate_name = "--rate";  // what a message should call the rate
 
   double first_rate() const { return rate.value_or(cbow ? 0.05 : 0.025); }
+
+  // Those of the noise, and then those of the tree.
+  Index output_rows(Index words) const { return (negative > 0 ? words : 0) + (tree ? words - 1 : 0); }
 };
 
 }  // namespace weft

@@ -28,29 +28,34 @@ Buffer<float> spacing_of(std::span<const double> uses_per_centre) {
   return {spacing, "the spacing of rows"};
 }
 
+// A row of the input table is used whenever a word that it is part of is.
+std::vector<double> input_uses(const std::vector<double>& shares, const WordParts& parts) {
+  if (parts.rows.empty()) return shares;
+  std::vector<double> uses(shares.size() + parts.buckets.size());
+  for (size_t word = 0; word < shares.size(); ++word) {
+    for (Index part = parts.starts[word]; part < parts.starts[word + 1]; ++part)
+      uses[parts.rows[part]] += shares[word];
+  }
+  return uses;
+}
+
 }  // namespace
 
-SkipgramModel::SkipgramModel(Corpus& corpus, const SkipgramSettings& settings) {
+SkipgramModel::SkipgramModel(const Corpus& corpus, const WordParts& parts, const SkipgramSettings& settings)
+    : vocabulary_(corpus.vocabulary),
+      subwords_{settings.ngrams, parts.buckets, {}},
+      part_starts_(parts.starts, "the lists of character n-grams"),
+      parts_(parts.rows, "the lists of character n-grams") {
   task_.cbow = settings.cbow;
   task_.window = settings.window;
   task_.negative = settings.negative;
-  move_text(corpus);
-  make_tables(corpus.vocabulary.size(), settings);
-  make_sampling(corpus, settings);
+  task_.part_starts = part_starts_.span();
+  task_.parts = parts_.span();
+  make_tables(settings);
+  make_sampling(corpus, parts, settings);
 }
 
-void SkipgramModel::move_text(Corpus& corpus) {
-  text_ = Buffer<Id>(corpus.size(), "the text");
-  Index at = 0;
-  for (Index number = 0; number < corpus.blocks.blocks(); ++number) {
-    std::vector<Id> block = corpus.blocks.take(number);
-    upload(block, text_.span().part(at, std::ssize(block)));
-    at += std::ssize(std::exchange(block, {}));
-  }
-  task_.text = text_.span();
-}
-
-void SkipgramModel::make_tables(Id words, const SkipgramSettings& settings) {
+void SkipgramModel::make_tables(const SkipgramSettings& settings) {
   const Index stride = round_up(settings.size, skipgram_row_multiple);
   const auto make = [&](Buffer<float>& values, Index rows, std::string_view kind) {
     values = Buffer<float>(rows * stride, fmt::format("{} {} vectors of size {}", show_count(rows), kind,
@@ -58,13 +63,14 @@ void SkipgramModel::make_tables(Id words, const SkipgramSettings& settings) {
     fill_zero(values.span());
     return Matrix(values.span(), rows, settings.size, stride);
   };
-  task_.input = make(input_, words, "word");
-  task_.output =
-      make(output_, (settings.negative > 0 ? words : 0) + (settings.tree ? words - 1 : 0), "output");
+  task_.input = make(input_, vocabulary_.size() + std::ssize(subwords_.buckets),
+                     settings.ngrams.exist() ? "word and n-gram" : "word");
+  task_.output = make(output_, settings.output_rows(vocabulary_.size()), "output");
   fill_uniform(task_.input, 1 / static_cast<float>(settings.size), random_bits(settings.seed, 0));
 }
 
-void SkipgramModel::make_sampling(const Corpus& corpus, const SkipgramSettings& settings) {
+void SkipgramModel::make_sampling(const Corpus& corpus, const WordParts& parts,
+                                  const SkipgramSettings& settings) {
   const std::span<const Index> counts = corpus.vocabulary.counts();
   const std::vector<double> keep = keep_chances(counts, settings.sample);
   std::vector<std::uint32_t> thresholds(keep.size());
@@ -88,7 +94,7 @@ void SkipgramModel::make_sampling(const Corpus& corpus, const SkipgramSettings& 
         output_uses[tree.steps[step].row()] += shares[word];
     }
   }
-  input_spacing_ = spacing_of(shares);
+  input_spacing_ = spacing_of(input_uses(shares, parts));
   output_spacing_ = spacing_of(output_uses);
 
   task_.keep = keep_.span();
@@ -99,14 +105,46 @@ void SkipgramModel::make_sampling(const Corpus& corpus, const SkipgramSettings& 
   task_.output_spacing = output_spacing_.span();
 }
 
-std::vector<float> SkipgramModel::take_input() {
-  const Buffer<float> table = std::exchange(input_, {});
-  return download(ConstMatrix(task_.input));
+FastTextModel SkipgramModel::inputs() const {
+  FastTextModel copy;
+  copy.own = {vocabulary_.words(), task_.input.columns(), download(ConstMatrix(own_rows()))};
+  copy.counts.assign(vocabulary_.counts().begin(), vocabulary_.counts().end());
+  copy.subwords = {subwords_.ngrams, subwords_.buckets, download(ConstMatrix(ngram_rows()))};
+  return copy;
 }
 
-std::vector<float> SkipgramModel::take_noise_output() {
-  const Buffer<float> table = std::exchange(output_, {});
-  return download(ConstMatrix(task_.output.rows(0, task_.input.rows())));
+FastTextModel SkipgramModel::take(bool with_output) {
+  std::vector<float> output = with_output ? output_as_fasttext() : std::vector<float>();
+  output_ = {};
+  FastTextModel result = inputs();
+  input_ = {};
+  result.output = std::move(output);
+  return result;
+}
+
+// fastText labels the branches of a tree the other way round, and has a row too many for its nodes.
+std::vector<float> SkipgramModel::output_as_fasttext() const {
+  if (task_.negative > 0) return download(ConstMatrix(noise_rows()));
+  std::vector<float> rows(vocabulary_.size() * task_.output.columns());
+  constexpr Index rows_at_once = 1024;
+  for (Index first = 0; first < task_.output.rows(); first += rows_at_once) {
+    const std::vector<float> some =
+        download(ConstMatrix(task_.output.rows(first, std::min(rows_at_once, task_.output.rows() - first))));
+    std::transform(some.begin(), some.end(), rows.begin() + first * task_.output.columns(), std::negate());
+  }
+  return rows;
+}
+
+void upload_rows(std::span<const float> values, Matrix table) {
+  const Index rows_at_once = divide_up(Index{1} << 20, table.stride());
+  std::vector<float> padded;
+  for (Index first = 0; first < table.rows(); first += rows_at_once) {
+    const Matrix some = table.rows(first, std::min(rows_at_once, table.rows() - first));
+    padded.assign(some.span().size(), 0);
+    for (Index row = 0; row < some.rows(); ++row)
+      std::copy_n(&values[(first + row) * table.columns()], table.columns(), &padded[row * table.stride()]);
+    upload(padded, some.span());
+  }
 }
 
 }  // namespace weft

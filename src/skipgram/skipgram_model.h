@@ -1,36 +1,51 @@
-// The tables of a word-vector model on the device, with the text and all else that a training step reads.
+// The tables of a word-vector model on the device, with all else but the text that a training step reads.
 #pragma once
 
 #include "compute/skipgram.h"
+#include "formats/fasttext.h"
 #include "skipgram/settings.h"
+#include "skipgram/word_parts.h"
 #include "text/corpus.h"
 
 namespace weft {
 
 class SkipgramModel {
  public:
-  // Moves the corpus's blocks to the device one by one, so that the text is never held twice.
-  SkipgramModel(Corpus& corpus, const SkipgramSettings& settings);
+  // The corpus must outlive it, though its blocks need not.
+  SkipgramModel(const Corpus& corpus, const WordParts& parts, const SkipgramSettings& settings);
 
   const SkipgramTask& task() const { return task_; }
+  const Vocabulary& vocabulary() const { return vocabulary_; }
+  const Subwords& subwords_in_use() const { return subwords_; }  // without their values
 
-  // Each ends the life of a table, so that its copy on the host can take the room.
-  std::vector<float> take_input();
-  std::vector<float> take_noise_output();
-  void drop_output() { output_ = {}; }
+  // The parts of the tables. The rows of a tree follow those of the noise.
+  Matrix own_rows() const { return task_.input.rows(0, vocabulary_.size()); }
+  Matrix ngram_rows() const { return task_.input.rows(vocabulary_.size(), std::ssize(subwords_.buckets)); }
+  Matrix noise_rows() const { return task_.output.rows(0, task_.negative > 0 ? vocabulary_.size() : 0); }
+
+  // A copy on the host, without the output table.
+  FastTextModel inputs() const;
+
+  // Ends the life of each table before the next is copied, so that the copy can take its room.
+  FastTextModel take(bool with_output);
 
  private:
-  void make_tables(Id words, const SkipgramSettings& settings);
-  void make_sampling(const Corpus& corpus, const SkipgramSettings& settings);
-  void move_text(Corpus& corpus);
+  void make_tables(const SkipgramSettings& settings);
+  void make_sampling(const Corpus& corpus, const WordParts& parts, const SkipgramSettings& settings);
+  std::vector<float> output_as_fasttext() const;
 
+  const Vocabulary& vocabulary_;
+  Subwords subwords_;
   Buffer<float> input_, output_, input_spacing_, output_spacing_;
-  Buffer<Id> text_;
   Buffer<std::uint32_t> keep_;
   Buffer<AliasSlot> noise_;
-  Buffer<Index> path_starts_;
+  Buffer<Index> path_starts_, part_starts_;
   Buffer<Target> paths_;
+  Buffer<Id> parts_;
   SkipgramTask task_;
 };
+
+// Sets the rows of a padded table from values that have no gaps.
+void upload_rows(std::span<const float> values, Matrix table);
 
 }  // namespace weft

@@ -7,7 +7,6 @@
 
 #include "base/messages.h"
 #include "base/numbers.h"
-#include "skipgram/chunks.h"
 
 namespace weft {
 namespace {
@@ -19,102 +18,146 @@ double relative_loss(const SkipgramTally& tally) {
   return mean(tally.loss, tally.decisions) / std::numbers::ln2;
 }
 
-std::vector<Chunk> all_chunks(const IdStore& text, int window) {
-  std::vector<Chunk> chunks;
-  std::vector<Id> room;
-  for (Index block = 0, at = 0; block < text.blocks(); at += text.size(block++))
-    cut_into_chunks(text.get(block, room), at, skipgram_grain().ids_per_chunk, window, chunks);
-  return chunks;
+bool is_finite(std::span<const float> values) {
+  int broken = 0;
+  for (const float value : values) broken |= static_cast<int>(!std::isfinite(value));
+  return broken == 0;
 }
 
-bool is_finite(const WordVectors& vectors) {
-  int broken = 0;
-  for (const float value : vectors.values) broken |= static_cast<int>(!std::isfinite(value));
-  return broken == 0;
+// What a run needs of the host's memory besides its text.
+struct HostNeeds {
+  HostNeeds(Index words, Index ngram_rows, const SkipgramSettings& settings, bool want_output) {
+    const auto bytes = [&](Index rows) { return static_cast<double>(rows * settings.size) * sizeof(float); };
+    const double input = bytes(words + ngram_rows), output = bytes(settings.output_rows(words));
+    tables = device_is_host() ? input + output : 0;
+    results = input + (want_output ? bytes(words) : 0);
+    // Where the tables are on the host too, the results take the place of the output table.
+    if (device_is_host()) results = std::max(results - output, want_output ? bytes(words) : 0);
+    if (!device_is_host() && settings.ngrams.exist()) results += bytes(words);
+  }
+
+  double tables, results;
+};
+
+TextFeed feed_for(Corpus& corpus, HostNeeds needs, const SkipgramSettings& settings) {
+  constexpr double bytes_per_word = 200;  // for sampling, the tree and the copy of the word itself
+  const Index load_size =
+      plan_load_size(corpus.blocks, needs.tables + needs.results + bytes_per_word * corpus.vocabulary.size());
+  return {std::move(corpus.blocks), load_size, settings.window, settings.seed};
 }
 
 }  // namespace
 
-VectorTrainer::VectorTrainer(Corpus& corpus, const SkipgramSettings& settings, bool want_contexts)
-    : words_(corpus.vocabulary.words()),
-      settings_(settings),
-      want_contexts_(want_contexts),
-      total_(corpus.size() * settings.epochs),
-      chunks_(all_chunks(corpus.blocks, settings.window)),
-      device_chunks_(std::ssize(chunks_), "the order of the text"),
-      model_(corpus, settings) {
-  // The results need room on the host, and finding that out after the training would lose it. Where the
-  // tables are on the host too, one of the copies takes the place of a table that is no longer needed.
-  const int copies = (want_contexts ? 2 : 1) - (device_is_host() ? 1 : 0);
-  require_memory(static_cast<double>(settings.size) * sizeof(float) * words_.size() * copies,
-                 "the finished vectors", "choose a smaller size or vocabulary, or allow more memory");
+VectorTrainer::VectorTrainer(Corpus& corpus, const SkipgramSettings& settings, bool want_output)
+    : VectorTrainer(
+          corpus,
+          settings.ngrams.exist() ? WordParts(corpus.vocabulary.words(), settings.ngrams) : WordParts(),
+          settings, want_output) {}
+
+VectorTrainer::VectorTrainer(Corpus& corpus, const WordParts& parts, const SkipgramSettings& settings,
+                             bool want_output)
+    : settings_(settings),
+      want_output_(want_output),
+      epoch_words_(corpus.size()),
+      feed_(feed_for(corpus, {corpus.vocabulary.size(), std::ssize(parts.buckets), settings, want_output},
+                     settings)),
+      model_(corpus, parts, settings),
+      call_chunks_(skipgram_grain().chunks_per_call, "the order of the text") {
+  // Finding that out after the training would lose it.
+  require_memory(
+      HostNeeds(corpus.vocabulary.size(), model_.ngram_rows().rows(), settings, want_output).results,
+      "the finished vectors", "choose a smaller size or vocabulary, or allow more memory");
 }
 
-TrainedVectors VectorTrainer::train(TrainingLog& log) {
-  run_epochs(log);
-  log.close();
-  TrainedVectors result;
-  if (!want_contexts_) model_.drop_output();
-  result.words = {words_, settings_.size, model_.take_input()};
-  if (want_contexts_) result.contexts = {words_, settings_.size, model_.take_noise_output()};
-  // The loss cannot show what the very last updates did.
-  if (!is_finite(result.words) || !is_finite(result.contexts)) throw diverged(settings_.epochs);
-  return result;
+void VectorTrainer::resume(const ModelFile& checkpoint) {
+  const VectorStanding found = load_vector_checkpoint(checkpoint, model_);
+  if (found.words > epoch_words_ * settings_.epochs)
+    throw checkpoint.damaged("its progress lies past the end of the run");
+  done_ = found.words;
+  earlier_seconds_ = found.seconds;
 }
 
-void VectorTrainer::run_epochs(TrainingLog& log) {
-  const Stopwatch clock;
-  Progress progress("training", total_, "words");
+FastTextModel VectorTrainer::train(TrainingLog& log, const std::function<void()>& pause) {
+  clock_ = {};
+  const Index first_word = done_;
+  Progress progress("training", epoch_words_ * settings_.epochs - first_word, "words");
   Index predictions = 0;
-  for (int epoch = 1; epoch <= settings_.epochs; ++epoch) {
-    const Stopwatch epoch_clock;
-    const SkipgramTally tally = run_epoch(epoch, progress);
-    const double speed = static_cast<double>(model_.task().text.size()) / epoch_clock.seconds();
-    const double loss = mean(tally.loss, tally.predictions);
+  for (auto epoch = static_cast<int>(done_ / epoch_words_ + 1); epoch <= settings_.epochs; ++epoch) {
+    const VectorStanding before = standing();
+    const SkipgramTally tally = run_epoch(epoch, [&](const SkipgramTally& so_far) {
+      // Vectors can be ruined long before they overflow.
+      if (!(relative_loss(so_far) < 3)) throw diverged(epoch);
+      progress.update(done_ - first_word, mean(so_far.loss, so_far.predictions));
+      pause();
+    });
+    const double seconds = standing().seconds, loss = mean(tally.loss, tally.predictions);
+    const double speed = static_cast<double>(done_ - before.words) / (seconds - before.seconds);
     note("epoch {}/{}: {} words/s, loss {:.4f}", epoch, settings_.epochs, show_amount(speed), loss);
-    log.add({epoch, done_, clock.seconds(), rate_after(done_), loss, speed});
+    log.add({epoch, done_, seconds, rate_after(done_), loss, speed});
     predictions += tally.predictions;
     // A sound tree stays close to guessing, since its branches are about equally likely.
     if (epoch == settings_.epochs && relative_loss(tally) > 1.25)
       warn("the last epoch did worse than guessing, so the vectors are poor; set {} lower than {}",
            settings_.rate_name, settings_.first_rate());
   }
-  if (predictions == 0 && settings_.epochs > 0)
+  if (predictions == 0 && first_word == 0 && settings_.epochs > 0)
     warn(
         "no line kept two words, so the vectors are untrained; put a sentence on each line, or subsample "
         "less");
+  log.close();
+
+  FastTextModel result = model_.take(want_output_);
+  // The loss cannot show what the very last updates did.
+  if (!is_finite(result.own.values) || !is_finite(result.subwords.values) || !is_finite(result.output))
+    throw diverged(settings_.epochs);
+  return result;
 }
 
-SkipgramTally VectorTrainer::run_epoch(int epoch, Progress& progress) {
-  const std::uint64_t key = random_bits(settings_.seed, epoch);
-  plan_epoch(random_bits(key, 0));
+SkipgramTally VectorTrainer::run_epoch(int epoch,
+                                       const std::function<void(const SkipgramTally&)>& after_call) {
   SkipgramTally tally;
-  const Index per_call = skipgram_grain().chunks_per_call;
-  for (Index first = 0; first < std::ssize(chunks_); first += per_call) {
-    const Index count = std::min(per_call, std::ssize(chunks_) - first);
-    tally += train_skipgram(model_.task(), device_chunks_.span().part(first, count), random_bits(key, 1));
-    // Vectors can be ruined long before they overflow.
-    if (!(relative_loss(tally) < 3)) throw diverged(epoch);
-    for (const Chunk& chunk : std::span(chunks_).subspan(first, count)) done_ += chunk.words();
-    progress.update(done_, mean(tally.loss, tally.predictions));
+  SkipgramTask task = model_.task();
+  const Index loads = feed_.loads_per_epoch();
+  Index words_before = (epoch - 1) * epoch_words_;
+  for (Index number = (epoch - 1) * loads; number < epoch * loads; words_before += feed_.ids_in(number++)) {
+    if (words_before + feed_.ids_in(number) <= done_) continue;
+    const TextLoad& load = feed_.get(number, number + 1 == settings_.epochs * loads);
+    const std::uint64_t key = random_bits(settings_.seed, number + 1);
+    const std::vector<Chunk> chunks = plan_load(load, words_before, random_bits(key, 0));
+    task.text = load.ids;
+    for (std::span<const Chunk> left = chunks; !left.empty();) {
+      const std::span<const Chunk> call = left.first(std::min(call_chunks_.size(), std::ssize(left)));
+      left = left.subspan(call.size());
+      upload(call, call_chunks_.span());
+      tally += train_skipgram(task, call_chunks_.span().part(0, std::ssize(call)), random_bits(key, 1));
+      for (const Chunk& chunk : call) done_ += chunk.words();
+      if (left.empty())
+        done_ = words_before + load.ids.size();  // a resumed run may have begun inside a chunk
+      after_call(tally);
+    }
   }
   return tally;
 }
 
-void VectorTrainer::plan_epoch(std::uint64_t key) {
-  shuffle(std::span(chunks_), key);
-  Index words = done_;
-  for (Chunk& chunk : chunks_) {
+// The chunks that are not done yet, shuffled and with their rates.
+std::vector<Chunk> VectorTrainer::plan_load(const TextLoad& load, Index words_before,
+                                            std::uint64_t key) const {
+  std::vector<Chunk> chunks = load.chunks;
+  shuffle(std::span(chunks), key);
+  Index words = words_before, done_chunks = 0;
+  for (Chunk& chunk : chunks) {
     chunk.rate = static_cast<float>(rate_after(words));
     words += chunk.words();
+    done_chunks += words <= done_ ? 1 : 0;
   }
-  upload(chunks_, device_chunks_.span());
+  chunks.erase(chunks.begin(), chunks.begin() + done_chunks);
+  return chunks;
 }
 
 double VectorTrainer::rate_after(Index words) const {
   constexpr double floor = 1e-4;
-  return settings_.first_rate() *
-         std::max(floor, 1 - static_cast<double>(words) / static_cast<double>(total_ + 1));
+  const auto total = static_cast<double>(epoch_words_ * settings_.epochs + 1);
+  return settings_.first_rate() * std::max(floor, 1 - static_cast<double>(words) / total);
 }
 
 Error VectorTrainer::diverged(int epoch) const {

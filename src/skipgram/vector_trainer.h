@@ -1,43 +1,50 @@
 // Trains word vectors on a corpus: the epochs, the rate, and the watch for divergence.
 #pragma once
 
+#include <functional>
+
 #include "base/error.h"
 #include "base/progress.h"
 #include "base/training_log.h"
-#include "formats/word_vectors.h"
-#include "skipgram/skipgram_model.h"
+#include "skipgram/text_feed.h"
+#include "skipgram/vector_checkpoint.h"
 
 namespace weft {
-
-// Row 0 of each is </s>, which is never trained.
-struct TrainedVectors {
-  WordVectors words;
-  WordVectors contexts;  // the output vectors of negative sampling, if they were asked for
-};
 
 class VectorTrainer {
  public:
   // Uses up the corpus's blocks. The device must be open. Whatever will not fit in memory is found here.
-  VectorTrainer(Corpus& corpus, const SkipgramSettings& settings, bool want_contexts);
+  VectorTrainer(Corpus& corpus, const SkipgramSettings& settings, bool want_output);
 
-  // Can be called once.
-  TrainedVectors train(TrainingLog& log);
+  const SkipgramModel& model() const { return model_; }
+  VectorStanding standing() const { return {done_, earlier_seconds_ + clock_.seconds()}; }
+
+  // Goes on from a checkpoint. The rest of its epoch is exactly what was left if the text is loaded and cut
+  // as it was then, and otherwise as much of a new order.
+  void resume(const ModelFile& checkpoint);
+
+  // Can be called once. `pause` is called several times a second, while nothing changes the tables.
+  // Row 0 of the result is </s>, which is never trained.
+  FastTextModel train(
+      TrainingLog& log, const std::function<void()>& pause = [] {});
 
  private:
-  void run_epochs(TrainingLog& log);
-  SkipgramTally run_epoch(int epoch, Progress& progress);
-  void plan_epoch(std::uint64_t key);
+  VectorTrainer(Corpus& corpus, const WordParts& parts, const SkipgramSettings& settings, bool want_output);
+
+  SkipgramTally run_epoch(int epoch, const std::function<void(const SkipgramTally&)>& after_call);
+  std::vector<Chunk> plan_load(const TextLoad& load, Index words_before, std::uint64_t key) const;
   double rate_after(Index words) const;
   Error diverged(int epoch) const;
 
-  const WordTable& words_;
   const SkipgramSettings settings_;
-  const bool want_contexts_;
-  const Index total_;  // words of all epochs, before subsampling
+  const bool want_output_;
+  const Index epoch_words_;  // before subsampling
   Index done_ = 0;
-  std::vector<Chunk> chunks_;
-  Buffer<Chunk> device_chunks_;
+  double earlier_seconds_ = 0;
+  Stopwatch clock_;
+  TextFeed feed_;
   SkipgramModel model_;
+  Buffer<Chunk> call_chunks_;
 };
 
 }  // namespace weft

@@ -21,11 +21,13 @@ using Table = std::vector<Row>;
 
 struct Problem {
   bool cbow = false, tree = false;
-  int window = 5, negative = 5, size = 20, turns = 1;
+  int window = 5, negative = 5, size = 20, turns = 1, ngram_rows = 0;
   std::vector<Id> text{};
   std::vector<Index> counts{};
   std::vector<std::uint32_t> keep{};
   Table input{}, output{};
+  std::vector<Index> part_starts{};
+  std::vector<Id> parts{};
   float rate = 0;
   std::uint64_t key = 7;
 
@@ -78,7 +80,17 @@ class Reference {
     }
   }
 
-  void predict(Centre centre, const std::vector<Id>& from, int group) {
+  std::vector<Id> rows_of(const std::vector<Id>& words) const {
+    if (p_.parts.empty()) return words;
+    std::vector<Id> rows;
+    for (const Id word : words)
+      rows.insert(rows.end(), p_.parts.begin() + p_.part_starts[word],
+                  p_.parts.begin() + p_.part_starts[word + 1]);
+    return rows;
+  }
+
+  void predict(Centre centre, const std::vector<Id>& words, int group) {
+    const std::vector<Id> from = rows_of(words);
     Row h(p_.size), e(p_.size);
     for (const Id word : from) add(1.0 / static_cast<double>(from.size()), p_.input[word], h);
     if (p_.tree) {
@@ -149,14 +161,16 @@ SkipgramTally train_on_device(Problem& p) {
   const Buffer<AliasSlot> noise(p.noise(), "noise");
   const Buffer<Index> starts(tree.starts, "tree");
   const Buffer<Target> steps(tree.steps, "tree");
+  const Buffer<Index> part_starts(p.part_starts, "parts");
+  const Buffer<Id> parts(p.parts, "parts");
   std::vector<Chunk> turns(p.turns);
   for (int turn = 0; turn < p.turns; ++turn)
     turns[turn] = {0, static_cast<int>(p.text.size()), p.rate, turn, p.turns};
   const Buffer<Chunk> chunks(turns, "chunks");
-  const SkipgramTally tally =
-      train_skipgram({p.cbow, p.window, p.negative, input.matrix(), output.matrix(), text.span(), keep.span(),
-                      noise.span(), starts.span(), steps.span(), input.spacing(), output.spacing()},
-                     chunks.span(), p.key);
+  const SkipgramTally tally = train_skipgram(
+      {p.cbow, p.window, p.negative, input.matrix(), output.matrix(), text.span(), keep.span(), noise.span(),
+       starts.span(), steps.span(), input.spacing(), output.spacing(), part_starts.span(), parts.span()},
+      chunks.span(), p.key);
   input.copy_to(p.input);
   output.copy_to(p.output);
   return tally;
@@ -174,11 +188,18 @@ Problem with_random_data(Problem p, Index tokens = 150, Index line_length = 12) 
       std::generate(row.begin(), row.end(), [&] { return uniform(random_bits(1, draws++), range); });
     return table;
   };
-  p.input = random_table(words);
+  p.input = random_table(words + p.ngram_rows);
   p.output = random_table((p.negative > 0 ? words : 0) + (p.tree ? words - 1 : 0));
   for (Id word = 0; word < words; ++word) {
     p.counts.push_back(1 + 3000 / (1 + word * word));
     p.keep.push_back(threshold_for(word < 10 ? 0.5 : 1));
+  }
+  if (p.ngram_rows > 0) p.part_starts = {0};
+  for (Id word = 0; word < words && p.ngram_rows > 0; ++word) {  // from no n-grams to 20, which may repeat
+    p.parts.push_back(word);
+    for (int i = 0; i < word % 21; ++i)
+      p.parts.push_back(words + static_cast<Id>(random_bits(3, draws++) % p.ngram_rows));
+    p.part_starts.push_back(std::ssize(p.parts));
   }
   p.text = {0, 0, 50, 0};
   while (std::ssize(p.text) < tokens) {
@@ -269,6 +290,16 @@ TEST_P(SkipgramKernel, MatchesTheReferenceWithAnyLoss) {
 TEST_P(SkipgramKernel, MatchesTheReferenceWithAnyWindow) {
   for (const int window : {1, 2, 6, 15, 40, 2000000000, whole_sentence})
     expect_agreement(with_random_data({.cbow = cbow, .window = window}, 150, 30));
+}
+
+TEST_P(SkipgramKernel, MatchesTheReferenceWithCharacterNgrams) {
+  for (const int size : {3, 100, 129, 1540})
+    expect_agreement(with_random_data({.cbow = cbow, .size = size, .ngram_rows = 300}, 100));
+  for (const int window : {1, 8, whole_sentence})
+    expect_agreement(with_random_data({.cbow = cbow, .window = window, .ngram_rows = 300}, 200, 80));
+  set_thread_count(1);
+  expect_agreement(with_random_data({.cbow = cbow, .window = 1, .turns = 25, .ngram_rows = 300}, 200, 80));
+  set_thread_count(usable_cores());
 }
 
 // One thread, because threads may lose each other's changes.

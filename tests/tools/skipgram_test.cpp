@@ -4,33 +4,13 @@
 #include <numbers>
 #include <set>
 
-#include "compute/random.h"
-#include "support/backend.h"
-#include "support/shell.h"
+#include "support/topics.h"
 #include "support/training.h"
 
 namespace weft {
 namespace {
 
-// Each line keeps to one of four topics, a to d, with ten words each: a0 ... a9.
-class Training : public InFolder {
- protected:
-  void SetUp() override {
-    SKIP_WITHOUT_DEVICE();
-    std::string text;
-    for (int line = 0; line < 1500; ++line) {
-      for (int i = 0; i < 8; ++i) text += fmt::format("{:c}{} ", 'a' + line % 4, random_bits(line, i) % 10);
-      text += '\n';
-    }
-    write_file("text", text);
-  }
-
-  static void expect_neighbours_share_their_topic(const std::string& vectors) {
-    const auto lines = split_lines(output_of("weft-vectors nearest --top 9 " + vectors + " a0 b3 c5 d9"));
-    ASSERT_EQ(lines.size(), 36);
-    for (const std::string& line : lines) EXPECT_EQ(line[0], line[3]) << line;
-  }
-};
+using Training = WithTopics;
 
 TEST_F(Training, FindsTheTopicsInEveryMode) {
   for (const char* mode : {"", "--cbow", "--hs", "--cbow --hs", "--hs --negative 3", "--window all",

@@ -7,13 +7,12 @@
 
 #include "compute/skipgram_rules.h"
 #include "cpu/kernels.h"
-#include "cpu/kernels/lanes.h"
+#include "cpu/kernels/means.h"
 
 namespace weft {
 namespace {
 
 constexpr int slots = 8;  // in a row of G: the targets, padded so that vectors hold whole rows or halves
-constexpr int floats_per_line = 16;
 
 template <int targets>
 class Tile {
@@ -107,12 +106,12 @@ class StepRunner {
     const Target* targets = list_.targets;
     for (int s = 0; s < list_.count; ++s) {
       const SkipgramSteps::Step step = list_.steps[s];
-      upcoming_ = task_.input.raw(step.upcoming);
+      upcoming_ = list_.input.raw(step.upcoming);
       if (task_.cbow) {
-        train_mean(inputs, step.inputs, targets, step.targets);
+        train_mean({inputs, step.inputs}, targets, step.targets);
       } else {
         float* rows[largest_group];
-        for (int i = 0; i < step.inputs; ++i) rows[i] = task_.input.raw(inputs[i]);
+        for (int i = 0; i < step.inputs; ++i) rows[i] = list_.input.raw(inputs[i]);
         train_rows(rows, step.inputs, targets, step.targets);
       }
       inputs += step.inputs;
@@ -132,36 +131,19 @@ class StepRunner {
   }
 
   // Trains the mean as one row, and then gives each word the whole of its change.
-  void train_mean(const Id* words, int word_count, const Target* targets, int target_count) {
-    const Matrix table = task_.input;
+  void train_mean(DeviceSpan<const Id> words, const Target* targets, int target_count) {
     float* const mean = list_.scratch;
-    float* const before = mean + table.stride();
-    const float share = 1.0F / static_cast<float>(word_count);
-    for (Index column = 0; column < table.stride(); column += floats_per_line) {
-      Lanes total[vectors_per_line] = {};
-      for (int i = 0; i < word_count; ++i) {
-        for (int v = 0; v < vectors_per_line; ++v)
-          total[v] += load(table.raw(words[i]) + column + v * lane_count);
-      }
-      for (int v = 0; v < vectors_per_line; ++v) {
-        store(total[v] * share, mean + column + v * lane_count);
-        store(total[v] * share, before + column + v * lane_count);
-      }
+    float* const before = mean + list_.input.stride();
+    if (list_.weights == nullptr) {
+      average(list_.input, words, {}, mean, [](Id) { return 1.0F; });
+    } else {
+      average(list_.input, words, {}, mean, [&](Id row) { return list_.weights[row]; });
     }
+    for (Index column = 0; column < list_.input.stride(); column += lane_count)
+      store(load(mean + column), before + column);
     train_rows(&mean, 1, targets, target_count);
-    for (Index column = 0; column < table.stride(); column += floats_per_line) {
-      Lanes change[vectors_per_line];
-      for (int v = 0; v < vectors_per_line; ++v)
-        change[v] = load(mean + column + v * lane_count) - load(before + column + v * lane_count);
-      for (int i = 0; i < word_count; ++i) {
-        float* const line = table.raw(words[i]) + column;
-        for (int v = 0; v < vectors_per_line; ++v)
-          store(load(line + v * lane_count) + change[v], line + v * lane_count);
-      }
-    }
+    spread_change(before, mean, list_.input, words);
   }
-
-  static constexpr int vectors_per_line = floats_per_line / lane_count;
 
   const SkipgramTask& task_;
   const SkipgramSteps& list_;

@@ -10,7 +10,7 @@
 
 // Word vectors have no double build.
 #ifdef WEFT_DOUBLE
-constexpr auto run_skipgram_steps = nullptr;
+constexpr auto run_skipgram_steps = nullptr, average_rows = nullptr, spread_change = nullptr;
 #else
 #include "cpu/kernels/skipgram.h"
 #endif
@@ -19,6 +19,8 @@ namespace weft {
 
 const Kernels WEFT_KERNELS = {
     .skipgram = run_skipgram_steps,
+    .average_rows = average_rows,
+    .spread_change = spread_change,
     .activate = activate_block,
     .activate_backward = activate_block_backward,
     .units = unit_kernels(static_cast<const UnitJob*>(nullptr)),

@@ -1,0 +1,171 @@
+// The whole job of weft-skipgram.
+#include "skipgram/job.h"
+
+#include "base/checksum.h"
+#include "base/input_file.h"
+#include "base/interruption.h"
+#include "base/messages.h"
+#include "base/numbers.h"
+#include "compute/skipgram_rules.h"
+#include "formats/vector_output.h"
+#include "ranks/checkpoint.h"
+#include "skipgram/earlier_vectors.h"
+#include "skipgram/vector_trainer.h"
+
+namespace weft {
+namespace {
+
+// The order of the lines is left out: a run that goes on with them in another order loses nothing.
+std::string fingerprint_of(const Corpus& corpus) {
+  Checksum sum;
+  const WordTable& words = corpus.vocabulary.words();
+  std::string spelled;
+  for (Id word = 0; word < words.size(); ++word) spelled.append(words[word]).push_back('\n');
+  return sum.add(spelled).add_values(corpus.vocabulary.counts()).add_values(corpus.counts).text();
+}
+
+// The slow steps come last, so that whatever can be refused is refused before them.
+class VectorRun {
+ public:
+  explicit VectorRun(VectorJob job)
+      : job_(std::move(job)),
+        words_(job_.output_path, job_.format),
+        log_(job_.log_path),
+        checkpoint_(words_.file(), job_.restart) {
+    if (!job_.context_output_path.empty()) contexts_.emplace(job_.context_output_path, job_.format);
+    checkpoint_.check_inputs(all_inputs());
+    if (!job_.vectors_path.empty()) read_earlier_vectors();
+    checkpoint_.require_options(options_of(job_.settings));
+    if (words_.format() != VectorFormat::fasttext) words_.warn_of_dropping(job_.settings.ngrams);
+  }
+
+  void run() {
+    const std::string device = open_device(job_.device);
+    Corpus corpus = read_corpus(job_.source);
+    VectorTrainer trainer(corpus, job_.settings, contexts_ || words_.format() == VectorFormat::fasttext);
+    claim_room(trainer.model());
+    resume(trainer, fingerprint_of(corpus) + (earlier_ ? earlier_->start(trainer.model()) : ""));
+    note("{}; training on {}", describe(corpus.vocabulary, corpus.size()), device);
+
+    FastTextModel trained = trainer.train(log_, [&] { keep_checkpoint(trainer); });
+    trained.training = describe_training(corpus);
+    write(earlier_ ? std::exchange(earlier_, std::nullopt)->extend_by(std::move(trained))
+                   : std::move(trained));
+    checkpoint_.remove();
+  }
+
+ private:
+  std::vector<std::string> all_inputs() const {
+    std::vector<std::string> paths =
+        job_.source.paths.empty() ? std::vector<std::string>{"-"} : job_.source.paths;
+    for (const std::string& path :
+         {job_.source.vocabulary_path, job_.vectors_path, job_.context_vectors_path}) {
+      if (!path.empty()) paths.push_back(path);
+    }
+    return paths;
+  }
+
+  void read_earlier_vectors() {
+    earlier_.emplace(job_.vectors_path);
+    if (!job_.context_vectors_path.empty()) earlier_->read_contexts(job_.context_vectors_path);
+    if (!earlier_->ngrams().exist() && job_.settings.ngrams.exist())
+      earlier_->add_ngrams(job_.settings.ngrams);
+    const Metadata asked = options_of(job_.settings);
+    job_.settings.size = earlier_->own().size;
+    job_.settings.ngrams = earlier_->ngrams();
+    const Metadata found = options_of(job_.settings);
+    for (const std::string& name : job_.chosen) {
+      if (asked.at(name) != found.at(name))
+        throw UsageError("{}: these vectors have --{} {}, not {}; leave the option out",
+                         input_name(job_.vectors_path), name, found.at(name), asked.at(name));
+    }
+    words_.check_keys(earlier_->own().words);
+    if (contexts_) contexts_->check_keys(earlier_->own().words);
+  }
+
+  // What the end would need, and lose the run for want of.
+  void claim_room(const SkipgramModel& model) {
+    const Index rows = std::max<Index>(model.vocabulary().size(), earlier_ ? earlier_->own().rows() : 0) - 1;
+    words_.reserve(rows, job_.settings.size, job_.settings.ngrams.buckets);
+    if (contexts_) contexts_->reserve(rows, job_.settings.size);
+    const double copy_bytes = vector_checkpoint_bytes(model);
+    if (earlier_) {
+      const double results = static_cast<double>(rows * job_.settings.size) * sizeof(float);
+      require_memory(earlier_->bytes() + results + copy_bytes * (device_is_host() ? 1 : 2),
+                     "joining the old and the new vectors", "allow more memory");
+    }
+    if (checkpoint_.is_kept()) interruption_.emplace();
+  }
+
+  void resume(VectorTrainer& trainer, const std::string& fingerprint) {
+    if (const std::optional<ModelFile> found = checkpoint_.take_found(fingerprint)) {
+      trainer.resume(*found);
+      log_.keep_old_entries(trainer.standing().words);
+      note("going on from {} after {} words", checkpoint_.path(), show_count(trainer.standing().words));
+    }
+    const double needed = vector_checkpoint_bytes(trainer.model());
+    if (interruption_ && needed > static_cast<double>(memory_left())) {
+      warn("this run will keep no checkpoint, since that takes another {} of memory", show_bytes(needed));
+      interruption_.reset();
+    }
+    since_checkpoint_ = {};
+  }
+
+  // This is also where a signal takes effect.
+  void keep_checkpoint(const VectorTrainer& trainer) {
+    if (!interruption_) return;
+    const bool must_stop = Interruption::is_pending();
+    if (!must_stop && since_checkpoint_.seconds() < 60 * job_.checkpoint_minutes) return;
+    checkpoint_.save(
+        [&] { return make_vector_checkpoint(trainer.model(), job_.settings, trainer.standing()); });
+    const bool is_saved = checkpoint_.wait();  // or its memory could still be in use when the results need it
+    since_checkpoint_ = {};
+    if (!must_stop) return;
+    if (is_saved)
+      say(fmt::format("stopped after {} words; the same command{} goes on from {}",
+                      show_count(trainer.standing().words), job_.restart ? " without --restart" : "",
+                      checkpoint_.path()));
+    interruption_->give_way();
+  }
+
+  FastTextTraining describe_training(const Corpus& corpus) const {
+    const SkipgramSettings& settings = job_.settings;
+    return {.cbow = settings.cbow,
+            .window = settings.window == whole_sentence ? longest_sentence : settings.window,
+            .epochs = settings.epochs,
+            .negative = settings.negative,
+            .min_count = job_.source.limits.min_count,
+            .tokens = corpus.size(),
+            .sample = settings.sample};
+  }
+
+  void write(FastTextModel model) {
+    if (words_.format() == VectorFormat::fasttext) {
+      words_.write(model, Digits::six_decimals);
+    } else {
+      if (model.subwords.ngrams.exist()) compose_rows(model.subwords, model.own);
+      words_.write(model.own, Digits::six_decimals, end_id + 1);
+    }
+    if (contexts_) {
+      model.own.values = std::move(model.output);
+      contexts_->write(model.own, Digits::six_decimals, end_id + 1);
+    }
+    words_.commit();  // only now, so that a failure cannot leave new words beside old contexts
+    if (contexts_) contexts_->commit();
+  }
+
+  VectorJob job_;
+  VectorOutput words_;
+  std::optional<VectorOutput> contexts_;
+  TrainingLog log_;
+  Checkpoint checkpoint_;
+  std::optional<EarlierVectors> earlier_;
+  std::optional<Interruption> interruption_;  // without a checkpoint, a signal has nothing to wait for
+  Stopwatch since_checkpoint_;
+};
+
+}  // namespace
+
+void train_vectors(VectorJob job) { VectorRun(std::move(job)).run(); }
+
+}  // namespace weft

@@ -1,0 +1,84 @@
+// Brings a text of any length to the device.
+#include "skipgram/text_feed.h"
+
+#include <algorithm>
+
+#include "base/machine.h"
+#include "compute/background_upload.h"
+#include "skipgram/chunks.h"
+
+namespace weft {
+
+Index plan_load_size(IdStore& text, double other_bytes) {
+  constexpr Index largest_whole_text = Index{1} << 28, largest_load = Index{1} << 26;
+  const auto spare = [&] { return static_cast<double>(memory_left()) - other_bytes; };
+  const auto text_bytes = static_cast<double>(text.size() * sizeof(Id));
+  if (!text.is_spilled() && text.size() <= largest_whole_text && spare() > text_bytes) return text.size();
+  if (spare() < text_bytes / 4) text.spill();
+  const double load_bytes = std::min(static_cast<double>(text.memory()), spare()) / 4;
+  return std::clamp<Index>(static_cast<Index>(std::max(0.0, load_bytes) / sizeof(Id)), 1, largest_load);
+}
+
+TextFeed::TextFeed(IdStore text, Index load_size, int window, std::uint64_t seed)
+    : text_(std::move(text)), window_(window), seed_(seed), blocks_per_load_(text_.blocks()) {
+  if (text_.size() <= load_size) {
+    buffers_[0] = Buffer<Id>(text_.size(), "the text");
+    loads_[0].ids = buffers_[0].span();
+    for (Index block = 0, at = 0; block < text_.blocks(); ++block) {
+      const std::vector<Id> ids = text_.take(block);  // so that the text is never held twice
+      upload(ids, buffers_[0].span().part(at, std::ssize(ids)));
+      cut_into_chunks(ids, at, skipgram_grain().ids_per_chunk, window_, loads_[0].chunks);
+      at += std::ssize(ids);
+    }
+    return;
+  }
+  Index largest_block = 1;
+  for (Index block = 0; block < text_.blocks(); ++block)
+    largest_block = std::max(largest_block, text_.size(block));
+  loads_per_epoch_ = divide_up(text_.blocks(), std::max<Index>(1, load_size / largest_block));
+  blocks_per_load_ = divide_up(text_.blocks(), loads_per_epoch_);
+  for (Buffer<Id>& buffer : buffers_)
+    buffer = Buffer<Id>(blocks_per_load_ * largest_block, "a part of the text");
+}
+
+Index TextFeed::ids_in(Index load) const {
+  if (buffers_[1].size() == 0) return buffers_[0].size();
+  Index ids = 0;
+  for (const Index block : blocks_of(load)) ids += text_.size(block);
+  return ids;
+}
+
+const TextLoad& TextFeed::get(Index load, bool last) {
+  if (buffers_[1].size() == 0) return loads_[0];
+  if (filling_.valid()) filling_.get();
+  if (coming_ != load) fill(load);
+  coming_ = load + 1;
+  if (!last) filling_ = std::async(std::launch::async, &TextFeed::fill, this, coming_);
+  return loads_[load % 2];
+}
+
+std::vector<Index> TextFeed::blocks_of(Index load) const {
+  const std::uint64_t key = random_bits(~seed_, load / loads_per_epoch_);
+  std::vector<Index> blocks;
+  for (Index turn = load % loads_per_epoch_; turn < text_.blocks(); turn += loads_per_epoch_)
+    blocks.push_back(static_cast<Index>(permute(turn, text_.blocks(), key)));
+  std::sort(blocks.begin(), blocks.end());  // a disk is fastest forwards
+  return blocks;
+}
+
+void TextFeed::fill(Index load) {
+  const DeviceSpan<Id> buffer = buffers_[load % 2].span();
+  std::vector<Chunk>& chunks = loads_[load % 2].chunks;
+  chunks.clear();
+  std::vector<Id> room;
+  Index at = 0;
+  for (const Index block : blocks_of(load)) {
+    const std::span<const Id> ids = text_.get(block, room);
+    upload_in_background(ids, buffer.part(at, std::ssize(ids)));
+    cut_into_chunks(ids, at, skipgram_grain().ids_per_chunk, window_, chunks);
+    at += std::ssize(ids);
+  }
+  loads_[load % 2].ids = buffer.part(0, at);
+}
+
+}  // namespace weft
