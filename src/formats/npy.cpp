@@ -11,6 +11,7 @@
 #include "base/line_reader.h"
 #include "base/numbers.h"
 #include "formats/raw_values.h"
+#include "formats/text_row.h"
 #include "formats/vector_format.h"
 #include "text/tokens.h"
 
@@ -111,7 +112,7 @@ WordVectors read_npy(ByteReader bytes, RowPlan plan) {
             fmt::format("{}: row {}, {}, has a value that is not a finite 32-bit number; mend it", plan.name,
                         rows.rows_read() + 1, quote(key)));
       }
-      rows.accept(key);
+      rows.accept(without_outer_spaces(key));
       bytes.skip(row_bytes);
     }
     if (rows.rows_wanted() == 0 && !rows.is_at_limit()) {

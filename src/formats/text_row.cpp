@@ -65,10 +65,14 @@ std::optional<std::string_view> parse_any_row(std::string_view line, std::span<f
     if (!parsed) return std::nullopt;
     *value = *parsed;
   }
-  return without_first_spaces(without_last_spaces(line));
+  return without_outer_spaces(line);
 }
 
 }  // namespace
+
+std::string_view without_outer_spaces(std::string_view key) {
+  return without_first_spaces(without_last_spaces(key));
+}
 
 std::optional<std::string_view> parse_row(std::string_view line, std::span<float> values) {
   const std::optional<std::string_view> key = parse_plain_row(line, values);

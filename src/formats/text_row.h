@@ -10,6 +10,9 @@
 
 namespace weft {
 
+// Other white space belongs to a key.
+std::string_view without_outer_spaces(std::string_view key);
+
 // Fills `values` from the last fields and returns all that stands before them, which may have spaces or be
 // empty. Returns nothing if the line is no such row.
 std::optional<std::string_view> parse_row(std::string_view line, std::span<float> values);
