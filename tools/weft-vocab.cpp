@@ -1,6 +1,7 @@
 // weft-vocab: counts the words of a text.
 #include "cli/options.h"
 #include "cli/tool.h"
+#include "text/write_counts.h"
 
 int main(int argc, char** argv) {
   weft::CorpusSource source;
@@ -10,7 +11,7 @@ int main(int argc, char** argv) {
   weft::add_threads_option(tool);
   return tool.run(argc, argv, [&] {
     weft::OutputFile out(tool.output());
-    weft::write_vocabulary(weft::count_words(source), out);
+    weft::write_counts(source, out);
     out.commit();
   });
 }

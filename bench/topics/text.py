@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from lab import Argument, Lab, Run, has
-from parts import Verdict, at_least, checks, equal, markdown, tables
+from parts import Verdict, at_least, at_most, checks, equal, markdown, tables
 
 
 @cache
@@ -45,6 +45,17 @@ def vocabulary_speed(lab: Lab) -> Iterator[Verdict]:
     yield at_least(f"times as fast as gensim's build_vocab ({ours:.2f} s, {peer:.2f} s)", 8, peer / ours)
 
 
+def vocabulary_memory(lab: Lab) -> Iterator[Verdict]:
+    """Two million distinct words just fit in 160M. Two threads and the program may take 50 MB more."""
+    files = [lab.scratch / f"distinct-{number}" for number in range(200)]
+    for number, file in enumerate(files):
+        file.write_text("".join(f"{number}x{word}\n" for word in range(10_000)))
+    for megabytes in (40, 160):
+        options: list[Argument] = ["--min-count", 1, "--memory", f"{megabytes}M", "--threads", 2]
+        run = lab.weft("vocab", *files, *options, "-o", "/dev/null")
+        yield at_most(f"peak MB with --memory {megabytes}M", megabytes + 50, run.megabytes)
+
+
 def phrases(lab: Lab) -> Iterator[Verdict]:
     """The counts are word2phrase's, less the pairs that it counts across line ends."""
     ptb, saved, joined = lab.public("ptb/ptb.train.txt.gz"), lab.scratch / "phrases", lab.scratch / "phrased"
@@ -62,4 +73,5 @@ def phrases(lab: Lab) -> Iterator[Verdict]:
 
 tables.add("text-speed", speed_table, ["cpu"])
 checks.add("text-vocab-speed", vocabulary_speed, ["cpu"])
+checks.add("text-vocab-memory", vocabulary_memory, ["cpu"])
 checks.add("text-phrases", phrases)

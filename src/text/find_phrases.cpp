@@ -32,19 +32,17 @@ PhraseWords count_phrase_words(RereadableText& text, const CorpusSource& source,
     tokens += std::ssize(block.ids) - block.counts[end_id];
   });
 
-  const Vocabulary seen = counter.vocabulary({.min_count = source.limits.min_count});
   PhraseWords result{{}, {}, static_cast<double>(tokens)};
-  Index known = 0;
-  for (Id id = end_id + 1; id < seen.size() && known < source.limits.max_words; ++id) {
-    const std::string_view word = seen.words()[id];
-    if (word == sentence_start || (listed && listed->words().find(word) == no_word)) continue;
-    ++known;
-    const auto count = static_cast<double>(seen.counts()[id]);
-    if (count * threshold > result.tokens) continue;
-    result.words.insert(word);
+  Index seen = 0, known = 0;
+  counter.visit_ranked({.min_count = source.limits.min_count}, [&](WordCount each) {
+    ++seen;
+    if (each.word == sentence_start || (listed && listed->words().find(each.word) == no_word)) return;
+    const auto count = static_cast<double>(each.count);
+    if (++known > source.limits.max_words || count * threshold > result.tokens) return;
+    result.words.insert(each.word);
     result.counts.push_back(count);
-  }
-  if (listed && known == 0 && seen.size() > 1) throw unrelated_vocabulary(source);
+  });
+  if (listed && known == 0 && seen > 0) throw unrelated_vocabulary(source);
   return result;
 }
 

@@ -93,14 +93,32 @@ Renumbering between_tables(const WordTable& from, const WordTable& to) {
   return {std::move(new_ids), to.find(unknown_word)};
 }
 
+bool is_ordinary(std::string_view word) { return word != sentence_start && word != unknown_word; }
+
 // All but the sentence marks and <unk>.
 std::vector<WordCount> ordinary_words(const Vocabulary& vocabulary) {
   std::vector<WordCount> found;
   for (Id id = end_id + 1; id < vocabulary.size(); ++id) {
-    const std::string_view word = vocabulary.words()[id];
-    if (word != sentence_start && word != unknown_word) found.push_back({word, vocabulary.counts()[id]});
+    if (is_ordinary(vocabulary.words()[id]))
+      found.push_back({vocabulary.words()[id], vocabulary.counts()[id]});
   }
   return found;
+}
+
+// The ordinary words of a text that can matter to its vocabulary, and how many it has in all. A table of them
+// all would double the memory of the counts. The commonest is always kept, so that a message can give its
+// count.
+std::pair<Vocabulary, Index> seen_words(const WordCounter& counter, const std::optional<Vocabulary>& listed,
+                                        VocabularyLimits limits) {
+  std::vector<WordCount> kept;
+  Index all = 0;
+  counter.visit_ranked({.min_count = 0}, [&](WordCount each) {
+    if (!is_ordinary(each.word)) return;
+    const bool matters = listed ? listed->words().find(each.word) != no_word
+                                : each.count >= limits.min_count && all < limits.max_words;
+    if (all++ == 0 || matters) kept.push_back(each);
+  });
+  return {Vocabulary(std::move(kept), {.min_count = 0}), all};
 }
 
 Vocabulary within_limits(const Vocabulary& all, const std::string& name, const CorpusSource& source) {
@@ -137,14 +155,14 @@ SentencesIn<StoredText> count_and_number(const CorpusSource& source, Index memor
   if (!source.vocabulary_path.empty()) chosen = listed_words(source);
   WordCounter counter(source.memory);
   StoredText text = read_serial_numbers(source, memory, counter);
-  const Vocabulary seen = counter.vocabulary({.min_count = 0});
+  const auto [seen, distinct_words] = seen_words(counter, chosen, source.limits);
   if (!chosen) chosen = within_limits(seen, corpus_name(source.paths), source);
 
   Vocabulary vocabulary = recount(*chosen, seen, text);
   const Index kept_words = count_seen_words(vocabulary);
   if (kept_words == 0) throw unrelated_vocabulary(source);
   text.rewrite(Renumbering{counter.final_ids(vocabulary), vocabulary.words().find(unknown_word)});
-  return {std::move(vocabulary), count_seen_words(seen) - kept_words, std::move(text)};
+  return {std::move(vocabulary), distinct_words - kept_words, std::move(text)};
 }
 
 StoredText number_by_table(const std::vector<std::string>& paths, IdStore store, const WordTable& words) {

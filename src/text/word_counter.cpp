@@ -2,6 +2,7 @@
 #include "text/word_counter.h"
 
 #include <algorithm>
+#include <queue>
 
 #include "base/messages.h"
 #include "base/numbers.h"
@@ -55,29 +56,60 @@ void WordCounter::forget_rarer_half(Shard& shard) {
   }
 }
 
-Vocabulary WordCounter::vocabulary(VocabularyLimits limits) const {
-  std::vector<std::pair<Index, WordCount>> found;
-  Index highest = 0, highest_forgotten = 0;
+Index WordCounter::highest_count() const {
+  Index highest = 0;
   for (const Shard& shard : shards_) {
-    highest_forgotten = std::max(highest_forgotten, shard.highest_forgotten);
-    for (Id id = 0; id < shard.words.size(); ++id) {
-      // Most words are too rare to be worth sorting. The commonest stays, so that a message can name it.
-      const Entry& entry = shard.entries[id];
-      if (entry.count >= limits.min_count || entry.count > highest)
-        found.push_back({entry.first_seen, {shard.words[id], entry.count}});
-      highest = std::max(highest, entry.count);
-    }
+    for (const Entry& entry : shard.entries) highest = std::max(highest, entry.count);
   }
-  if (highest_forgotten > 0) {
-    warn(
-        "the counts outgrew {}, so words with a count of up to {} were dropped on the way, and some counts "
-        "are too low; allow more memory for exact ones",
-        show_bytes(static_cast<double>(memory_)), highest_forgotten);
-  }
+  return highest;
+}
 
-  std::sort(found.begin(), found.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+void WordCounter::warn_if_inexact() const {
+  if (is_exact_) return;
+  Index highest_forgotten = 0;
+  for (const Shard& shard : shards_) highest_forgotten = std::max(highest_forgotten, shard.highest_forgotten);
+  warn(
+      "the counts outgrew {}, so words with a count of up to {} were dropped on the way, and some counts "
+      "are too low; allow more memory for exact ones",
+      show_bytes(static_cast<double>(memory_)), highest_forgotten);
+}
+
+// Each shard ranks its own words, the best last, and a heap merges them.
+void WordCounter::visit_ranked(VocabularyLimits limits, const std::function<void(WordCount)>& visit) const {
+  warn_if_inexact();
+  std::array<std::vector<Id>, shard_count> ranked;
+  parallel_for(shard_count, [&](Index which, int) {
+    const std::vector<Entry>& entries = shards_[which].entries;
+    for (Id id = 0; id < std::ssize(entries); ++id) {
+      if (entries[id].count >= limits.min_count) ranked[which].push_back(id);
+    }
+    std::sort(ranked[which].begin(), ranked[which].end(),
+              [&](Id a, Id b) { return entries[b].ranks_before(entries[a]); });
+  });
+
+  const auto best_of = [&](int which) -> const Entry& {
+    return shards_[which].entries[ranked[which].back()];
+  };
+  const auto comes_later = [&](int a, int b) { return best_of(b).ranks_before(best_of(a)); };
+  std::priority_queue<int, std::vector<int>, decltype(comes_later)> heap(comes_later);
+  for (int which = 0; which < shard_count; ++which) {
+    if (!ranked[which].empty()) heap.push(which);
+  }
+  for (Index left = limits.max_words; left > 0 && !heap.empty(); --left) {
+    const int which = heap.top();
+    heap.pop();
+    visit({shards_[which].words[ranked[which].back()], best_of(which).count});
+    ranked[which].pop_back();
+    if (!ranked[which].empty()) heap.push(which);
+  }
+}
+
+// If no word is common enough, the commonest is still a candidate, so that a message can give its count.
+Vocabulary WordCounter::vocabulary(VocabularyLimits limits) const {
+  const Index highest = highest_count();
   std::vector<WordCount> candidates = {{sentence_end, line_ends_}};
-  for (const auto& each : found) candidates.push_back(each.second);
+  visit_ranked(highest >= limits.min_count ? limits : VocabularyLimits{highest, 1},
+               [&](WordCount each) { candidates.push_back(each); });
   return {std::move(candidates), limits};
 }
 

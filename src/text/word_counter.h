@@ -23,7 +23,12 @@ class WordCounter {
   // Whether no word has been forgotten so far.
   bool is_exact() const { return is_exact_; }
 
-  // Warns if words were forgotten.
+  Index line_ends() const { return line_ends_; }
+  Index highest_count() const;  // of a word but </s>; 0 if there is none
+
+  // Shows the words within the limits in the order of a vocabulary, without </s>, and with next to no memory.
+  // This and vocabulary() warn if words were forgotten.
+  void visit_ranked(VocabularyLimits limits, const std::function<void(WordCount)>& visit) const;
   Vocabulary vocabulary(VocabularyLimits limits) const;
 
   // For each serial number, the id in the vocabulary or no_word.
@@ -34,6 +39,10 @@ class WordCounter {
     Index count;
     Index first_seen;  // the block's number, then the word's id in that block
     Id serial;
+
+    bool ranks_before(const Entry& other) const {
+      return count != other.count ? count > other.count : first_seen < other.first_seen;
+    }
   };
 
   // Threads rarely want the same shard at the same time.
@@ -47,6 +56,7 @@ class WordCounter {
   static constexpr int shard_bits = 6, shard_count = 1 << shard_bits;
 
   void forget_rarer_half(Shard& shard);
+  void warn_if_inexact() const;
 
   Index memory_;
   std::array<Shard, shard_count> shards_;

@@ -1,0 +1,12 @@
+// The whole job of weft-vocab.
+#pragma once
+
+#include "text/corpus.h"
+
+namespace weft {
+
+// Writes the vocabulary of count_words without making its table, which could take as much memory as the
+// counts.
+void write_counts(const CorpusSource& source, OutputFile& out);
+
+}  // namespace weft
