@@ -6,6 +6,7 @@
 #include "base/messages.h"
 #include "ranks/membership.h"
 #include "ranks/ranks.h"
+#include "ranks/witness.h"
 
 namespace weft {
 
@@ -15,6 +16,7 @@ TrainerTool::TrainerTool(const std::string& name, std::string summary, std::stri
   try {
     join_ranks(open_link);
   } catch (const std::exception& failure) {
+    dismiss_witness();
     say(failure.what());
     std::_Exit(dynamic_cast<const UsageError*>(&failure) != nullptr ? 2 : 1);
   }

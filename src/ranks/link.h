@@ -35,10 +35,9 @@ class Link {
   virtual int count() const = 0;
   virtual std::unique_ptr<Shipment> ship() = 0;
 
-  // Any thread may call these three.
+  // Any thread may call these two.
   virtual void post(int to, std::string text) = 0;
   virtual std::optional<Notice> take_notice() = 0;
-  virtual void abort(int status) = 0;  // ends every rank
 
   virtual void close() = 0;
 };

@@ -11,6 +11,7 @@
 #include "ranks/launcher.h"
 #include "ranks/ranks.h"
 #include "ranks/watch.h"
+#include "ranks/witness.h"
 
 namespace weft {
 namespace {
@@ -60,6 +61,7 @@ Link& link_to_ranks() { return *the_link; }
 void join_ranks(std::unique_ptr<Link> (*open)()) {
   const Launch launch = find_launch();
   if (launch.count == 1) return undo_default_binding();
+  if (launch.rank == 0) start_witness(report_of_death("a rank"));
   std::unique_ptr<Link> link = open();
   if (!link) refuse_launch(launch, "this build has no MPI", "build it with 'make MPI=1'");
   if (link->count() != launch.count) {
@@ -76,6 +78,7 @@ void join_ranks(std::unique_ptr<Link> (*open)()) {
 void leave_ranks() {
   if (the_link == nullptr) return;
   wait_for_ranks();  // the first may yet fail to write
+  dismiss_witness();
   the_watch->stop();
   the_link->close();
 }

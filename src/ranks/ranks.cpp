@@ -10,6 +10,7 @@
 #include "base/interruption.h"
 #include "ranks/membership.h"
 #include "ranks/slices.h"
+#include "ranks/witness.h"
 
 namespace weft {
 namespace {
@@ -143,6 +144,7 @@ void require_same_in_all_ranks(std::string_view text, std::string_view what) {
 
 bool agree_on_signal() {
   if (!any_rank(Interruption::is_pending())) return false;
+  dismiss_witness();
   if (!Interruption::is_pending()) std::raise(SIGTERM);
   return true;
 }

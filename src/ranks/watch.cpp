@@ -1,8 +1,6 @@
 // Sees a broken job to its end with one message.
 #include "ranks/watch.h"
 
-#include <unistd.h>
-
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
@@ -11,12 +9,14 @@
 #include "base/interruption.h"
 #include "base/messages.h"
 #include "base/replacement.h"
+#include "ranks/witness.h"
 
 namespace weft {
 namespace {
 
-// The first letter of a notice. That of a failure is followed by a digit, the status, and by its message.
-constexpr char asks = '?', answers = '!', has_said_it = '.', has_failed = 'F';
+// The first letter of a notice. The last two are followed by an exit status of one digit, and the last by a
+// message.
+constexpr char asks = '?', answers = '!', must_end = 'E', has_failed = 'F';
 
 constexpr std::chrono::milliseconds watch_interval(20);
 constexpr double answer_seconds = 0.5;  // mpirun kills a rank one second after it has signalled it
@@ -31,7 +31,22 @@ void catch_signal(int number, void (*handler)(int)) {
   sigaction(number, &action, nullptr);
 }
 
+int status_in(const Notice& notice) { return notice.text[1] - '0'; }
+
+// The pause lets notices arrive before their sender is gone.
+[[noreturn]] void exit_with_all(int status) {
+  std::this_thread::sleep_for(5 * watch_interval);
+  std::_Exit(status);
+}
+
 }  // namespace
+
+std::string report_of_death(std::string_view who) {
+  return fmt::format(
+      "{} has died, which ends the job; run the command again, which without --restart goes on from the last "
+      "checkpoint",
+      who);
+}
 
 Watch::Watch(Link& link) : link_(link) {
   catch_signal(SIGTERM, [](int) { is_told_to_end = true; });
@@ -51,6 +66,7 @@ void Watch::fail(std::string_view message, int status) {
   if (link_.rank() == 0) end_job(message, status);
   link_.post(0, fmt::format("{}{}{}", has_failed, status, message));
   std::this_thread::sleep_for(std::chrono::seconds(15));  // which ends only if the first rank hangs
+  company.is_silent = false;
   end_job(fmt::format("rank {}: {}", link_.rank(), message), status);
 }
 
@@ -58,58 +74,54 @@ void Watch::look() {
   while (const std::optional<Notice> notice = link_.take_notice()) take(*notice);
   // Most failures strike all ranks alike, and then the first has the same to say in a moment.
   if (failure_ && since_failure_->seconds() > own_failure_seconds)
-    end_job(fmt::format("rank {}: {}", failure_->from, failure_->text.substr(2)), failure_->text[1] - '0');
-
-  if (!since_signal_ && (is_told_to_end || Interruption::is_pending())) call_roll();
-  if (!since_signal_ || since_signal_->seconds() < answer_seconds) return;
-  if (!unheard_.empty()) {
-    speak(fmt::format(
-        "rank {} has died, which ends the job; run the command again, which without --restart goes on from "
-        "the last checkpoint",
-        *unheard_.begin()));
-  }
-  if (!is_told_to_end || since_signal_->seconds() < 1.5 * answer_seconds) return;
-  remove_unfinished_files();
-  std::signal(SIGTERM, SIG_DFL);
-  std::raise(SIGTERM);
+    end_job(fmt::format("rank {}: {}", failure_->from, failure_->text.substr(2)), status_in(*failure_));
+  if (is_told_to_end || Interruption::is_pending()) follow_signal();
 }
 
 void Watch::take(const Notice& notice) {
   const char kind = notice.text[0];
   if (kind == asks) link_.post(notice.from, {answers});
   if (kind == answers) unheard_.erase(notice.from);
-  if (kind == has_said_it) has_spoken_ = true;
+  if (kind == must_end) exit_with_all(status_in(notice));
   if (kind == has_failed && !failure_) {
     failure_ = notice;
     since_failure_ = Stopwatch();
   }
 }
 
-void Watch::call_roll() {
-  since_signal_ = Stopwatch();
-  if (link_.rank() == 1) unheard_.insert(0);
-  for (int other = 1; link_.rank() == 0 && other < link_.count(); ++other) unheard_.insert(other);
-  for (const int other : unheard_) link_.post(other, {asks});
+void Watch::follow_signal() {
+  if (!since_signal_) {
+    since_signal_ = Stopwatch();
+    for (int other = 1; link_.rank() == 0 && other < link_.count(); ++other) {
+      unheard_.insert(other);
+      link_.post(other, {asks});
+    }
+  }
+  if (unheard_.empty()) dismiss_witness();
+  if (since_signal_->seconds() < answer_seconds) return;
+  if (!unheard_.empty()) speak(report_of_death(fmt::format("rank {}", *unheard_.begin())));
+  if (!is_told_to_end) return;  // an Interruption has the signal
+  remove_unfinished_files();
+  std::signal(SIGTERM, SIG_DFL);
+  std::raise(SIGTERM);
 }
 
 void Watch::speak(std::string_view message) {
-  const std::lock_guard lock(speaking_);
-  if (has_spoken_.exchange(true)) return;
-  company.is_silent = false;
-  say(message);
-  company.is_silent = true;
+  std::call_once(speech_, [&] {
+    dismiss_witness();
+    say(message);
+    company.is_silent = true;
+  });
 }
 
-// The second rank must not take the end of the first for a death.
+// Not by MPI_Abort, after which Open MPI 4 buries the message under errors of its own.
 void Watch::end_job(std::string_view message, int status) {
   speak(message);
-  if (link_.rank() != 1) link_.post(1, {has_said_it});
-  std::this_thread::sleep_for(5 * watch_interval);
   remove_unfinished_files();
-  static std::mutex once;
-  once.lock();
-  link_.abort(status);
-  std::_Exit(status);
+  for (int other = 0; other < link_.count(); ++other) {
+    if (other != link_.rank()) link_.post(other, fmt::format("{}{}", must_end, status));
+  }
+  exit_with_all(status);
 }
 
 }  // namespace weft

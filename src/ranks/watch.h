@@ -1,9 +1,8 @@
 // A thread in each rank that sees a broken job to its end with one message, whatever the main thread is
 // doing: it may be waiting for a rank that will never answer.
 //
-// A rank that fails sends its message to the first, which prints only one and ends the job. A rank that dies
-// sends nothing, but the launcher then signals the rest. So on a signal the first rank calls the roll, and
-// the second looks for the first.
+// A rank that fails sends its message to the first, which prints only one and tells all to end. A rank that
+// dies sends nothing, but the launcher then signals the rest. So on a signal the first rank calls the roll.
 #pragma once
 
 #include <atomic>
@@ -17,6 +16,9 @@
 
 namespace weft {
 
+// `who` is "a rank" or names one.
+std::string report_of_death(std::string_view who);
+
 class Watch {
  public:
   // Takes over SIGTERM, which still ends the process, but after the roll call. SIGUSR1 becomes SIGTERM: a
@@ -29,13 +31,13 @@ class Watch {
  private:
   void look();
   void take(const Notice& notice);
-  void call_roll();
+  void follow_signal();
   void speak(std::string_view message);
   [[noreturn]] void end_job(std::string_view message, int status);
 
   Link& link_;
-  std::mutex speaking_;
-  std::atomic<bool> has_spoken_ = false, is_stopped_ = false;
+  std::once_flag speech_;
+  std::atomic<bool> is_stopped_ = false;
 
   // The thread's own.
   std::optional<Notice> failure_;

@@ -93,7 +93,7 @@ class MpiLink final : public Link {
       MPI_Request_free(&request);
   }
 
-  // A probe that finds nothing also fetches what has come, so it is worth a second.
+  // A probe that finds nothing also fetches what has come, so it is worth a few more.
   std::optional<Notice> take_notice() override {
     int is_there = 0, size = 0;
     MPI_Message message = MPI_MESSAGE_NULL;
@@ -107,7 +107,6 @@ class MpiLink final : public Link {
     return notice;
   }
 
-  void abort(int status) override { MPI_Abort(MPI_COMM_WORLD, status); }
   void close() override { MPI_Finalize(); }
 
  private:
