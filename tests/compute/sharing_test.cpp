@@ -21,7 +21,7 @@ TEST(Sharing, MarksTheRowsThatAreNotAllZerosAndPutsThemBack) {
   mark_rows(matrix, marks.span());
   EXPECT_THAT(download(marks.span()), ElementsAre(0, 1, 0, 0, 1, 0, 0, 0, 0, 0, 1));
 
-  const Buffer<Real> two(std::span(values).subspan(3 * columns, 2 * columns), "a test");
+  const Buffer<Real> two({values.data() + 3 * columns, 2 * columns}, "a test");
   const Buffer<Id> ids(std::vector<Id>{10, 0}, "a test");
   put_rows({two.span(), 2, columns, columns}, ids.span(), matrix);
   values[10 * columns + 5] = 0;

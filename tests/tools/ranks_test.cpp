@@ -161,7 +161,7 @@ TEST_F(RanksTraining, FailsWithOneMessageWhicheverRanksFail) {
     return run(on_ranks(1) + quiet + ": -np 2 " + quiet + options);
   };
   expect_one_message(run(on_ranks(3) + quiet + "-"), 2, "cannot read one pipe");
-  expect_one_message(run(on_ranks(2) + quiet + "--analog ideal"), 2, "analog tiles");
+  expect_one_message(run(on_ranks(2) + quiet + "--analog ecram"), 2, "analog tiles");
   expect_one_message(run(on_ranks(2) + quiet + "--optimizer sgd --rate 1e30"), 1, "diverged");
   expect_one_message(run(on_ranks(2) + quiet + "-o nowhere/m"), 1, "cannot write");
   expect_one_message(with_second("absent"), 1, ": absent: cannot open");
