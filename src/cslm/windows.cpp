@@ -5,14 +5,15 @@
 
 namespace weft {
 
-// A stretch is long enough for the context before it to cost little.
+// A model leans towards the topics of its last window, so stretches are short: only so long that a disk can
+// keep up with their reads, and that the context before each costs little.
 EpochWindows::EpochWindows(StoredText text, std::vector<CorpusShare> shares, Index examples, int width,
                            std::uint64_t seed)
     : text_(std::move(text)),
       shares_(std::move(shares)),
       examples_(examples),
       width_(width),
-      stretch_size_(std::max(examples / 1024, 16 * width_)),
+      stretch_size_(std::max(examples / 16384, 16 * width_)),
       keys_{.seed = seed} {
   for (const CorpusShare corpus : shares_) {
     first_stretches_.push_back(first_stretches_.back() + stretches_of_copies(corpus) +

@@ -1,6 +1,5 @@
 // The order of an epoch over a text that is not held whole. The corpora are cut into stretches, at other
-// places in each epoch. The stretches come in a seeded order, and a window of about a thousand is shuffled at
-// a time.
+// places in each epoch. The stretches come in a seeded order, and a window of them is shuffled at a time.
 #pragma once
 
 #include "compute/ngrams.h"
