@@ -33,16 +33,18 @@ pid_t launcher_process() {
 
 }  // namespace
 
-// Slurm comes last, for mpirun may be running inside its step. A batch script is no step.
+// Slurm comes last, for mpirun may be running inside its step. A batch script is no step, and in the shell
+// of `srun --pty` only one task runs.
 Launch find_launch() {
   if (is_alone()) return {};
   for (const auto& [count_name, rank_name] :
-       {std::pair("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"), std::pair("PMI_SIZE", "PMI_RANK"),
-        std::pair("SLURM_STEP_NUM_TASKS", "SLURM_PROCID")}) {
+       {std::pair("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"), std::pair("PMI_SIZE", "PMI_RANK")}) {
     if (const int count = number_in_environment(count_name); count > 0)
       return {number_in_environment(rank_name), count};
   }
-  return {};
+  const int tasks = number_in_environment("SLURM_STEP_NUM_TASKS");
+  if (tasks < 1 || std::getenv("SLURM_PTY_PORT") != nullptr) return {};
+  return {number_in_environment("SLURM_PROCID"), tasks};
 }
 
 void undo_default_binding() {

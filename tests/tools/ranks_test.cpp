@@ -178,6 +178,7 @@ TEST_F(Launching, AsSeveralRanksIsRefusedWithoutMpi) {
       EXPECT_TRUE(fails_with(fmt::format("{} {} -o m", launch, tool), 2, "make MPI=1"));
   }
   EXPECT_TRUE(fails_with("WEFT_ALONE=1 PMI_SIZE=2 weft-cslm --bad", 2, "unknown option"));
+  EXPECT_TRUE(fails_with("SLURM_PTY_PORT=1 SLURM_STEP_NUM_TASKS=2 weft-cslm --bad", 2, "unknown option"));
   EXPECT_THAT(list_folder(), IsEmpty());
 }
 
