@@ -40,8 +40,9 @@ class RanksTraining : public InFolder {
     std::vector<double> losses, perplexities;
   };
 
+  // A card's TF32 products would blow a difference in the last bit up to one in the eleventh.
   static Curve curve_of(const std::string& command) {
-    output_of(command);
+    output_of("export NVIDIA_TF32_OVERRIDE=0; " + command);
     return {logged("loss"), logged("valid_perplexity")};
   }
 
@@ -102,7 +103,7 @@ TEST_F(RanksTraining, OfNmtHasTheLossesOfOneProcess) {
 
 // Here each rank adds up its slice in several rounds.
 TEST_F(RanksTraining, OverTcpHasThemToo) {
-  expect_same_steps(cslm + std::string("--batch 32 --size 128 --output-layer full"), {on_ranks(2, "tcp")});
+  expect_same_steps(cslm + std::string("--batch 32 --size 130 --output-layer full"), {on_ranks(2, "tcp")});
 }
 
 TEST_F(RanksTraining, ThroughNcclWithOneRankHasThemToo) {
