@@ -9,6 +9,7 @@
 #include "base/choices.h"
 #include "base/gzip.h"
 #include "base/line_reader.h"
+#include "base/messages.h"
 #include "base/numbers.h"
 #include "formats/raw_values.h"
 #include "formats/text_row.h"
@@ -59,8 +60,15 @@ size_t read_npy_header(ByteReader& bytes, RowPlan& plan) {
 }
 
 LineReader open_npy_keys(const std::string& name) {
-  const std::string path = npy_keys_path(name);
-  if (access(path.c_str(), F_OK) != 0) {
+  const auto exists = [](const std::string& file) { return access(file.c_str(), F_OK) == 0; };
+  std::string path = npy_keys_path(name);
+  if (!exists(path) && name.ends_with(".gz")) {  // gzip leaves the keys under their old name
+    const std::string plain = name.substr(0, name.size() - 3);
+    const std::string own = std::exchange(path, npy_keys_path(plain));
+    if (exists(plain) && exists(path))
+      warn("{}: it is read with the keys of {}; if those are right, copy {} to {}", name, plain, path, own);
+  }
+  if (!exists(path)) {
     throw Error(
         "{}: a NumPy array has no keys; name a file NAME.npy, with a key for each row in NAME.words.txt",
         name);

@@ -47,7 +47,7 @@ VectorFormat output_format(const std::string& named, const std::string& path) {
 }
 
 std::string npy_keys_path(std::string_view path) {
-  return fmt::format("{}.words.txt", without_ending(without_ending(path, ".gz"), ".npy"));
+  return fmt::format("{}.words.txt", without_ending(path, ".npy"));
 }
 
 std::string projector_path(std::string_view prefix, std::string_view part) {

@@ -23,7 +23,7 @@ void refuse_model_name(std::string_view path);
 // The format that is named or, if `named` is empty, the one that the path implies. A final ".gz" is ignored.
 VectorFormat output_format(const std::string& named, const std::string& path);
 
-// Where the keys of a NumPy array are: "v.words.txt" for "v.npy".
+// Where the keys of a NumPy array are: "v.words.txt" for "v.npy", "v.npy.gz.words.txt" for "v.npy.gz".
 std::string npy_keys_path(std::string_view path);
 
 // "PREFIX_PART.tsv", where the part is "tensor" or "metadata". The tensor's own name serves as a prefix too.

@@ -94,6 +94,16 @@ TEST_F(VectorFiles, ANumpyArrayHasItsKeysBesideIt) {
   messages_of([] { EXPECT_EQ(written(read_vectors("v.npy").vectors, glove), "a 1 2\nb c 3 4\né 5 6\n"); });
 }
 
+TEST_F(VectorFiles, AGzippedArrayHasKeysOfItsOwnOrElseThoseOfItsPlainName) {
+  const auto key_of = [](const char* path) { return std::string(read_vectors(path).vectors.words[0]); };
+  save(table({"packed"}, {1}), "v.npy.gz");
+  save(table({"plain"}, {2}), "v.npy");
+  EXPECT_EQ(key_of("v.npy.gz"), "packed");
+  EXPECT_EQ(key_of("v.npy"), "plain");
+  std::filesystem::remove("v.npy.gz.words.txt");
+  EXPECT_THAT(messages_of([&] { EXPECT_EQ(key_of("v.npy.gz"), "plain"); }), HasSubstr("the keys of v.npy;"));
+}
+
 TEST_F(VectorFiles, ANumpyArrayMustBeAMatrixOfFloatsWithAKeyForEachRow) {
   const std::string whole = npy_start("<f4", "2, 1") + raw({1, 2});
   EXPECT_THAT(refusal(whole), HasSubstr("NAME.words.txt"));
