@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <new>
+#include <system_error>
 
 #include "base/machine.h"
 #include "base/messages.h"
@@ -44,6 +45,9 @@ int Tool::run(int argc, char** argv, const std::function<void()>& action) {
   } catch (const std::bad_alloc&) {
     return finish(1, fmt::format("out of memory: this process may use {}; give it more, or a smaller job",
                                  show_bytes(static_cast<double>(usable_memory()))));
+  } catch (const std::system_error& failure) {
+    const bool lacks_thread = failure.code() == std::errc::resource_unavailable_try_again;
+    return finish(1, lacks_thread ? "cannot start a thread; raise ulimit -v or ulimit -u" : failure.what());
   } catch (const std::exception& failure) {
     return finish(1, failure.what());
   }

@@ -87,8 +87,9 @@ void NgramFeed::prepare(Index epoch, Index batch) {
 void NgramFeed::read_ahead(WindowName name) {
   if (next_window_.valid()) next_window_.wait();
   next_ = name;
-  next_window_ =
-      std::async(std::launch::async, [this, name] { return windows_->make(name.epoch, name.number); });
+  // If no thread can be started, the window is made when it is needed.
+  next_window_ = std::async(std::launch::async | std::launch::deferred,
+                            [this, name] { return windows_->make(name.epoch, name.number); });
 }
 
 }  // namespace weft
