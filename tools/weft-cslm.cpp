@@ -29,7 +29,6 @@ class CslmTool : public TrainerTool {
 
     option("--log", log_path_, "Write a line of JSON for each check");
     add_corpus_options(*this, job_.source);
-    add_temp_dir_option(*this, job_.source);
     custom_option(
         "--corpus-weights", [&](const std::string& text) { set_corpus_weights(text); },
         "The share of each text that an epoch takes, such as 1,0.1")

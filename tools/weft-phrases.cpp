@@ -16,10 +16,10 @@ struct PhraseJob {
   std::string save_path, load_path;
 };
 
-void write_joined(const std::vector<Phrase>& phrases, TextBlocks text, OutputFile& out) {
+void write_joined(const PhraseList& phrases, TextBlocks text, OutputFile& out) {
   const Index joins = join_phrases(phrases, text, out);
   out.commit();
-  note("phrases: {}, joins: {}", show_count(std::ssize(phrases)), show_count(joins));
+  note("phrases: {}, joins: {}", show_count(phrases.size()), show_count(joins));
 }
 
 // The phrases are saved first, so that a pipe which closes early does not lose them.
@@ -28,22 +28,22 @@ void find_and_join(const PhraseJob& job, const std::string& output) {
   std::optional<OutputFile> saved;
   if (!job.save_path.empty()) saved.emplace(job.save_path);
   RereadableText text(job.source.paths, job.source.temp_dir);
-  const std::vector<Phrase> phrases = find_phrases(text, job.source, job.threshold);
+  const PhraseList phrases = find_phrases(text, job.source, job.threshold);
   if (saved) {
     write_phrases(phrases, *saved);
     saved->commit();
   }
-  write_joined(phrases, text.pass("joining"), out);
+  write_joined(phrases, text.pass("joining", block_size_within(job.source.memory)), out);
 }
 
 void load_and_join(const PhraseJob& job, const Tool& tool) {
   for (const char* name : {"--save", "--vocab", "--min-count", "--max-vocab"})
     tool.refuse_both("--load", name);
   OutputFile out(tool.output());
-  std::vector<Phrase> phrases = read_phrases(LineReader(job.load_path));
+  PhraseList list = read_phrases(LineReader(job.load_path));
   if (tool.given("--threshold"))
-    std::erase_if(phrases, [&](const Phrase& phrase) { return phrase.score <= job.threshold; });
-  write_joined(phrases, TextBlocks(job.source.paths), out);
+    std::erase_if(list.phrases, [&](const Phrase& phrase) { return phrase.score <= job.threshold; });
+  write_joined(list, TextBlocks(job.source.paths, block_size_within(job.source.memory)), out);
 }
 
 int run_as_weft(int argc, char** argv) {
@@ -54,7 +54,6 @@ int run_as_weft(int argc, char** argv) {
   tool.option("--save", job.save_path, "Write the phrases here too");
   tool.option("--load", job.load_path, "Count nothing, and join the phrases of this file");
   add_corpus_options(tool, job.source);
-  add_temp_dir_option(tool, job.source);
   add_threads_option(tool);
   return tool.run(argc, argv, [&] {
     if (job.save_path == "-" && tool.output() == "-")

@@ -35,7 +35,6 @@ void declare(Tool& tool, Request& request) {
   tool.option("--context-output", request.context_output_path, "Write the context vectors too");
   tool.option("--log", request.log_path, "Write a line of JSON for each epoch");
   add_corpus_options(tool, request.source);
-  add_temp_dir_option(tool, request.source);
   tool.option("--vectors", request.vectors_path, "Go on from these vectors, and add the new words to them");
   tool.option("--context-vectors", request.context_vectors_path, "Their --context-output");
   tool.option("--size", settings.size, "Values in a vector")

@@ -46,16 +46,6 @@ void add_corpus_options(Command& command, CorpusSource& source) {
   add_counting_options(command, source);
 }
 
-void add_temp_dir_option(Command& command, CorpusSource& source) {
-  const auto set = [&source](const std::string& folder) {
-    const TempFile trial(folder);
-    source.temp_dir = folder;
-  };
-  command.custom_option("--temp-dir", set, "Where a text that outgrows --memory is kept")
-      .value_name("DIR")
-      .default_text("$TMPDIR, or /tmp");
-}
-
 void add_counting_options(Command& command, CorpusSource& source) {
   command.option("--min-count", source.limits.min_count, "Leave rarer words out of the vocabulary")
       .at_least(0);
@@ -69,7 +59,14 @@ void add_counting_options(Command& command, CorpusSource& source) {
   };
   command.custom_option("--memory", set_memory, "Memory for counting and holding the text, such as 4G")
       .value_name("SIZE")
-      .default_text("half of what the process may use");
+      .default_text("up to half of what the process may use");
+  const auto set_temp_dir = [&source](const std::string& folder) {
+    const TempFile trial(folder);
+    source.temp_dir = folder;
+  };
+  command.custom_option("--temp-dir", set_temp_dir, "Where temporary files go, if the tool makes any")
+      .value_name("DIR")
+      .default_text("$TMPDIR, or /tmp");
 }
 
 }  // namespace weft

@@ -16,11 +16,8 @@ void add_seed_option(Command& command, std::uint64_t& seed);
 void add_checkpoint_options(Command& command, double& minutes, bool& restart);
 void add_device_option(Command& command, DeviceChoice& choice);
 
-// --min-count, --max-vocab and --memory.
+// --min-count, --max-vocab, --memory and --temp-dir.
 void add_counting_options(Command& command, CorpusSource& source);
-
-// --temp-dir, for a tool that can hold its text on disk.
-void add_temp_dir_option(Command& command, CorpusSource& source);
 
 // The counting options, the text files and --vocab.
 void add_corpus_options(Command& command, CorpusSource& source);

@@ -2,12 +2,11 @@
 #include "text/corpus.h"
 
 #include <algorithm>
-#include <atomic>
 #include <numeric>
 
 #include "base/input_file.h"
 #include "base/numbers.h"
-
+#include "text/known_words.h"
 #include "text/word_counter.h"
 
 namespace weft {
@@ -25,73 +24,58 @@ void renumber(std::vector<Id>& ids, const std::vector<Id>& new_ids) {
 
 // `number_words` gives a number, or no_word, to each word of a block.
 IdStore read_blocks(const CorpusSource& source,
-                    const std::function<std::vector<Id>(const ScannedBlock&)>& number_words) {
+                    const std::function<std::vector<Id>(const ScannedBlock&)>& number_words,
+                    const std::function<void()>& on_failure = {}) {
   TextBlocks text(source.paths);
   IdStore blocks(source.memory, source.temp_dir);
-  scan(text, [&](const ScannedBlock& block) {
+  const auto store = [&](const ScannedBlock& block) {
     std::vector<Id> ids = block.ids;
     renumber(ids, number_words(block));
     blocks.put(block.number, std::move(ids));
-  });
+  };
+  scan(text, store, on_failure);
   return blocks;
 }
 
-// Counts the words of a given vocabulary.
-class KnownWords {
- public:
-  explicit KnownWords(const Vocabulary& vocabulary) : words_(vocabulary.words()), counts_(words_.size()) {}
-
-  std::vector<Id> add(const ScannedBlock& block) {
-    std::vector<Id> ids(block.words.size());
-    for (Id id = 0; id < block.words.size(); ++id) {
-      ids[id] = words_.find(block.words[id]);
-      if (ids[id] != no_word) counts_[ids[id]] += block.counts[id];
-    }
-    return ids;
-  }
-
-  std::vector<Index> counts(const CorpusSource& source) const {
-    if (std::all_of(counts_.begin() + 1, counts_.end(), [](Index count) { return count == 0; }))
-      throw unrelated_vocabulary(source);
-    return {counts_.begin(), counts_.end()};
-  }
-
- private:
-  const WordTable& words_;
-  std::vector<std::atomic<Index>> counts_;
-};
+std::vector<Index> related_counts(const KnownWords& known, const CorpusSource& source) {
+  std::vector<Index> counts = known.counts();
+  if (std::all_of(counts.begin() + 1, counts.end(), [](Index count) { return count == 0; }))
+    throw unrelated_vocabulary(source);
+  return counts;
+}
 
 // The file only selects the words here, so the limits apply to the new counts.
 Vocabulary count_listed_words(const CorpusSource& source) {
   const Vocabulary listed = with_words(read_vocabulary(LineReader(source.vocabulary_path), {.min_count = 0}),
                                        input_name(source.vocabulary_path), source);
   TextBlocks text(source.paths);
-  KnownWords known(listed);
+  KnownWords known(listed.words());
   scan(text, [&](const ScannedBlock& block) { known.add(block); });
-  const std::vector<Index> counts = known.counts(source);
+  const std::vector<Index> counts = related_counts(known, source);
   std::vector<WordCount> candidates(listed.size());
   for (Id id = 0; id < listed.size(); ++id) candidates[id] = {listed.words()[id], counts[id]};
   return {std::move(candidates), source.limits};
 }
 
 Vocabulary count_all_words(const CorpusSource& source) {
-  TextBlocks text(source.paths);
+  TextBlocks text(source.paths, block_size_within(source.memory));
   WordCounter counter(source.memory);
-  scan(text, [&](const ScannedBlock& block) { counter.add(block); });
+  counter.add_all(text);
   return counter.vocabulary(source.limits);
 }
 
 Corpus read_with_given_vocabulary(const CorpusSource& source) {
   Vocabulary vocabulary = given_vocabulary(source);
-  KnownWords known(vocabulary);
+  KnownWords known(vocabulary.words());
   IdStore blocks = read_blocks(source, [&](const ScannedBlock& block) { return known.add(block); });
-  std::vector<Index> counts = known.counts(source);
+  std::vector<Index> counts = related_counts(known, source);
   return {std::move(vocabulary), std::move(counts), std::move(blocks)};
 }
 
 Corpus read_and_count(const CorpusSource& source) {
   WordCounter counter(source.memory);
-  IdStore blocks = read_blocks(source, [&](const ScannedBlock& block) { return counter.add(block); });
+  IdStore blocks = read_blocks(
+      source, [&](const ScannedBlock& block) { return counter.add(block); }, [&] { counter.abandon(); });
   Vocabulary vocabulary = with_words(counter.vocabulary(source.limits), corpus_name(source.paths), source);
   const std::vector<Id> final_ids = counter.final_ids(vocabulary);
   blocks.rewrite([&](Index, std::vector<Id>& ids) { renumber(ids, final_ids); });

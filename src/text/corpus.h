@@ -6,6 +6,7 @@
 
 #include "base/machine.h"
 #include "text/id_store.h"
+#include "text/memory_allowance.h"
 #include "text/vocabulary.h"
 
 namespace weft {
@@ -14,7 +15,7 @@ struct CorpusSource {
   std::vector<std::string> paths;  // none means stdin
   std::string vocabulary_path;     // if not empty, only the words of this file are known
   VocabularyLimits limits;
-  Index memory = usable_memory() / 2;          // for the counts, and again for the ids
+  MemoryAllowance memory{};                    // for the counts, and again for the ids
   std::string min_count_name = "--min-count";  // what a message should call that limit
   std::string temp_dir{};                      // for ids beyond `memory`; empty means $TMPDIR
 };

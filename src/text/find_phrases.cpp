@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <atomic>
-#include <tuple>
+#include <utility>
 
 #include "text/pair_counter.h"
 #include "text/tokens.h"
@@ -26,11 +26,9 @@ PhraseWords count_phrase_words(RereadableText& text, const CorpusSource& source,
     listed = read_vocabulary(LineReader(source.vocabulary_path), {.min_count = 0});
   WordCounter counter(source.memory);
   std::atomic<Index> tokens = 0;
-  TextBlocks blocks = text.pass("counting words");
-  scan(blocks, [&](const ScannedBlock& block) {
-    counter.add(block);
-    tokens += std::ssize(block.ids) - block.counts[end_id];
-  });
+  TextBlocks blocks = text.pass("counting words", block_size_within(source.memory));
+  counter.add_all(blocks,
+                  [&](const ScannedBlock& block) { tokens += std::ssize(block.ids) - block.counts[end_id]; });
 
   PhraseWords result{{}, {}, static_cast<double>(tokens)};
   Index seen = 0, known = 0;
@@ -48,20 +46,22 @@ PhraseWords count_phrase_words(RereadableText& text, const CorpusSource& source,
 
 }  // namespace
 
-std::vector<Phrase> find_phrases(RereadableText& text, const CorpusSource& source, double threshold) {
+PhraseList find_phrases(RereadableText& text, const CorpusSource& source, double threshold) {
   const PhraseWords known = count_phrase_words(text, source, threshold);
   const Index memory = std::max(source.memory - known.words.memory(), source.memory / 2);
-  std::vector<Phrase> phrases;
+  PhraseList list;
   count_pairs(text, known.words, memory, [&](WordPair pair, Index count) {
     const double score = static_cast<double>(count - source.limits.min_count) / known.counts[pair.first] /
                          known.counts[pair.second] * known.tokens;
-    if (score > threshold)
-      phrases.push_back({std::string(known.words[pair.first]), std::string(known.words[pair.second]), score});
+    if (score > threshold) list.add(known.words[pair.first], known.words[pair.second], score);
   });
-  std::sort(phrases.begin(), phrases.end(), [](const Phrase& a, const Phrase& b) {
-    return std::tie(b.score, a.first, a.second) < std::tie(a.score, b.first, b.second);
+  const auto spelling = [&](WordPair pair) {
+    return std::pair(list.words[pair.first], list.words[pair.second]);
+  };
+  std::sort(list.phrases.begin(), list.phrases.end(), [&](const Phrase& a, const Phrase& b) {
+    return a.score != b.score ? a.score > b.score : spelling(a.pair) < spelling(b.pair);
   });
-  return phrases;
+  return list;
 }
 
 }  // namespace weft

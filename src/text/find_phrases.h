@@ -10,6 +10,6 @@ namespace weft {
 // With m the least count and M the number of tokens, score(a b) = (c(a b) - m) / c(a) / c(b) * M.
 // Returns those above the threshold, which must not be negative, by falling score. `text` has the paths of
 // `source`, whose vocabulary and limits say which words may join. The sentence marks never do.
-std::vector<Phrase> find_phrases(RereadableText& text, const CorpusSource& source, double threshold);
+PhraseList find_phrases(RereadableText& text, const CorpusSource& source, double threshold);
 
 }  // namespace weft

@@ -79,7 +79,7 @@ void count_pairs(RereadableText& text, const WordTable& words, Index memory,
   const Index most_room = std::min(memory / pair_shards / PairTable::bytes_per_pair, PairTable::most_room);
   std::array<PairShard, pair_shards> shards;
   for (bool is_first = true;; is_first = false) {
-    TextBlocks blocks = text.pass("counting pairs");
+    TextBlocks blocks = text.pass("counting pairs", block_size_within(memory));
     for_each_block(blocks, [&](TextBlock& block, int) {
       const PairsByShard pairs = pairs_in(block, words);
       for (int turn = 0; turn < pair_shards; ++turn) {

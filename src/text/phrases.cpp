@@ -1,11 +1,12 @@
 // The file of phrases, and their use on a text.
 #include "text/phrases.h"
 
+#include <algorithm>
 #include <limits>
 
+#include "base/machine.h"
 #include "base/numbers.h"
 #include "text/filter.h"
-#include "text/pair_table.h"
 #include "text/word_at.h"
 
 namespace weft {
@@ -32,13 +33,22 @@ void read_phrase_header(LineReader& in) {
     throw in.error("these phrases have format version {}; use a newer weft", version);
 }
 
+void require_phrase_memory(Index bytes, Index phrases) {
+  require_memory(static_cast<double>(bytes), fmt::format("{} phrases", show_count(phrases)),
+                 "raise --threshold for fewer, or give the process more memory");
+}
+
+// A half-empty table soon tells that a pair is not in it.
+PairTable table_of_phrases(const PhraseList& list) {
+  require_phrase_memory(2 * list.size() * PairTable::bytes_per_pair, list.size());
+  PairTable pairs(2 * list.size());
+  for (const Phrase& phrase : list.phrases) pairs.add(phrase.pair, 1);
+  return pairs;
+}
+
 class PhraseJoiner {
  public:
-  // A half-empty table soon tells that a pair is not in it.
-  explicit PhraseJoiner(const std::vector<Phrase>& phrases) : pairs_(2 * std::ssize(phrases)) {
-    for (const Phrase& phrase : phrases)
-      pairs_.add({words_.insert(phrase.first).first, words_.insert(phrase.second).first}, 1);
-  }
+  explicit PhraseJoiner(const PhraseList& list) : words_(list.words), pairs_(table_of_phrases(list)) {}
 
   // Which of two overlapping phrases is joined can depend on the block before, so that waits for its turn.
   std::string rewrite(TextBlock& block, const AwaitTurn& await_turn) {
@@ -88,7 +98,7 @@ class PhraseJoiner {
     return text;
   }
 
-  WordTable words_;
+  const WordTable& words_;
   PairTable pairs_;
   bool ends_in_join_ = false;
   Index joins_ = 0;
@@ -96,14 +106,23 @@ class PhraseJoiner {
 
 }  // namespace
 
+void PhraseList::add(std::string_view first, std::string_view second, double score) {
+  if (phrases.size() == phrases.capacity()) {
+    const Index room = std::max<Index>(1024, 2 * size());
+    require_phrase_memory(room * Index{sizeof(Phrase)}, room);
+    phrases.reserve(room);
+  }
+  phrases.push_back({{words.insert(first).first, words.insert(second).first}, score});
+}
+
 bool is_phrase_file(ByteReader& bytes) {
   const std::string_view start = bytes.peek(64).substr(0, 64);
   return phrase_version_in(start.substr(0, start.find_first_of("\r\n"))) > 0;
 }
 
-std::vector<Phrase> read_phrases(LineReader in) {
+PhraseList read_phrases(LineReader in) {
   read_phrase_header(in);
-  std::vector<Phrase> phrases;
+  PhraseList list;
   for (std::string_view line; in.next(line);) {
     const std::vector<std::string_view> fields = split_tokens(line);
     if (fields.empty()) continue;
@@ -114,18 +133,19 @@ std::vector<Phrase> read_phrases(LineReader in) {
       throw in.error("{} is not two words and perhaps a score, such as 'new york 512.5'; mend or delete it",
                      quote(line));
     }
-    phrases.push_back({std::string(fields[0]), std::string(fields[1]), *score});
+    list.add(fields[0], fields[1], *score);
   }
-  return phrases;
+  return list;
 }
 
-void write_phrases(const std::vector<Phrase>& phrases, OutputFile& out) {
+void write_phrases(const PhraseList& list, OutputFile& out) {
   out.print("{} {}\n", phrase_file_mark, phrase_file_version);
-  for (const Phrase& phrase : phrases) out.print("{}\t{}\t{}\n", phrase.first, phrase.second, phrase.score);
+  for (const auto& [pair, score] : list.phrases)
+    out.print("{}\t{}\t{}\n", list.words[pair.first], list.words[pair.second], score);
 }
 
-Index join_phrases(const std::vector<Phrase>& phrases, TextBlocks& text, OutputFile& out) {
-  PhraseJoiner joiner(phrases);
+Index join_phrases(const PhraseList& list, TextBlocks& text, OutputFile& out) {
+  PhraseJoiner joiner(list);
   filter_text(text, out, [&](TextBlock& block, const AwaitTurn& await_turn) {
     return joiner.rewrite(block, await_turn);
   });

@@ -58,7 +58,7 @@ RereadableText::RereadableText(const std::vector<std::string>& paths, const std:
   }
 }
 
-TextBlocks RereadableText::pass(std::string task) {
+TextBlocks RereadableText::pass(std::string task, size_t block_size) {
   Index size = 0;
   bool is_known = true;
   for (const File& file : files_) {
@@ -66,7 +66,7 @@ TextBlocks RereadableText::pass(std::string task) {
     is_known = is_known && (file.size > 0 || file.was_opened);
   }
   return {files_.size(), [this](size_t file) { return open(files_[file]); }, std::move(task),
-          is_known ? size : 0};
+          is_known ? size : 0, block_size};
 }
 
 TextReader RereadableText::open(File& file) {

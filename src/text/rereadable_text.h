@@ -16,7 +16,7 @@ class RereadableText {
   RereadableText(const std::vector<std::string>& paths, const std::string& temp_dir);
 
   // Each pass must be used up before the next. Only the first warns. The task is for the progress.
-  TextBlocks pass(std::string task);
+  TextBlocks pass(std::string task, size_t block_size = TextBlocks::usual_block_size);
 
  private:
   struct File {

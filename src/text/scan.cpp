@@ -33,13 +33,15 @@ void scan_block(TextBlock& block, ScannedBlock& result) {
 
 }  // namespace
 
-void scan(TextBlocks& text, const std::function<void(const ScannedBlock&)>& take) {
+void scan(TextBlocks& text, const std::function<void(const ScannedBlock&)>& take,
+          const std::function<void()>& on_failure) {
   struct alignas(64) Scratch : ScannedBlock {};
   std::vector<Scratch> scratch(thread_count());
-  for_each_block(text, [&](TextBlock& block, int worker) {
+  const auto scan_and_take = [&](TextBlock& block, int worker) {
     scan_block(block, scratch[worker]);
     take(scratch[worker]);
-  });
+  };
+  for_each_block(text, scan_and_take, on_failure);
 }
 
 }  // namespace weft

@@ -22,7 +22,8 @@ struct ScannedBlock {
 };
 
 // A <s> that begins a line and a </s> that ends one are the line's own marks, and add nothing.
-// `take` is called from several threads at once, in no fixed order.
-void scan(TextBlocks& text, const std::function<void(const ScannedBlock&)>& take);
+// `take` is called from several threads at once, in no fixed order. `on_failure` is for_each_block's.
+void scan(TextBlocks& text, const std::function<void(const ScannedBlock&)>& take,
+          const std::function<void()>& on_failure = {});
 
 }  // namespace weft

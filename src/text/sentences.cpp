@@ -3,11 +3,11 @@
 
 #include <algorithm>
 #include <atomic>
-#include <optional>
 
 #include "base/input_file.h"
 #include "base/messages.h"
 #include "base/numbers.h"
+#include "text/known_words.h"
 #include "text/tokens.h"
 #include "text/word_counter.h"
 
@@ -51,10 +51,10 @@ void warn_of_stray_marks(const StoredText& text, const std::vector<std::string>&
 // `line_end` is the number that `numbering` gives to </s>. A text that will be held whole is copied once
 // more, so it is refused as soon as that could not be done.
 StoredText read_text(const std::vector<std::string>& paths, IdStore store, Id line_end,
-                     const Numbering& numbering) {
-  TextBlocks blocks(paths);
+                     const Numbering& numbering, const std::function<void()>& on_failure = {}) {
+  TextBlocks blocks(paths, block_size_within(store.memory()));
   std::atomic<Index> tokens = 0, stray_marks = 0;
-  scan(blocks, [&](const ScannedBlock& block) {
+  const auto number_and_store = [&](const ScannedBlock& block) {
     if (store.memory() == unlimited_memory) {
       require_memory(static_cast<double>(tokens += std::ssize(block.ids)) * sizeof(Id), "more of the text",
                      "use a part of it, or more memory");
@@ -62,19 +62,22 @@ StoredText read_text(const std::vector<std::string>& paths, IdStore store, Id li
     std::vector<Id> ids = number_block(block, numbering);
     stray_marks += std::count(ids.begin(), ids.end(), stray_mark);
     store.put(block.number, std::move(ids));
-  });
+  };
+  scan(blocks, number_and_store, on_failure);
   StoredText text(std::move(store), blocks.line_counts(), line_end);
   if (stray_marks > 0) warn_of_stray_marks(text, paths, line_end, stray_marks);
   return text;
 }
 
+// A text that is held whole must have exact counts.
 StoredText read_serial_numbers(const CorpusSource& source, Index memory, WordCounter& counter) {
-  return read_text(source.paths, {memory, source.temp_dir}, end_id, [&](const ScannedBlock& block) {
+  const auto numbering = [&](const ScannedBlock& block) {
     std::vector<Id> serials = counter.add(block);
-    if (counter.is_exact()) return serials;
+    if (counter.is_exact() || memory != unlimited_memory) return serials;
     throw Error("{}: the counts of its words outgrew {}; raise --memory", corpus_name(source.paths),
                 show_bytes(static_cast<double>(source.memory)));
-  });
+  };
+  return read_text(source.paths, {memory, source.temp_dir}, end_id, numbering, [&] { counter.abandon(); });
 }
 
 // A stray mark, and a word that has no new id, become `unknown`.
@@ -108,16 +111,15 @@ std::vector<WordCount> ordinary_words(const Vocabulary& vocabulary) {
 // The ordinary words of a text that can matter to its vocabulary, and how many it has in all. A table of them
 // all would double the memory of the counts. The commonest is always kept, so that a message can give its
 // count.
-std::pair<Vocabulary, Index> seen_words(const WordCounter& counter, const std::optional<Vocabulary>& listed,
-                                        VocabularyLimits limits) {
+std::pair<Vocabulary, Index> seen_words(const WordCounter& counter, VocabularyLimits limits) {
   std::vector<WordCount> kept;
   Index all = 0;
   counter.visit_ranked({.min_count = 0}, [&](WordCount each) {
     if (!is_ordinary(each.word)) return;
-    const bool matters = listed ? listed->words().find(each.word) != no_word
-                                : each.count >= limits.min_count && all < limits.max_words;
+    const bool matters = each.count >= limits.min_count && all < limits.max_words;
     if (all++ == 0 || matters) kept.push_back(each);
   });
+  if (!counter.is_exact()) all = std::max(all + 1, counter.distinct_words());
   return {Vocabulary(std::move(kept), {.min_count = 0}), all};
 }
 
@@ -131,12 +133,12 @@ Vocabulary listed_words(const CorpusSource& source) {
 }
 
 // The chosen words as often as they were seen, </s> once a line, and <unk> for all the other tokens.
-Vocabulary recount(const Vocabulary& chosen, const Vocabulary& seen, const StoredText& text) {
+Vocabulary recount(const Vocabulary& chosen, const WordTable& seen, std::span<const Index> counts,
+                   const StoredText& text) {
   Index others = text.size() - text.lines();
   std::vector<WordCount> words = ordinary_words(chosen);
   for (WordCount& each : words) {
-    const Id id = seen.words().find(each.word);
-    each.count = id == no_word ? 0 : seen.counts()[id];
+    each.count = counts[seen.find(each.word)];
     others -= each.count;
   }
   words.push_back({sentence_end, text.lines()});
@@ -149,20 +151,54 @@ Index count_seen_words(const Vocabulary& vocabulary) {
   return std::count_if(words.begin(), words.end(), [](const WordCount& each) { return each.count > 0; });
 }
 
-// `memory` is for the ids.
-SentencesIn<StoredText> count_and_number(const CorpusSource& source, Index memory) {
-  std::optional<Vocabulary> chosen;
-  if (!source.vocabulary_path.empty()) chosen = listed_words(source);
+void warn_of_estimate(const CorpusSource& source, Index folded_words) {
+  warn(
+      "{}: its distinct words outgrew {}, so it is an estimate that <unk> stands for {} of them; "
+      "raise --memory for the exact number",
+      corpus_name(source.paths), show_bytes(static_cast<double>(source.memory)), show_count(folded_words));
+}
+
+// Where a word was forgotten on the way, its tokens up to there become <unk>.
+SentencesIn<StoredText> number_by_counts(const CorpusSource& source, Index memory) {
   WordCounter counter(source.memory);
   StoredText text = read_serial_numbers(source, memory, counter);
-  const auto [seen, distinct_words] = seen_words(counter, chosen, source.limits);
-  if (!chosen) chosen = within_limits(seen, corpus_name(source.paths), source);
-
-  Vocabulary vocabulary = recount(*chosen, seen, text);
-  const Index kept_words = count_seen_words(vocabulary);
-  if (kept_words == 0) throw unrelated_vocabulary(source);
+  const auto [seen, distinct_words] = seen_words(counter, source.limits);
+  Vocabulary vocabulary =
+      recount(within_limits(seen, corpus_name(source.paths), source), seen.words(), seen.counts(), text);
   text.rewrite(Renumbering{counter.final_ids(vocabulary), vocabulary.words().find(unknown_word)});
-  return {std::move(vocabulary), distinct_words - kept_words, std::move(text)};
+  const Index folded_words = distinct_words - count_seen_words(vocabulary);
+  if (!counter.is_exact()) warn_of_estimate(source, folded_words);
+  return {std::move(vocabulary), folded_words, std::move(text)};
+}
+
+// The listed words are counted exactly whatever the memory, and the others only to learn how many they are.
+SentencesIn<StoredText> number_by_list(const CorpusSource& source, Index memory) {
+  const Vocabulary listed = listed_words(source);
+  WordTable words = listed.words();
+  words.insert(sentence_start);
+  const Id unknown = words.insert(unknown_word).first;
+  KnownWords known(words);
+  WordCounter others(source.memory);
+  const auto numbering = [&](const ScannedBlock& block) {
+    std::vector<Id> ids = known.add(block);
+    others.add(block, ids);
+    std::replace(ids.begin(), ids.end(), no_word, unknown);
+    return ids;
+  };
+  StoredText text =
+      read_text(source.paths, {memory, source.temp_dir}, end_id, numbering, [&] { others.abandon(); });
+
+  Vocabulary vocabulary = recount(listed, words, known.counts(), text);
+  if (count_seen_words(vocabulary) == 0) throw unrelated_vocabulary(source);
+  text.rewrite(between_tables(words, vocabulary.words()));
+  const Index folded_words = others.distinct_words();
+  if (!others.is_exact()) warn_of_estimate(source, folded_words);
+  return {std::move(vocabulary), folded_words, std::move(text)};
+}
+
+// `memory` is for the ids.
+SentencesIn<StoredText> count_and_number(const CorpusSource& source, Index memory) {
+  return source.vocabulary_path.empty() ? number_by_counts(source, memory) : number_by_list(source, memory);
 }
 
 StoredText number_by_table(const std::vector<std::string>& paths, IdStore store, const WordTable& words) {

@@ -25,14 +25,15 @@ struct SentencesIn {
 };
 using Sentences = SentencesIn<NumberedText>;
 
-// With a vocabulary file, the limits apply to the file's counts. Throws if no word is left, or if the counts
-// outgrow their memory: which words would then be forgotten depends on the threads.
+// With a vocabulary file, the limits apply to the file's counts. Throws if no word is left, or if, with no
+// such file, the counts outgrow their memory. With one, `folded_words` then is an estimate.
 Sentences read_sentences(const CorpusSource& source);
 
 // `words` is a model's table, in any order, with </s> and <unk>. The files may be empty.
 NumberedText number_text(const std::vector<std::string>& paths, const WordTable& words);
 
-// As those two, but ids beyond the source's memory go to a temporary file.
+// As those two, but ids beyond the source's memory go to a temporary file, and counts beyond it lose
+// their rarest words, with a warning.
 SentencesIn<StoredText> store_sentences(const CorpusSource& source);
 StoredText store_text(const CorpusSource& source, const WordTable& words);
 

@@ -1,6 +1,8 @@
 // Cuts the files of a corpus into blocks.
 #include "text/text_blocks.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/input_file.h"
 #include "base/numbers.h"
@@ -29,16 +31,19 @@ TextBlocks::TextBlocks(ByteReader bytes, Index file_size)
     : progress_("reading", file_size, "bytes"), reader_(std::move(bytes)) {}
 
 TextBlocks::TextBlocks(size_t files, std::function<TextReader(size_t file)> open, std::string task,
-                       Index size)
-    : files_(files), open_(std::move(open)), progress_(std::move(task), size, "bytes") {}
+                       Index size, size_t block_size)
+    : files_(files),
+      block_size_(block_size),
+      open_(std::move(open)),
+      progress_(std::move(task), size, "bytes") {}
 
 bool TextBlocks::next(TextBlock& block) {
   const std::lock_guard lock(mutex_);
   if (std::exchange(is_stopped_, true)) return false;  // and stays stopped if reading throws
   block.text = left_over_;
   size_t cut = 0;
-  for (size_t wanted = block_size_; cut == 0; wanted = block.text.size() + block_size_) {
-    while (block.text.size() < wanted && !pauses_after(block.text) && read_more(block.text)) continue;
+  while (cut == 0) {
+    read_stretch(block.text);
     if (block.text.empty() && !reader_) return false;
     cut = find_cut(block.text);
   }
@@ -54,6 +59,15 @@ bool TextBlocks::next(TextBlock& block) {
 void TextBlocks::stop() {
   const std::lock_guard lock(mutex_);
   is_stopped_ = true;
+}
+
+// Appends a fixed number of bytes, unless the text ends or pauses.
+void TextBlocks::read_stretch(std::string& text) {
+  const size_t wanted = text.size() + std::max(block_size_, least_block_size);
+  text += read_ahead_;
+  while (text.size() < wanted && !pauses_after(text) && read_more(text)) continue;
+  read_ahead_.assign(text, std::min(wanted, text.size()));
+  text.resize(text.size() - read_ahead_.size());
 }
 
 bool TextBlocks::pauses_after(const std::string& text) {
@@ -84,21 +98,28 @@ size_t TextBlocks::find_cut(std::string& text) const {
 
   if (tokens.size() > longest_token) {
     throw Error("{}:{}: a token is longer than {}; put spaces between the words", reader_->name(),
-                reader_->line_number(), show_bytes(longest_token));
+                reader_->line_number() - std::count(read_ahead_.begin(), read_ahead_.end(), '\n'),
+                show_bytes(longest_token));
   }
   text = std::string(tokens) + (!text.empty() && is_space(text.back()) ? " " : "");
   return 0;
 }
 
-void for_each_block(TextBlocks& text, const std::function<void(TextBlock& block, int worker)>& take) {
+void for_each_block(TextBlocks& text, const std::function<void(TextBlock& block, int worker)>& take,
+                    const std::function<void()>& on_failure) {
   parallel_for(thread_count(), [&](Index, int worker) {
     try {
       for (TextBlock block; text.next(block);) take(block, worker);
     } catch (...) {
+      if (on_failure) on_failure();
       text.stop();
       throw;
     }
   });
+}
+
+size_t block_size_within(Index memory) {
+  return std::clamp<size_t>(memory / 512, TextBlocks::least_block_size, TextBlocks::usual_block_size);
 }
 
 std::vector<std::string> paths_or_stdin(const std::vector<std::string>& paths) {

@@ -13,6 +13,7 @@
 namespace weft {
 
 // A block ends in white space. If that is not a line end, the next block goes on with a token of that line.
+// Where it ends does not depend on how the bytes arrive, unless pauses are heeded.
 struct TextBlock {
   std::string text;
   Index number = 0;
@@ -22,7 +23,8 @@ struct TextBlock {
 
 class TextBlocks {
  public:
-  static constexpr size_t longest_token = size_t{1} << 24, usual_block_size = size_t{1} << 20;
+  static constexpr size_t longest_token = size_t{1} << 24;
+  static constexpr size_t least_block_size = size_t{1} << 17, usual_block_size = size_t{1} << 20;
 
   // Checks that every file can be read. No path at all means stdin.
   explicit TextBlocks(const std::vector<std::string>& paths, size_t block_size = usual_block_size);
@@ -31,7 +33,8 @@ class TextBlocks {
   TextBlocks(ByteReader bytes, Index file_size);
 
   // Of so many files, which `open` gives in turn. The task and their summed size are for the progress.
-  TextBlocks(size_t files, std::function<TextReader(size_t file)> open, std::string task, Index size);
+  TextBlocks(size_t files, std::function<TextReader(size_t file)> open, std::string task, Index size,
+             size_t block_size = usual_block_size);
 
   // For a filter: from now on, a pause in the input ends a block, if that has a whole line.
   void heed_pauses() { heeds_pauses_ = true; }
@@ -46,6 +49,7 @@ class TextBlocks {
   const std::vector<Index>& line_counts() const { return line_counts_; }
 
  private:
+  void read_stretch(std::string& text);
   bool pauses_after(const std::string& text);
   bool read_more(std::string& text);
   size_t find_cut(std::string& text) const;
@@ -56,14 +60,19 @@ class TextBlocks {
   Progress progress_;
   size_t next_file_ = 0;
   std::optional<TextReader> reader_;
-  std::string left_over_, last_token_;
+  std::string left_over_, read_ahead_, last_token_;
   std::vector<Index> line_counts_;
   Index next_number_ = 0, bytes_of_earlier_files_ = 0;
   bool heeds_pauses_ = false, is_stopped_ = false;
 };
 
-// Calls `take` for every block, on all threads and in no fixed order.
-void for_each_block(TextBlocks& text, const std::function<void(TextBlock& block, int worker)>& take);
+// Calls `take` for every block, on all threads and in no fixed order. A thread that fails calls `on_failure`,
+// so that none goes on waiting for its block.
+void for_each_block(TextBlocks& text, const std::function<void(TextBlock& block, int worker)>& take,
+                    const std::function<void()>& on_failure = {});
+
+// If all the tokens of a block differ, its thread needs twenty times its size. That should stay a small part.
+size_t block_size_within(Index memory);
 
 // The same paths, or stdin's if there are none.
 std::vector<std::string> paths_or_stdin(const std::vector<std::string>& paths);

@@ -11,19 +11,23 @@
 
 namespace weft {
 
-std::vector<Id> WordCounter::add(const ScannedBlock& block) {
+std::vector<Id> WordCounter::add(const ScannedBlock& block, std::span<const Id> known) {
   line_ends_ += block.counts[end_id];
   std::array<std::vector<std::pair<WordKey, Id>>, shard_count> by_shard;
   for (Id id = end_id + 1; id < block.words.size(); ++id) {
+    if (!known.empty() && known[id] != no_word) continue;
     const WordKey word = block.words[id];
     by_shard[word.hash >> (64 - shard_bits)].emplace_back(word, id);
   }
 
   std::vector<Id> serials(block.words.size(), end_id);
   for (int turn = 0; turn < shard_count; ++turn) {
-    const Index which = (turn + block.number * 11) % shard_count;  // blocks start apart, not in a queue
+    const Index which = (turn + block.number * 3) % shard_count;  // blocks start apart, not in a queue
     Shard& shard = shards_[which];
-    const std::lock_guard lock(shard.mutex);
+    std::unique_lock lock(shard.mutex);
+    shard.advanced.wait(lock, [&] { return may_add(shard, block.number); });
+    if (shard.is_torn || is_abandoned_) break;
+    shard.is_torn = true;
     for (const auto& [word, id] : by_shard[which]) {
       const Index seen = block.number << 32 | id;
       const auto [place, is_new] = shard.words.insert(word);
@@ -33,10 +37,42 @@ std::vector<Id> WordCounter::add(const ScannedBlock& block) {
       entry.first_seen = std::min(entry.first_seen, seen);
       serials[id] = entry.serial;
     }
-    const Index used = shard.words.memory() + static_cast<Index>(shard.entries.capacity() * sizeof(Entry));
-    if (used > memory_ / shard_count && shard.entries.size() > 1) forget_rarer_half(shard);
+    if (shard.memory() > memory_ / shard_count && shard.entries.size() > 1) forget_rarer_half(shard);
+    shard.check_in(block.number);
+    shard.is_torn = false;
   }
   return serials;
+}
+
+// The order of the blocks matters only to what is forgotten. So a block may jump the queue if the shard has
+// room for it and all before it, even should its tables double.
+bool WordCounter::may_add(const Shard& shard, Index block) const {
+  constexpr Index growth_per_block = 1 << 20;  // twice a shard's part of a block in which all words differ
+  const Index missing = block - shard.first_missing;
+  return missing == 0 || is_abandoned_ ||
+         2 * (shard.memory() + (missing + 1) * growth_per_block) <= memory_ / shard_count;
+}
+
+void WordCounter::Shard::check_in(Index block) {
+  early.push_back(block);
+  while (std::erase(early, first_missing) > 0) ++first_missing;
+  advanced.notify_all();
+}
+
+void WordCounter::abandon() {
+  is_abandoned_ = true;
+  for (Shard& shard : shards_) {
+    const std::lock_guard lock(shard.mutex);
+    shard.advanced.notify_all();
+  }
+}
+
+void WordCounter::add_all(TextBlocks& text, const std::function<void(const ScannedBlock&)>& take) {
+  const auto add_and_show = [&](const ScannedBlock& block) {
+    add(block);
+    if (take) take(block);
+  };
+  scan(text, add_and_show, [this] { abandon(); });
 }
 
 void WordCounter::forget_rarer_half(Shard& shard) {
@@ -47,13 +83,32 @@ void WordCounter::forget_rarer_half(Shard& shard) {
   std::nth_element(counts.begin(), median, counts.end());
   shard.highest_forgotten = std::max(shard.highest_forgotten, *median);
 
-  const WordTable words = std::exchange(shard.words, {});
-  const std::vector<Entry> entries = std::exchange(shard.entries, {});
-  for (Id id = 0; id < words.size(); ++id) {
-    if (entries[id].count <= *median) continue;
-    shard.words.insert(words[id]);
-    shard.entries.push_back(entries[id]);
+  WordTable words;
+  std::vector<Entry> entries;
+  for (Id id = 0; id < shard.words.size(); ++id) {
+    if (shard.entries[id].count <= *median) {
+      shard.forgotten.add(shard.words[id]);
+    } else {
+      words.insert(shard.words[id]);
+      entries.push_back(shard.entries[id]);
+    }
   }
+  shard.words = std::move(words);
+  shard.entries = std::move(entries);
+}
+
+Index WordCounter::distinct_words() const {
+  Index total = 0;
+  for (const Shard& shard : shards_) {
+    if (shard.highest_forgotten == 0) {
+      total += shard.words.size();
+      continue;
+    }
+    DistinctEstimate all = shard.forgotten;
+    for (Id id = 0; id < shard.words.size(); ++id) all.add(shard.words[id]);
+    total += all.value();
+  }
+  return total;
 }
 
 Index WordCounter::highest_count() const {

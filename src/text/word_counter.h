@@ -3,25 +3,39 @@
 
 #include <array>
 #include <atomic>
+#include <condition_variable>
 #include <mutex>
+#include <span>
 #include <vector>
 
+#include "text/distinct_estimate.h"
 #include "text/scan.h"
 #include "text/vocabulary.h"
 
 namespace weft {
 
 // A word's final id is known only at the end, so until then it has a serial number, with 0 for </s>.
-// Counts are exact while they fit in `memory`. Past that the rarest words are forgotten along the way.
+// Counts are exact while they fit in `memory`. Past that the rarest words are forgotten along the way,
+// and which they are depends on the blocks and the memory alone, never on the threads.
 class WordCounter {
  public:
   explicit WordCounter(Index memory) : memory_(memory) {}
 
-  // Returns the serial number of each of the block's words. Safe to call from several threads.
-  std::vector<Id> add(const ScannedBlock& block);
+  // Returns the serial number of each of the block's words, but passes over those that have an id in `known`.
+  // Every block must come, each on its own thread or in order, since a call may wait for earlier blocks.
+  std::vector<Id> add(const ScannedBlock& block, std::span<const Id> known = {});
+
+  // Ends all waiting, because a block will never come. The counts are then of no use.
+  void abandon();
+
+  // Adds all the blocks of a text, and shows each to `take`.
+  void add_all(TextBlocks& text, const std::function<void(const ScannedBlock&)>& take = {});
 
   // Whether no word has been forgotten so far.
   bool is_exact() const { return is_exact_; }
+
+  // Without </s>. An estimate, to about 1%, if words were forgotten.
+  Index distinct_words() const;
 
   Index line_ends() const { return line_ends_; }
   Index highest_count() const;  // of a word but </s>; 0 if there is none
@@ -51,17 +65,26 @@ class WordCounter {
     WordTable words;
     std::vector<Entry> entries;
     Index highest_forgotten = 0;
+    DistinctEstimate forgotten;
+    Index first_missing = 0;   // of the blocks
+    std::vector<Index> early;  // the later blocks that are in already
+    std::condition_variable advanced;
+    bool is_torn = false;  // memory ran out in the middle of a change
+
+    Index memory() const { return words.memory() + static_cast<Index>(entries.capacity() * sizeof(Entry)); }
+    void check_in(Index block);
   };
 
   static constexpr int shard_bits = 6, shard_count = 1 << shard_bits;
 
+  bool may_add(const Shard& shard, Index block) const;
   void forget_rarer_half(Shard& shard);
   void warn_if_inexact() const;
 
   Index memory_;
   std::array<Shard, shard_count> shards_;
   std::atomic<Index> line_ends_ = 0, next_serial_ = 1;
-  std::atomic<bool> is_exact_ = true;
+  std::atomic<bool> is_exact_ = true, is_abandoned_ = false;
 };
 
 }  // namespace weft

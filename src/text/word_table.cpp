@@ -29,9 +29,10 @@ void WordTable::clear() {
   bytes_.clear();
 }
 
+// The capacity of the bytes would depend on the order of the words.
 Index WordTable::memory() const {
   return static_cast<Index>(slots_.capacity() * sizeof(Slot) + starts_.capacity() * sizeof(size_t) +
-                            bytes_.capacity());
+                            bytes_.size());
 }
 
 }  // namespace weft

@@ -3,25 +3,16 @@
 
 #include <algorithm>
 
-#include "base/threads.h"
 #include "text/tokens.h"
 #include "text/word_counter.h"
 
 namespace weft {
-namespace {
-
-// If all the tokens of a block differ, its thread needs twenty times its size. That should stay a small part.
-size_t block_size_within(Index memory) {
-  return std::clamp<size_t>(memory / thread_count() / 128, size_t{1} << 17, TextBlocks::usual_block_size);
-}
-
-}  // namespace
 
 void write_counts(const CorpusSource& source, OutputFile& out) {
   if (!source.vocabulary_path.empty()) return write_vocabulary(count_words(source), out);
   TextBlocks text(source.paths, block_size_within(source.memory));
   WordCounter counter(source.memory);
-  scan(text, [&](const ScannedBlock& block) { counter.add(block); });
+  counter.add_all(text);
   if (counter.highest_count() < std::max<Index>(source.limits.min_count, 1))
     with_words(counter.vocabulary(source.limits), corpus_name(source.paths), source);  // throws
 

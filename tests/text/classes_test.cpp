@@ -80,6 +80,25 @@ TEST_F(Numbering, RefusesATextWithoutWordsOrWithTooMany) {
   EXPECT_THAT(error_of([&] { read_sentences(source); }), HasSubstr("outgrew 1.0 MB; raise --memory"));
 }
 
+TEST_F(Numbering, EstimatesHowManyWordsAreFoldedWhenTheyOutgrowTheMemory) {
+  constexpr Index lines = 100'000;
+  std::string text;
+  for (int i = 0; i < lines; ++i) text += fmt::format("common rare{}\n", i);
+  CorpusSource source = source_of(text, 2);
+  source.memory = 1 << 20;
+  const auto check = [&](const char* vocabulary) {
+    const std::string said = messages_of([&] {
+      const SentencesIn<StoredText> read = store_sentences(source);
+      EXPECT_EQ(spell(read.vocabulary), vocabulary);
+      EXPECT_NEAR(read.folded_words, lines, 0.03 * lines);
+    });
+    EXPECT_THAT(said, HasSubstr("it is an estimate"));
+  };
+  check("</s>=100000 common=100000 <unk>=100000 ");
+  source.vocabulary_path = write_file("vocab", "common 9\nrare0 9\n");
+  check("</s>=100000 common=100000 <unk>=99999 rare0=1 ");
+}
+
 TEST_F(Numbering, UsesAModelsIdsAndTellsWhereEachFileEnds) {
   WordTable words;
   for (const char* word : {"a", "<unk>", "b", "</s>", "<s>"}) words.insert(word);

@@ -3,9 +3,11 @@
 
 #include <filesystem>
 #include <map>
+#include <thread>
 
 #include "base/threads.h"
 #include "support/corpora.h"
+#include "text/word_counter.h"
 
 namespace weft {
 namespace {
@@ -45,7 +47,7 @@ TEST_F(Text, CountsSentenceMarksOnce) {
             "a b </s> </s> a </s> b <s> </s> ");
 }
 
-// The reader delivers 256 KB at a time, so the shifts move every part of the pattern across a cut.
+// A block is cut every 128 KB at the least, so the shifts move every part of the pattern across a cut.
 TEST_F(Text, ReadsOneGiantLineTheSameWhereverItIsCut) {
   std::string line, expected;
   for (int i = 0; i < 30000; ++i) {
@@ -98,6 +100,24 @@ TEST_F(Text, DropsRareWordsAndWarnsWhenCountsOutgrowTheMemory) {
     EXPECT_EQ(spell(corpus).size(), 100000 * std::string("common </s> ").size());
   });
   EXPECT_THAT(said, HasSubstr("outgrew 1.0 MB"));
+}
+
+// The first block fails before it is counted, and with so little memory all the others wait for it.
+TEST_F(Text, IsNotAwaitedOnceAThreadHasFailed) {
+  std::string text;
+  for (int i = 0; i < 100000; ++i) text += fmt::format("word{}\n", i);
+  TextBlocks blocks({write_file("text", text)}, TextBlocks::least_block_size);
+  WordCounter counter(1 << 20);
+  const auto add = [&](const ScannedBlock& block) {
+    if (block.number == 0) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(30));
+      throw Error("broken");
+    }
+    counter.add(block);
+  };
+  set_thread_count(4);
+  EXPECT_EQ(error_of([&] { scan(blocks, add, [&] { counter.abandon(); }); }), "broken");
+  set_thread_count(usable_cores());
 }
 
 TEST_F(Text, IsTheSameFromATemporaryFileThatHasNoName) {

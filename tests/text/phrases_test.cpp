@@ -39,10 +39,16 @@ TEST_F(Phrases, HaveWord2phrasesScoreAndNeverAMarkOrALineEnd) {
   const CorpusSource source = source_of(text + "a b\nb rare\n", 2);
   RereadableText corpus(source.paths, "");
   constexpr double tokens = 4 * 6 + 4;  // a <s> inside a line is one
-  EXPECT_THAT(find_phrases(corpus, source, 0),
-              ElementsAre(FieldsAre("a", "b", DoubleEq((5 - 2) * tokens / 5 / 6)),
-                          FieldsAre("b", "c", DoubleEq((4 - 2) * tokens / 6 / 4))));
-  EXPECT_THAT(find_phrases(corpus, source, 2.5), ElementsAre(FieldsAre("a", "b", testing::_)));
+  const auto found = [&](double threshold) {
+    const PhraseList list = find_phrases(corpus, source, threshold);
+    std::vector<std::tuple<std::string, std::string, double>> spelt;
+    for (const auto& [pair, score] : list.phrases)
+      spelt.emplace_back(list.words[pair.first], list.words[pair.second], score);
+    return spelt;
+  };
+  EXPECT_THAT(found(0), ElementsAre(FieldsAre("a", "b", DoubleEq((5 - 2) * tokens / 5 / 6)),
+                                    FieldsAre("b", "c", DoubleEq((4 - 2) * tokens / 6 / 4))));
+  EXPECT_THAT(found(2.5), ElementsAre(FieldsAre("a", "b", testing::_)));
 }
 
 // Every pair of the line matches, so each join depends on all before it. One more word shifts the blocks.
@@ -63,7 +69,9 @@ TEST_F(Phrases, GoOnAcrossTheBlocksOfALongLine) {
 
     OutputFile out("joined");
     TextBlocks blocks = corpus.pass("joining");
-    EXPECT_EQ(join_phrases({{"a", "a", 1}}, blocks, out), pairs);
+    PhraseList list;
+    list.add("a", "a", 1);
+    EXPECT_EQ(join_phrases(list, blocks, out), pairs);
     out.commit();
     EXPECT_TRUE(read_file("joined") == joined + "a\na\n");
   }

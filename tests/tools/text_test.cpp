@@ -47,6 +47,22 @@ TEST_F(TextTools, PhrasesReadsFilesAndPipesAndKeepsEveryLine) {
   EXPECT_THAT(list_folder(), ElementsAre("b", "text"));
 }
 
+TEST_F(TextTools, ForgetTheSameWordsOnAnyThreadsAndFromAPipe) {
+  output_of("awk 'BEGIN { for (i = 0; i < 200000; ++i) print int(rand() ^ 3 * 90000) }' > many");
+  const std::string count = "weft-vocab --memory 1M --min-count 1 2>&1 ";
+  const std::string alone = output_of(count + "many --threads 1");
+  EXPECT_THAT(alone.substr(0, 200), HasSubstr("outgrew"));
+  EXPECT_TRUE(output_of(count + "many --threads 5") == alone);
+  EXPECT_TRUE(output_of("dd if=many bs=999 status=none | " + count + "--threads 3") == alone);
+}
+
+TEST_F(TextTools, ThatCountWordsAllTakeATemporaryFolder) {
+  write_file("shared", "temp-dir = .\n");
+  for (const std::string tool : {"vocab", "classes", "ngram"})
+    EXPECT_EQ(run("weft-" + tool + " text --config shared").status, 0) << tool;
+  EXPECT_TRUE(fails_with("weft-nmt --temp-dir absent", 1, "absent: cannot make a temporary file"));
+}
+
 TEST_F(TextTools, PhrasesObeysItsLimits) {
   for (const std::string limit :
        {"--threshold 114", "--min-count 6", "--max-vocab 2", "--vocab <(echo new 1)"})
