@@ -4,8 +4,10 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <system_error>
 
 #include "base/company.h"
+#include "base/error.h"
 #include "base/interruption.h"
 #include "base/messages.h"
 #include "base/replacement.h"
@@ -51,9 +53,13 @@ std::string report_of_death(std::string_view who) {
 Watch::Watch(Link& link) : link_(link) {
   catch_signal(SIGTERM, [](int) { is_told_to_end = true; });
   catch_signal(SIGUSR1, [](int) { std::raise(SIGTERM); });
-  thread_ = std::thread([this] {
-    for (; !is_stopped_; std::this_thread::sleep_for(watch_interval)) look();
-  });
+  try {
+    thread_ = std::thread([this] {
+      for (; !is_stopped_; std::this_thread::sleep_for(watch_interval)) look();
+    });
+  } catch (const std::system_error&) {
+    throw Error("cannot start the thread that watches the other ranks; raise ulimit -v or ulimit -u");
+  }
 }
 
 void Watch::stop() {
