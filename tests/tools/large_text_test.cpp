@@ -1,4 +1,5 @@
 // weft-cslm on a text that outgrows --memory.
+#include "compute/device.h"
 #include "support/backend.h"
 #include "support/shell.h"
 #include "support/training.h"
@@ -36,6 +37,15 @@ TEST_F(LargeText, TrainsAndAdaptsAModelWithClasses) {
 }
 
 TEST_F(LargeText, TrainsByNce) { EXPECT_LT(train("--output-layer nce -o m" + shape), learnt); }
+
+// Each thread would need a stack larger than all that the process may map.
+TEST_F(LargeText, TrainsWhenNoThreadCanBeStarted) {
+  const std::string limits = "ulimit -s 4000000 -v 3000000 && ";
+  if (!device_is_host() || run(limits + "weft-cslm --version").status != 0)
+    GTEST_SKIP();  // as with a sanitizer
+  output_of(limits + "weft-cslm a b --config steps --threads 1 --max-steps 80 -o m --quiet" + shape);
+  EXPECT_TRUE(std::filesystem::exists("m"));
+}
 
 // The back-off model knows only one word of context.
 TEST_F(LargeText, TrainsAShortlist) {

@@ -56,6 +56,16 @@ TEST_F(TextTools, ForgetTheSameWordsOnAnyThreadsAndFromAPipe) {
   EXPECT_TRUE(output_of("dd if=many bs=999 status=none | " + count + "--threads 3") == alone);
 }
 
+TEST_F(TextTools, FitTheirDefaultMemoryToATightLimit) {
+  if (run("ulimit -v 40000; weft-vocab --version").status != 0) GTEST_SKIP();  // as with a sanitizer
+  output_of("seq 500000 > many; seq 99 | sed 's,.*,a,' >> many");
+  EXPECT_EQ(output_of("ulimit -v 40000; weft-vocab many --threads 2 2> /dev/null | tail -1"), "a 99\n");
+  output_of("awk 'BEGIN { for (i = 0; i < 900000; ++i) printf \"%d \", rand() * 2000 }' > pairs");
+  EXPECT_TRUE(
+      fails_with("ulimit -v 40000; weft-phrases pairs --min-count 0 --threshold 0 --threads 1 --quiet", 1,
+                 "raise --threshold"));
+}
+
 TEST_F(TextTools, ThatCountWordsAllTakeATemporaryFolder) {
   write_file("shared", "temp-dir = .\n");
   for (const std::string tool : {"vocab", "classes", "ngram"})
