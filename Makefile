@@ -106,6 +106,7 @@ $(addprefix $(BUILD)/obj/,tools/% src/cli/% src/api/% $(foreach f,nn train recur
   private folder_flags := -O1
 $(foreach f,base text formats ngram score,$(BUILD)/obj/build/bundles/src/$(f).%): private folder_flags := $(sanitizers)
 $(BUILD)/double/%: private folder_flags := -Itests -O0 -DWEFT_DOUBLE
+$(BUILD)/double/kernels/%: private folder_flags := -O1 -DWEFT_DOUBLE
 $(BUILD)/obj/src/ranks/link/mpi.%: private folder_flags = -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX \
   $(MPI_CFLAGS:-I%=-isystem %)
 $(BUILD)/obj/cuda/%: private folder_flags := -isystem $(cuda_root)/include
@@ -123,9 +124,10 @@ $(BUILD)/obj/%.cu.o: %.cu $(BUILD)/settings
 $(BUILD)/double/%.cpp.o: %.cpp $(BUILD)/settings
 	$(call step,compile,$< with doubles) $(compile) $(folder_flags) -MMD -MP -c $< -o $@
 
+# Nothing reads errno or the exception flags, and keeping them would stop loops from being vectorised.
 $(kernel_objects) $(double_kernels): %.o: src/cpu/kernels/table.cpp $(BUILD)/settings
 	$(call step,compile,$< for $(*F)) $(compile) $(flags_$(*F)) $(folder_flags) -ffp-contract=fast -fno-math-errno \
-	  -DWEFT_KERNELS=$(*F)_kernels -MMD -MP -c $< -o $@
+	  -fno-trapping-math -DWEFT_KERNELS=$(*F)_kernels -MMD -MP -c $< -o $@
 
 $(library): $(library_objects) $(BUILD)/mpi
 	$(call step,archive,$@) $(RM) $@; $(AR) qcs $@ $(library_objects)

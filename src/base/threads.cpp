@@ -1,11 +1,13 @@
 // The one pool of threads.
 #include "base/threads.h"
 
+#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <system_error>
 #include <thread>
 #include <vector>
@@ -13,21 +15,39 @@
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/stopwatch.h"
+#include "base/thread_shares.h"
 
 namespace weft {
 namespace {
 
 using Body = std::function<void(Index, int)>;
 
+// The items that are left of a stretch. Each has its own cache line.
+struct alignas(64) Share {
+  std::atomic<Index> next = 0;
+  Index end = 0;
+};
+
 class Job {
  public:
-  Job(Index count, const Body& body) : count_(count), body_(body) {}
+  Job(Index count, const Body& body, std::span<Share> shares) : body_(body), shares_(shares) {
+    for (Index i = 0, parts = std::ssize(shares); i < parts; ++i) {
+      shares[i].next.store(divide_up(count * i, parts), std::memory_order_relaxed);
+      shares[i].end = divide_up(count * (i + 1), parts);
+    }
+  }
 
+  // A worker empties its own share, and then helps with the others.
   void work(int worker) {
     try {
-      for (Index item = next_++; item < count_; item = next_++) body_(item, worker);
+      for (size_t i = 0; i < shares_.size(); ++i) {
+        Share& share = shares_[(worker + i) % shares_.size()];
+        while (share.next < share.end) {
+          if (const Index item = share.next++; item < share.end) body_(item, worker);
+        }
+      }
     } catch (...) {
-      next_ = count_;
+      for (Share& share : shares_) share.next = share.end;
       if (!failed_.exchange(true)) failure_ = std::current_exception();
     }
   }
@@ -37,33 +57,55 @@ class Job {
   }
 
  private:
-  const Index count_;
   const Body& body_;
-  std::atomic<Index> next_ = 0;
+  const std::span<Share> shares_;
   std::atomic<bool> failed_ = false;
   std::exception_ptr failure_;
 };
 
-// A step of a network is hundreds of short jobs, and waking a thread for each would take as long as many of
-// them. So a thread looks for a little while before it sleeps, and lets any other that wants its core have
-// it.
-template <class Condition>
-bool linger_until(const Condition& holds) {
-  constexpr double seconds = 2e-4;
-  for (const Stopwatch clock; !holds(); std::this_thread::yield()) {
-    if (clock.seconds() > seconds) return false;
+// Where threads wait for a condition on atomic variables. A step of a network is hundreds of short jobs, and
+// waking a thread for each would take as long as many of them. So a thread looks for a little while before it
+// sleeps, and between its looks lets any other that wants its core have it.
+class Bell {
+ public:
+  template <class Condition>
+  void wait_until(const Condition& holds) {
+    constexpr double seconds_awake = 1e-3;
+    constexpr int looks_per_yield = 64;
+    for (const Stopwatch clock; clock.seconds() < seconds_awake; std::this_thread::yield()) {
+      for (int look = 0; look < looks_per_yield; ++look, relax()) {
+        if (holds()) return;
+      }
+    }
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    rung_.wait(lock, holds);
+    --sleepers_;
   }
-  return true;
-}
 
-void take(std::unique_lock<std::mutex>& lock) {
-  if (!linger_until([&] { return lock.try_lock(); })) lock.lock();
-}
+  // After each change that may fulfil the condition.
+  void ring() {
+    if (sleepers_ == 0) return;
+    const std::lock_guard lock(mutex_);
+    rung_.notify_all();
+  }
+
+ private:
+  static void relax() {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+  }
+
+  std::atomic<int> sleepers_ = 0;
+  std::mutex mutex_;
+  std::condition_variable rung_;
+};
 
 // The caller is worker 0. It waits only for helpers that joined in, never for one that is still asleep.
 class Pool {
  public:
-  explicit Pool(int size) {
+  explicit Pool(int size) : shares_(size) {
     try {
       for (int worker = 1; worker < size; ++worker) helpers_.emplace_back([this, worker] { serve(worker); });
     } catch (const std::system_error& failure) {
@@ -73,53 +115,42 @@ class Pool {
   }
   ~Pool() { close(); }
 
-  void run(Job& job) {
-    std::unique_lock lock(mutex_, std::defer_lock);
-    take(lock);
+  void run(Index count, const Body& body, Index shares) {
+    Job job(count, body, std::span(shares_).first(shares));
     job_ = &job;
     ++round_;
-    lock.unlock();
-    posted_.notify_all();
+    posted_.ring();
     job.work(0);
-    linger_until([&] { return working_ == 0; });
-    take(lock);
     job_ = nullptr;
-    finished_.wait(lock, [&] { return working_ == 0; });
+    finished_.wait_until([&] { return working_ == 0; });
+    job.throw_failure();
   }
 
  private:
+  // A helper counts as working before it looks at the job, so the job outlives whoever saw it.
   void serve(int worker) {
-    std::unique_lock lock(mutex_);
     for (Index seen = 0;;) {
-      posted_.wait(lock, [&] { return closed_ || (job_ != nullptr && round_ != seen); });
+      posted_.wait_until([&] { return round_ != seen || closed_; });
       if (closed_) return;
       seen = round_;
-      Job& job = *job_;
       ++working_;
-      lock.unlock();
-      job.work(worker);
-      take(lock);
-      if (--working_ == 0) finished_.notify_one();
-      lock.unlock();
-      linger_until([&] { return round_ != seen; });
-      take(lock);
+      if (Job* const job = job_) job->work(worker);
+      if (--working_ == 0) finished_.ring();
     }
   }
 
   void close() {
-    std::unique_lock lock(mutex_);
     closed_ = true;
-    lock.unlock();
-    posted_.notify_all();
+    posted_.ring();
     for (std::thread& helper : helpers_) helper.join();
   }
 
-  std::mutex mutex_;
-  std::condition_variable posted_, finished_;
-  Job* job_ = nullptr;
-  std::atomic<Index> round_ = 0;  // both change only under the mutex
+  std::atomic<Job*> job_ = nullptr;
+  std::atomic<Index> round_ = 0;
+  std::atomic<bool> closed_ = false;
+  Bell posted_, finished_;
   std::atomic<int> working_ = 0;
-  bool closed_ = false;
+  std::vector<Share> shares_;
   std::vector<std::thread> helpers_;
 };
 
@@ -129,11 +160,20 @@ std::atomic<bool> pool_is_taken = false;
 
 // Holds the pool, if it was free, for as long as it lives.
 struct PoolClaim {
-  const bool granted = !pool_is_taken.exchange(true);
+  const bool granted = !pool_is_taken && !pool_is_taken.exchange(true);
   ~PoolClaim() {
     if (granted) pool_is_taken = false;
   }
 };
+
+void run_job(Index count, const Body& body, Index shares) {
+  if (const PoolClaim claim; claim.granted && count > 1 && thread_count() > 1) {
+    if (!pool) pool = std::make_unique<Pool>(thread_count());
+    pool->run(count, body, shares);
+  } else {
+    for (Index item = 0; item < count; ++item) body(item, 0);
+  }
+}
 
 }  // namespace
 
@@ -144,15 +184,12 @@ void set_thread_count(int count) {
 
 int thread_count() { return chosen_count > 0 ? chosen_count : usable_cores(); }
 
-void parallel_for(Index count, const Body& body) {
-  Job job(count, body);
-  if (const PoolClaim claim; claim.granted && count > 1) {
-    if (!pool) pool = std::make_unique<Pool>(thread_count());
-    pool->run(job);
-  } else {
-    job.work(0);
-  }
-  job.throw_failure();
+int free_threads() { return pool_is_taken ? 1 : thread_count(); }
+
+void parallel_for(Index count, const Body& body) { run_job(count, body, 1); }
+
+void parallel_for_shares(Index count, const Body& body) {
+  run_job(count, body, std::clamp<Index>(count, 1, thread_count()));
 }
 
 }  // namespace weft

@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/numbers.h"
-#include "base/threads.h"
+#include "base/thread_shares.h"
 #include "compute/background_upload.h"
 #include "cpu/kernels.h"
 
@@ -58,9 +58,9 @@ void* device_allocate(Index bytes, std::string_view purpose) {
 void device_free(void* address) { std::free(address); }
 
 void device_zero(void* address, Index bytes) {
-  parallel_for(divide_up(bytes, huge_page), [&](Index page, int) {
-    std::memset(static_cast<char*>(address) + page * huge_page, 0,
-                std::min(huge_page, bytes - page * huge_page));
+  constexpr Index at_once = 1 << 17;
+  parallel_for_shares(divide_up(bytes, at_once), [&](Index part, int) {
+    std::memset(static_cast<char*>(address) + part * at_once, 0, std::min(at_once, bytes - part * at_once));
   });
 }
 

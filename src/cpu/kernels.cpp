@@ -21,14 +21,7 @@ std::vector<InstructionSet> detect() {
   return sets;
 }
 
-}  // namespace
-
-std::span<const InstructionSet> instruction_sets() {
-  static const std::vector<InstructionSet> sets = detect();
-  return sets;
-}
-
-const InstructionSet& instruction_set() {
+const InstructionSet& wanted_set() {
   const char* const wanted = std::getenv("WEFT_ISA");
   if (wanted == nullptr || *wanted == '\0') return instruction_sets().back();
   std::string names;
@@ -38,5 +31,21 @@ const InstructionSet& instruction_set() {
   }
   throw Error("WEFT_ISA is {}, which this CPU cannot run; unset it or choose from: {}", quote(wanted), names);
 }
+
+const InstructionSet*& chosen_set() {
+  static const InstructionSet* set = &wanted_set();
+  return set;
+}
+
+}  // namespace
+
+std::span<const InstructionSet> instruction_sets() {
+  static const std::vector<InstructionSet> sets = detect();
+  return sets;
+}
+
+void use_instruction_set(const InstructionSet& set) { chosen_set() = &set; }
+
+const InstructionSet& instruction_set() { return *chosen_set(); }
 
 }  // namespace weft

@@ -40,6 +40,13 @@ struct Block {
   Index first_row, end_row, first_column, end_column;
 };
 
+struct ProductKernel {
+  // On at most `block_rows` rows and some depth. The room is `room` values that start a cache line.
+  void (*multiply)(const MatrixProduct& block, Real* room);
+  Index block_rows, room;
+  Index row_multiple, column_multiple;  // blocks of other sizes waste work
+};
+
 struct Kernels {
   float (*skipgram)(const SkipgramTask& task, const SkipgramSteps& steps);  // returns the summed loss
 
@@ -47,10 +54,13 @@ struct Kernels {
   void (*average_rows)(Matrix table, DeviceSpan<const Id> rows, DeviceSpan<const Id> next, float* mean);
   void (*spread_change)(const float* before, const float* after, Matrix table, DeviceSpan<const Id> rows);
 
+  ProductKernel product;
+
   // The operations of these names, on a block that starts with a band of the dropout.
   void (*activate)(Matrix y, ConstVector bias, Activation f, Dropout dropout, Block block);
   void (*activate_backward)(ConstMatrix y, Matrix dy, Activation f, Dropout dropout, Vector dbias,
                             Block block);
+  void (*sum_rows)(ConstMatrix x, Real* sums);
 
   // For each kind of UnitJob, which the first argument points at.
   using Units =
@@ -59,6 +69,7 @@ struct Kernels {
 
   // On `count` values in a row.
   void (*draw_mask)(Dropout dropout, Id name, Real* row, Index count);
+  void (*copy)(const Real* from, Real* to, Index count);
   void (*add)(const Real* from, Real* to, Index count);
   Real (*add_and_find_max)(const Real* from, Real* to, Index count);
   Real (*sum_exp)(const Real* x, Index count, Real shift,
@@ -90,6 +101,9 @@ std::span<const InstructionSet> instruction_sets();
 
 // The best, or the one that the environment variable WEFT_ISA names.
 const InstructionSet& instruction_set();
+
+// For tests, which try each in turn.
+void use_instruction_set(const InstructionSet& set);
 
 inline const Kernels& kernels() { return *instruction_set().kernels; }
 

@@ -8,13 +8,13 @@
 namespace weft {
 namespace {
 
-Index columns_per_thread(Index columns) { return round_up(divide_up(columns, thread_count()), 128); }
+Index columns_per_thread(Index columns) { return round_up(divide_up(columns, free_threads()), 64); }
 
 }  // namespace
 
 void activate(Matrix y, ConstVector bias, Activation f, Dropout dropout) {
   const auto kernel = kernels().activate;
-  for_each_range(y.rows(), 4 * Dropout::band, [&](Index first, Index end) {
+  for_each_range(y.rows(), 2 * Dropout::band, [&](Index first, Index end) {
     kernel(y, bias, f, dropout, {first, end, 0, y.columns()});
   });
 }
@@ -27,11 +27,9 @@ void activate_backward(ConstMatrix y, Matrix dy, Activation f, Dropout dropout, 
 }
 
 void sum_rows(ConstMatrix x, Vector sums) {
-  const auto add = kernels().add;
-  for_each_range(x.columns(), columns_per_thread(x.columns()), [&](Index first, Index end) {
-    std::fill(sums.raw() + first, sums.raw() + end, 0);
-    for (Index row = 0; row < x.rows(); ++row) add(x.raw(row) + first, sums.raw() + first, end - first);
-  });
+  const auto kernel = kernels().sum_rows;
+  for_each_range(x.columns(), columns_per_thread(x.columns()),
+                 [&](Index first, Index end) { kernel(x.columns(first, end - first), sums.raw() + first); });
 }
 
 }  // namespace weft

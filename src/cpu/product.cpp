@@ -1,52 +1,41 @@
-// Matrix products on OpenBLAS. It runs on one thread; weft's pool splits each product into blocks.
-#include "cpu/product.h"
-
-#include <cblas.h>
+// Matrix products on the CPU. No value depends on how c is cut into blocks, and so none on the threads.
+#include "compute/product.h"
 
 #include <limits>
+#include <memory>
+#include <vector>
 
-#include "base/messages.h"
-#include "compute/host_product.h"
 #include "cpu/kernels.h"
 #include "cpu/work.h"
 
 namespace weft {
 namespace {
 
-bool ignores_threads = false;
-
-bool prepare() {
-  prepare_blas();
-  if (blas_kernel() == "Prescott" && instruction_sets().size() > 1) {
-    warn(
-        "OpenBLAS does not know this CPU and uses its slowest kernel; set OPENBLAS_CORETYPE={} to go about "
-        "four times as fast",
-        instruction_sets().back().name == "avx512" ? "SkylakeX" : "Haswell");
-  }
-  return true;
+Real* room_of_this_thread(Index values) {
+  constexpr size_t cache_line = 64;
+  thread_local std::vector<Real> room;
+  room.resize(std::max<size_t>(room.size(), values + cache_line));
+  void* start = room.data();
+  size_t bytes = room.size() * sizeof(Real);
+  return static_cast<Real*>(std::align(cache_line, values * sizeof(Real), start, bytes));
 }
 
-// A power of two suits most pools. It grows with the root of the work, so that few threads lose little.
-Index fixed_block_count(Index shares) {
-  constexpr Index most = 64;
-  Index blocks = 1;
-  while (blocks < most && 2 * blocks * blocks <= shares) blocks *= 2;
-  return blocks;
-}
+struct BlockSize {
+  Index rows, columns;
+};
 
 // Each block packs its rows of a and its columns of b, so the cheapest grid has the least sum of the two.
-// A small product gets fewer blocks than there are threads.
-std::pair<Index, Index> choose_block_size(Index rows, Index columns, Index depth) {
-  constexpr Index least_work = 1 << 20, multiple = 16;
-  const Index shares = std::max<Index>(rows * columns * depth / least_work, 1);
-  const Index blocks = ignores_threads ? fixed_block_count(shares) : std::min<Index>(shares, thread_count());
-  std::pair<Index, Index> best;
+// A small product gets fewer shares than there are threads, and a tall share is several blocks.
+BlockSize choose_block_size(const ProductKernel& kernel, Index rows, Index columns, Index depth) {
+  constexpr Index least_work = 1 << 19, products_per_copy = 24;
+  const Index shares = std::clamp<Index>(rows * columns * depth / least_work, 1, free_threads());
+  BlockSize best{};
   Index least_cost = std::numeric_limits<Index>::max();
-  for (Index down = 1; down <= blocks; ++down) {
-    const Index height = round_up(divide_up(rows, down), multiple);
-    const Index width = round_up(divide_up(columns, blocks / down), multiple);
-    constexpr Index products_per_copy = 24;
-    const Index cost = height * width + products_per_copy * (height + width);
+  for (Index down = 1; down <= shares; ++down) {
+    const Index blocks = divide_up(divide_up(rows, down), kernel.block_rows);
+    const Index height = round_up(divide_up(rows, down * blocks), kernel.row_multiple);
+    const Index width = round_up(divide_up(columns, shares / down), kernel.column_multiple);
+    const Index cost = blocks * (height * width + products_per_copy * (height + width));
     if (cost < std::exchange(least_cost, std::min(cost, least_cost))) best = {height, width};
   }
   return best;
@@ -54,33 +43,30 @@ std::pair<Index, Index> choose_block_size(Index rows, Index columns, Index depth
 
 }  // namespace
 
-void make_products_ignore_threads() { ignores_threads = true; }
+void make_products_ignore_threads() {}
 
-void product_on_this_thread(Operand a, Operand b, Matrix c, Write write) {
-  [[maybe_unused]] static const bool is_prepared = prepare();
-  const auto side = [](Operand x) { return x.is_transposed ? CblasTrans : CblasNoTrans; };
-  const auto n = [](Index size) { return static_cast<blasint>(size); };
-  const auto gemm = std::get < std::is_same_v<Real, float> ? 0 : 1 > (std::pair(&cblas_sgemm, &cblas_dgemm));
-  gemm(CblasRowMajor, side(a), side(b), n(c.rows()), n(c.columns()), n(a.columns()), 1, a.values.raw(),
-       n(a.values.stride()), b.values.raw(), n(b.values.stride()), write == Write::add ? 1 : 0, c.raw(),
-       n(c.stride()));
-}
-
-void product_in_groups(Index groups, Operand a, Operand b, Matrix c, Precision, Write write) {
-  const Index rows = c.rows() / groups;
-  for_each_row(groups, rows * c.columns(), [&](Index i) {
-    product_on_this_thread(a.group(i, groups), b.group(i, groups), c.rows(i * rows, rows), write);
+void product(Operand a, Operand b, Matrix c, Precision precision, Write write) {
+  if (c.rows() == 0 || c.columns() == 0) return;
+  if (a.columns() == 0 && write == Write::set) {
+    for (Index row = 0; row < c.rows(); ++row) std::fill_n(c.raw(row), c.columns(), 0);
+  }
+  const ProductKernel& kernel = kernels().product;
+  const BlockSize size = choose_block_size(kernel, c.rows(), c.columns(), a.columns());
+  // Blocks are numbered down the columns, so that a thread's blocks share their part of b.
+  const Index down = divide_up(c.rows(), size.rows);
+  for_each_range(down * divide_up(c.columns(), size.columns), 1, [&](Index block, Index) {
+    const Index row = block % down * size.rows, rows = std::min(size.rows, c.rows() - row);
+    const Index column = block / down * size.columns, columns = std::min(size.columns, c.columns() - column);
+    kernel.multiply({a.rows(row, rows), b.columns(column, columns),
+                     c.rows(row, rows).columns(column, columns), precision, write},
+                    room_of_this_thread(kernel.room));
   });
 }
 
-void product(Operand a, Operand b, Matrix c, Precision, Write write) {
-  const std::pair<Index, Index> size = choose_block_size(c.rows(), c.columns(), a.columns());
-  const Index across = divide_up(c.columns(), size.second);
-  for_each_range(divide_up(c.rows(), size.first) * across, 1, [&](Index block, Index) {
-    const Index row = block / across * size.first, rows = std::min(size.first, c.rows() - row);
-    const Index column = block % across * size.second, columns = std::min(size.second, c.columns() - column);
-    product_on_this_thread(a.rows(row, rows), b.columns(column, columns),
-                           c.rows(row, rows).columns(column, columns), write);
+void product_in_groups(Index groups, Operand a, Operand b, Matrix c, Precision precision, Write write) {
+  const Index rows = c.rows() / groups;
+  for_each_row(groups, rows * c.columns(), [&](Index i) {
+    product(a.group(i, groups), b.group(i, groups), c.rows(i * rows, rows), precision, write);
   });
 }
 

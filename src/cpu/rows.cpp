@@ -7,31 +7,27 @@
 #include "cpu/work.h"
 
 namespace weft {
-namespace {
 
-// Dropout alone is its own backward pass.
-void drop(Matrix x, Dropout dropout) {
-  if (dropout.is_on()) activate(x, {}, Activation::identity, dropout);
-}
-
-}  // namespace
-
+// Each band of rows gets its dropout while it is still in the cache.
 void gather_rows(ConstMatrix table, Ids ids, Matrix x, Dropout dropout) {
+  const Kernels& kernel = kernels();
   const Index size = table.columns(), parts = x.columns() / size;
-  for_each_row(x.rows() * parts, size, [&](Index i) {
-    Real* const to = x.raw(i / parts) + i % parts * size;
-    if (ids.raw()[i] == no_word) {
-      std::fill_n(to, size, 0);
-    } else {
-      std::copy_n(table.raw(ids.raw()[i]), size, to);
+  for_each_range(x.rows(), round_up(rows_per_range(x.columns()), Dropout::band), [&](Index first, Index end) {
+    for (Index i = first * parts; i < end * parts; ++i) {
+      Real* const to = x.raw(i / parts) + i % parts * size;
+      if (ids.raw()[i] == no_word) {
+        std::fill_n(to, size, 0);
+      } else {
+        kernel.copy(table.raw(ids.raw()[i]), to, size);
+      }
     }
+    if (dropout.is_on()) kernel.activate(x, {}, Activation::identity, dropout, {first, end, 0, x.columns()});
   });
-  drop(x, dropout);
 }
 
 // A word belongs to one thread, which adds in the order of the batch: no locks, and sums repeat exactly.
 void scatter_rows(Matrix dx, Ids ids, Matrix dtable, Dropout dropout) {
-  drop(dx, dropout);
+  if (dropout.is_on()) activate(dx, {}, Activation::identity, dropout);  // dropout is its own backward pass
   const auto add = kernels().add;
   const Index size = dtable.columns(), parts = dx.columns() / size;
   const Index owners = size < 16 ? 1 : thread_count();

@@ -4,8 +4,8 @@
 #include <numeric>
 #include <vector>
 
+#include "compute/product.h"
 #include "cpu/kernels.h"
-#include "cpu/product.h"
 #include "cpu/work.h"
 
 namespace weft {
@@ -73,7 +73,7 @@ void class_loss(const Kernels& kernel, const WithinClassLoss& job, const Groups&
   const Matrix z({job.scratch.raw(groups.starts[group]), 0}, count, words, words);
   const ConstMatrix weight = job.weight.rows(first, words);
   for (Index i = 0; i < count; ++i) std::copy_n(job.hidden.raw(rows[i]), size, h.raw(i));
-  product_on_this_thread(h, transposed(weight), z, Write::set);
+  product(h, transposed(weight), z, Precision::exact);
   for (Index i = 0; i < count; ++i) {
     outcomes[rows[i]].loss += row_loss(kernel, {z.raw(i), job.bias.raw() + first, words},
                                        job.targets.raw()[rows[i]] - first, job.wants_gradient(), 0)
@@ -81,9 +81,9 @@ void class_loss(const Kernels& kernel, const WithinClassLoss& job, const Groups&
   }
   if (!job.wants_gradient()) return;
 
-  product_on_this_thread(transposed(z), h, job.dweight.rows(first, words), Write::set);
+  product(transposed(z), h, job.dweight.rows(first, words), Precision::exact);
   const Matrix dh = h;
-  product_on_this_thread(z, weight, dh, Write::set);
+  product(z, weight, dh, Precision::exact);
   for (Index i = 0; i < count; ++i) {
     kernel.add(dh.raw(i), job.dhidden.raw(rows[i]), size);
     kernel.add(z.raw(i), job.dbias.raw() + first, words);
@@ -110,7 +110,8 @@ void softmax_loss(const SoftmaxLoss& job, DeviceSpan<Outcome> outcomes) {
 
 void within_class_loss(const WithinClassLoss& job, DeviceSpan<Outcome> outcomes) {
   const Kernels& kernel = kernels();
-  Groups groups;
+  thread_local Groups of_this_thread;  // which keeps its memory from step to step
+  Groups& groups = of_this_thread;
   groups.sort(job);
   for_each_range(job.classes.starts.size() - 1, 1,
                  [&](Index group, Index) { class_loss(kernel, job, groups, group, outcomes.raw()); });

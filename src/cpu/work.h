@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "base/threads.h"
+#include "base/thread_shares.h"
 #include "cpu/denormals.h"
 
 namespace weft {
@@ -12,17 +12,22 @@ namespace weft {
 // not depend on which thread took which range.
 template <class Body>
 void for_each_range(Index count, Index grain, const Body& body) {
-  parallel_for(divide_up(count, grain), [&](Index range, int) {
+  parallel_for_shares(divide_up(count, grain), [&](Index range, int) {
     const FlushDenormals flush;
     body(range * grain, std::min(count, (range + 1) * grain));
   });
 }
 
-// Calls body(row) for each row, in ranges that are long enough to be worth handing out.
+// So many rows are enough to be worth handing out.
+inline Index rows_per_range(Index columns) {
+  constexpr Index values = 1 << 13;
+  return divide_up(values, std::max<Index>(columns, 1));
+}
+
+// Calls body(row) for each row.
 template <class Body>
 void for_each_row(Index rows, Index columns, const Body& body) {
-  constexpr Index values_per_range = 1 << 15;
-  for_each_range(rows, divide_up(values_per_range, std::max<Index>(columns, 1)), [&](Index first, Index end) {
+  for_each_range(rows, rows_per_range(columns), [&](Index first, Index end) {
     for (Index row = first; row < end; ++row) body(row);
   });
 }

@@ -86,8 +86,8 @@ void Premultiplied::encode_block(ConstMatrix table, std::span<const Id> contexts
     const Matrix terms = without_gaps(worker.terms, width, count * units);
     gather_rows(table, worker.device_rows.span(), terms);
     sum_rows(terms, z.rows(first, count).span());
+    model_.layers.front().activate_product(model_.weights, z.rows(first, count));
   }
-  model_.layers.front().activate_product(model_.weights, z);
   for (size_t i = 1; i < layers; ++i)
     model_.layers[i].forward(model_.weights, output_of(i - 1), output_of(i), {}, Precision::exact);
 }

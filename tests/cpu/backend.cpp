@@ -10,13 +10,15 @@
 namespace weft {
 
 void for_each_kernel_set(const std::function<void()>& check) {
+  const InstructionSet& usual = instruction_set();
   for (const InstructionSet& set : instruction_sets()) {
     SCOPED_TRACE(set.name);
-    setenv("WEFT_ISA", std::string(set.name).c_str(), 1);
-    ASSERT_EQ(&kernels(), set.kernels);
+    setenv("WEFT_ISA", std::string(set.name).c_str(), 1);  // for the tools that the check runs
+    use_instruction_set(set);
     check();
   }
   unsetenv("WEFT_ISA");
+  use_instruction_set(usual);
 }
 
 bool has_device() { return true; }

@@ -10,7 +10,7 @@ namespace {
 // Calls body(row, first column, columns, dropout factors) for short runs that cover the block.
 template <class Body>
 WEFT_FORMULA void for_each_run(Block block, Dropout dropout, const Body& body) {
-  constexpr int run = 128;
+  constexpr int run = 64;
   alignas(vector_bytes) Real factors[Dropout::band * run];
   for (Real& factor : factors) factor = 1;
   const std::uint64_t key = dropout.is_on() ? dropout.key() : 0;
@@ -43,12 +43,30 @@ inline void activate_block_backward(ConstMatrix y, Matrix dy, Activation f, Drop
   for_each_run(block, dropout, [&](Index row, Index first, Index count, const Real* factors) {
     Real *const gradients = dy.raw(row) + first, *const sums = dbias.raw() + first;
     for_each_stretch(count, [&](auto part) {
+      // The hardware does not foresee a walk down the rows.
+      __builtin_prefetch(y.raw(row + 2 * Dropout::band) + first + part.at, 0, 2);
+      __builtin_prefetch(dy.raw(row + 2 * Dropout::band) + first + part.at, 0, 2);
       const Lanes dz = part.get(gradients) * part.get(factors) *
                        slope(f, part.get(y.raw(row) + first), dropout.kept_share());
       part.set(gradients, dz);
       part.set(sums, row == 0 ? dz : part.get(sums) + dz);
     });
   });
+}
+
+// Adds a few rows at a time in a register, in their order.
+inline void sum_block_rows(ConstMatrix x, Real* sums) {
+  constexpr Index at_once = 8;
+  Index first = 0;
+  do {
+    const Index end = first + at_once < x.rows() ? first + at_once : x.rows();
+    for_each_stretch(x.columns(), [&](auto part) {
+      Lanes total = first > 0 ? part.get(sums) : Real{0};
+      for (Index row = first; row < end; ++row) total += part.get(x.raw(row));
+      part.set(sums, total);
+    });
+    first = end;
+  } while (first < x.rows());
 }
 
 }  // namespace

@@ -8,6 +8,11 @@ namespace {
 
 constexpr Real minus_infinity = -__builtin_inff();
 
+// On some CPUs memcpy takes several times as long for a row of a few thousand bytes.
+inline void copy_row(const Real* from, Real* to, Index count) {
+  for_each_stretch(count, [&](auto part) { part.set(to, in_register(part.get(from))); });
+}
+
 inline void add_row(const Real* from, Real* to, Index count) {
   for_each_stretch(count, [&](auto part) { part.set(to, part.get(to) + part.get(from)); });
 }
@@ -51,10 +56,14 @@ inline Real sum_row(const Real* x, Index count) {
   return sum(sums);
 }
 
+// Four sums at a time, since each addition must wait for the one before it.
 inline Real dot_rows(const Real* x, const Real* y, Index count) {
-  Lanes sums = Real{0};
-  for_each_stretch(count, [&](auto part) { sums += part.get(x) * part.get(y); });
-  return sum(sums);
+  Lanes sums[4] = {};
+  for (; count >= 4 * lane_count; count -= 4 * lane_count) {
+    for (int i = 0; i < 4; ++i, x += lane_count, y += lane_count) sums[i] += load(x) * load(y);
+  }
+  for_each_stretch(count, [&](auto part) { sums[0] += part.get(x) * part.get(y); });
+  return sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
 inline void add_scaled(const Real* from, Real scale, Real* to, Index count) {

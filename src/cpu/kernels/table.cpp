@@ -3,6 +3,7 @@
 #include "cpu/kernels.h"
 #include "cpu/kernels/periphery.h"
 #include "cpu/kernels/pointwise.h"
+#include "cpu/kernels/product.h"
 #include "cpu/kernels/pulses.h"
 #include "cpu/kernels/row.h"
 #include "cpu/kernels/units.h"
@@ -21,10 +22,13 @@ const Kernels WEFT_KERNELS = {
     .skipgram = run_skipgram_steps,
     .average_rows = average_rows,
     .spread_change = spread_change,
+    .product = product_kernel,
     .activate = activate_block,
     .activate_backward = activate_block_backward,
+    .sum_rows = sum_block_rows,
     .units = unit_kernels(static_cast<const UnitJob*>(nullptr)),
     .draw_mask = draw_mask_row,
+    .copy = copy_row,
     .add = add_row,
     .add_and_find_max = add_and_find_max,
     .sum_exp = sum_exp,
