@@ -159,7 +159,7 @@ def kenlm(lab: Lab) -> Run:
 
 def against_kenlm(lab: Lab) -> Iterator[Verdict]:
     theirs, ours = kenlm(lab).seconds, text_run(lab).seconds
-    yield at_most(f"times KenLM's time ({ours:.2f} s, {theirs:.2f} s)", 5, ours / theirs)
+    yield at_most(f"times KenLM's time ({ours:.2f} s, {theirs:.2f} s)", 3, ours / theirs)
 
 
 def on_a_card(lab: Lab) -> Iterator[Verdict]:
