@@ -118,13 +118,12 @@ void copy_to_device(const void* from, void* to, Index bytes) {
 
 void copy_in_background(const void* from, void* to, Index bytes) {
   check(cudaSetDevice(open_card), "taking data");  // each thread has its own choice
-  static cudaStream_t background = [] {
-    cudaStream_t made = nullptr;
-    check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "taking data");
-    return made;
-  }();
-  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, background), "taking data");
-  check(cudaStreamSynchronize(background), "taking data");
+  cudaStream_t own = nullptr;
+  check(cudaStreamCreateWithFlags(&own, cudaStreamNonBlocking), "taking data");
+  const cudaError_t started = cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, own);
+  const cudaError_t ended = cudaStreamSynchronize(own);
+  cudaStreamDestroy(own);
+  check(started != cudaSuccess ? started : ended, "taking data");
 }
 
 void copy_on_device(const void* from, void* to, Index bytes) {

@@ -16,6 +16,7 @@ struct Launch {
   SharedTable input, output;
   DeviceSpan<const Chunk> chunks;
   std::uint64_t key;
+  SentenceMemory* sentences;  // one for each team
 };
 
 struct Totals {
@@ -25,7 +26,6 @@ struct Totals {
 __device__ Totals totals;
 
 struct TeamMemory {
-  SentenceMemory sentence;
   TileMemory tile;
   Index chunk;
 };
@@ -34,7 +34,11 @@ template <bool cbow, class Inputs>
 class Team {
  public:
   __device__ Team(const Launch& launch, TeamMemory& shared, Chunk chunk)
-      : launch_(launch), task_(launch.task), shared_(shared), chunk_(chunk) {}
+      : launch_(launch),
+        task_(launch.task),
+        shared_(shared),
+        sentence_(launch.sentences[blockIdx.x]),
+        chunk_(chunk) {}
 
   __device__ void train() {
     while (taken_ < chunk_.size) {
@@ -57,15 +61,15 @@ class Team {
       Centre centre{};
       const int at = taken_ + lane();
       const bool is_kept =
-          at < chunk_.size && draw_centre(task_, launch_.key, chunk_.begin + at, centre) && centre.word != 0;
+          at < chunk_.size && draw_centre(task_, launch_.key, chunk_.begin, at, centre) && centre.word != 0;
       const float spacing = launch_.input.spacing(centre.word);
       const unsigned kept = __ballot_sync(whole_warp, is_kept);
       const int place = length_ + __popc(kept & ((1U << lane()) - 1));
       closers = __ballot_sync(whole_warp, centre.word == 0 || (is_kept && place == longest_sentence - 1));
       const int lanes_used = closers == 0 ? warp_size : __ffs(closers);
       if (is_kept && lane() < lanes_used && warp() == 0) {
-        shared_.sentence.words[place] = centre;
-        shared_.sentence.spacings[place] = spacing;
+        sentence_.words[place] = centre;
+        sentence_.spacings[place] = spacing;
       }
       length_ += __popc(kept << (warp_size - lanes_used));
       taken_ += lanes_used;
@@ -74,10 +78,11 @@ class Team {
   }
 
   __device__ void train_sentence() {
-    Inputs inputs({launch_.input, task_}, shared_.sentence, length_, task_.window, chunk_.rate);
+    Inputs inputs({launch_.input, task_}, sentence_, length_, task_.window, chunk_.rate);
     for (int first = 0; first < length_; first += tile_inputs) {
       // Drawing takes two trips to memory, so the warp draws the first tile of five centres at once.
       const RatedTarget drawn = draw_target(min(first + lane() / tile_targets, length_ - 1), 0, 0);
+
 #pragma unroll 1
       for (int place = first; place < min(first + tile_inputs, length_); ++place) {
         inputs.move_to(place);
@@ -89,7 +94,7 @@ class Team {
   }
 
   __device__ void train_centre(Inputs& inputs, int place, RatedTarget own) {
-    const Centre centre = shared_.sentence.words[place];
+    const Centre centre = sentence_.words[place];
     const Context context = context_of(task_, centre, place, length_);
     const int targets = Targets(task_, launch_.key, centre, 0).size();
     predictions_ += cbow ? 1 : context.count;
@@ -106,15 +111,18 @@ class Team {
 
   // This lane's target in the tile that begins with target number `first`.
   __device__ RatedTarget draw_target(int place, int group, int first) const {
-    const Targets targets(task_, launch_.key, shared_.sentence.words[place], group);
+    const Targets targets(task_, launch_.key, sentence_.words[place], group);
     const int number = first + lane() % tile_targets;
     const Target target = number < targets.size() ? targets[number] : Target();
-    return {target, launch_.output.capped(chunk_.rate, launch_.output.spacing(max(target.row(), 0)))};
+    const std::uint32_t bits =
+        (sentence_.words[place].luck + 0x9E3779B9U * (taken_ + 1021 * number)) * 0x85EBCA6BU;
+    return {target, launch_.output.thinned(chunk_.rate, launch_.output.spacing(max(target.row(), 0)), bits)};
   }
 
   const Launch& launch_;
   const SkipgramTask& task_;
   TeamMemory& shared_;
+  SentenceMemory& sentence_;
   const Chunk chunk_;
   int taken_ = 0, length_ = 0, predictions_ = 0;
   LaneTally tally_;
@@ -172,14 +180,19 @@ SkipgramTally train_skipgram(const SkipgramTask& task, DeviceSpan<const Chunk> c
   const Plan plan = task.parts.size() > 0 ? plan_for<ComposedWords>(task) : plan_for<WholeWords>(task);
   const int teams = count_teams(task, plan);
   // The rates of all the steps in flight on one row may add up to about 1.
-  const float other_teams = std::max(teams - 1.0F, 1e-6F), output_exposure = 2;
+  const float other_teams = std::max(teams - 1.0F, 1e-6F), uses_in_flight = 2;
   const SharedTable input(task.input, task.input_spacing, 1 / (other_teams * plan.input_exposure));
-  const SharedTable output(task.output, task.output_spacing, 1 / (other_teams * output_exposure));
+  const SharedTable output(task.output, task.output_spacing, 1 / (other_teams * uses_in_flight));
 
+  static Buffer<SentenceMemory> sentences;
+  if (sentences.size() < teams) sentences = Buffer<SentenceMemory>(teams, "the sentences being trained");
   Totals sums{};
   check(cudaMemcpyToSymbol(totals, &sums, sizeof sums), "starting to train");
-  plan.kernel<<<teams, plan.threads, plan.ring_bytes>>>({task, input, output, chunks, key});
+  plan.kernel<<<teams, plan.threads, plan.ring_bytes>>>(
+      {task, input, output, chunks, key, sentences.span().raw()});
   check(cudaGetLastError(), "starting to train");
+  // A copy that waited would hold up those of the next text.
+  check(cudaStreamSynchronize(nullptr), "training word vectors");
   check(cudaMemcpyFromSymbol(&sums, totals, sizeof sums), "training word vectors");
   return {sums.loss, static_cast<Index>(sums.predictions), static_cast<Index>(sums.decisions)};
 }

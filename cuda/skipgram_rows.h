@@ -8,8 +8,9 @@
 
 namespace weft {
 
-// The kept words, in shared memory. Their spacings come along, so that no update waits for one; the upper
-// half of each float is precise enough, and leaves room for more teams.
+// The kept words. Few of the places are ever used, so the first-level cache holds them as well as shared
+// memory would, and leaves that to more teams. Their spacings come along, so that no update waits for one;
+// the upper half of each float is precise enough, and leaves room for more teams.
 struct SentenceMemory {
   Centre words[longest_sentence];
   __nv_bfloat16 spacings[longest_sentence];

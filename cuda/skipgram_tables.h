@@ -30,6 +30,14 @@ class SharedTable {
     return fminf(rate, rate_per_spacing_ * row_spacing);
   }
 
+  // The same on average, but a row with a very low cap takes a larger step now and then, and otherwise none.
+  // That spares the atomic additions which the teams would queue for.
+  __device__ float thinned(float rate, float row_spacing, std::uint32_t random) const {
+    constexpr float largest_step = 0.01F;
+    const float chance = fminf(1, rate_per_spacing_ * row_spacing * (1 / largest_step));
+    return static_cast<float>(random) * 0x1p-32F <= chance ? divide(capped(rate, row_spacing), chance) : 0;
+  }
+
  private:
   __device__ float4* address(int row, int quad) const { return rows_ + quad + Index{row} * stride_; }
 

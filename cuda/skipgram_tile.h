@@ -160,7 +160,7 @@ class Tile {
     for (int j = 0; j < tile_targets; ++j) {
       const int row = __shfl_sync(whole_warp, own_.target.row(), j);
       const float rate = __shfl_sync(whole_warp, own_.rate, j);
-      if (quad < quads_ && row >= 0) output_.add(row, quad, rate * t_gradient_[j]);
+      if (quad < quads_ && row >= 0 && rate > 0) output_.add(row, quad, rate * t_gradient_[j]);
     }
   }
 

@@ -1,6 +1,6 @@
 // weft-skipgram: trains word vectors.
 #include "cli/options.h"
-#include "cli/tool.h"
+#include "cli/trainer_tool.h"
 #include "compute/skipgram.h"
 #include "formats/vector_format.h"
 #include "skipgram/job.h"
@@ -95,9 +95,9 @@ void train(const Tool& tool, Request& request) {
 }  // namespace weft
 
 int main(int argc, char** argv) {
+  weft::TrainerTool tool("weft-skipgram", "Train word vectors by skip-gram or CBOW.",
+                         "weft-skipgram corpus.txt --size 128 --sample 1e-4 -o vectors.bin");
   weft::Request request;
-  weft::Tool tool("weft-skipgram", "Train word vectors by skip-gram or CBOW.",
-                  "weft-skipgram corpus.txt --size 128 --sample 1e-4 -o vectors.bin");
   weft::declare(tool, request);
   return tool.run(argc, argv, [&] { weft::train(tool, request); });
 }

@@ -4,11 +4,11 @@
 #include "base/input_file.h"
 #include "base/messages.h"
 #include "base/threads.h"
-#include "cli/tool.h"
-#include "compute/device.h"
+#include "cli/trainer_tool.h"
 #include "compute/host_product.h"
 #include "embed/kmeans.h"
 #include "formats/write_vectors.h"
+#include "ranks/devices.h"
 #include "skipgram/vector_trainer.h"
 
 namespace weft {
@@ -61,7 +61,7 @@ void only_count(const Flags& flags, std::optional<OutputFile>& vocabulary_file) 
   const bool is_given = !flags.source.vocabulary_path.empty();
   const Vocabulary vocabulary = is_given ? given_vocabulary(flags.source) : count_words(flags.source);
   save(vocabulary, vocabulary_file);
-  if (flags.debug >= 1) say(describe(vocabulary, vocabulary.total_count()));
+  if (flags.debug >= 1 && is_first_rank()) say(describe(vocabulary, vocabulary.total_count()));
 }
 
 void train(const Flags& flags, std::optional<OutputFile>& vocabulary_file) {
@@ -69,19 +69,20 @@ void train(const Flags& flags, std::optional<OutputFile>& vocabulary_file) {
     throw UsageError("-negative 0 with -hs 0 leaves nothing to learn from; turn one of them on");
   const VectorFormat format = flags.binary != 0 ? VectorFormat::binary : VectorFormat::text;
   refuse_model_name(flags.output);
-  OutputFile out(flags.output);
-  const std::string device = open_device({});
+  OutputFile out(path_for_rank(flags.output));
+  const std::string device = open_devices({});
   if (flags.classes > 0) prepare_blas();
 
   Corpus corpus = read_corpus(flags.source);
   VectorTrainer trainer(corpus, flags.settings, false);
   if (flags.classes == 0) out.reserve(least_file_size(corpus.vocabulary.size(), flags.settings.size, format));
   save(corpus.vocabulary, vocabulary_file);
-  if (flags.debug >= 1)
+  if (flags.debug >= 1 && is_first_rank())
     say(fmt::format("{}; training on {}", describe(corpus.vocabulary, corpus.size()), device));
 
   TrainingLog no_log;
   const WordVectors vectors = trainer.train(no_log).own;
+  if (!is_first_rank()) return;
   if (flags.classes > 0) {
     const std::vector<Id> classes = word2vec_classes(vectors, flags.classes);
     for (Id word = 0; word < vectors.rows(); ++word) out.print("{} {}\n", vectors.words[word], classes[word]);
@@ -101,7 +102,7 @@ void run(Flags& flags) {
   set_thread_count(std::min(flags.threads, usable_cores()));
 
   std::optional<OutputFile> vocabulary_file;
-  if (!flags.save_vocab.empty()) vocabulary_file.emplace(flags.save_vocab);
+  if (!flags.save_vocab.empty()) vocabulary_file.emplace(path_for_rank(flags.save_vocab));
   if (flags.output.empty()) {
     only_count(flags, vocabulary_file);
   } else {
@@ -113,10 +114,10 @@ void run(Flags& flags) {
 }  // namespace weft
 
 int main(int argc, char** argv) {
+  weft::TrainerTool tool("weft-word2vec", "Train word vectors, with the flags and defaults of word2vec.",
+                         "weft-word2vec -train corpus.txt -output vectors.bin -cbow 0 -binary 1",
+                         weft::Tool::Syntax::word2vec);
   weft::Flags flags;
-  weft::Tool tool("weft-word2vec", "Train word vectors, with the flags and defaults of word2vec.",
-                  "weft-word2vec -train corpus.txt -output vectors.bin -cbow 0 -binary 1",
-                  weft::Tool::Syntax::word2vec);
   weft::declare(tool, flags);
   return tool.run(argc, argv, [&] { weft::run(flags); });
 }

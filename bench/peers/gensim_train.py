@@ -2,7 +2,7 @@
 
 import argparse
 
-from gensim.models import Word2Vec
+from gensim.models import FastText, Word2Vec
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("corpus")
@@ -14,9 +14,15 @@ parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--cbow", action="store_true")
 parser.add_argument("--hs", action="store_true")
 parser.add_argument("--negative", type=int, help="5, or none with --hs")
+parser.add_argument("--char-ngrams")
 options = parser.parse_args()
 
-model = Word2Vec(
+lengths = (
+    dict(zip(("min_n", "max_n"), map(int, options.char_ngrams.split("-")), strict=True))
+    if options.char_ngrams
+    else {}
+)
+model = (FastText if lengths else Word2Vec)(
     corpus_file=options.corpus,
     vector_size=options.size,
     window=5,
@@ -29,5 +35,6 @@ model = Word2Vec(
     alpha=0.05 if options.cbow else 0.025,
     workers=options.threads,
     seed=options.seed,
+    **lengths,
 )
 model.wv.save_word2vec_format(options.output, binary=True)

@@ -21,7 +21,7 @@ def speed_row(lab: Lab, mode: str) -> list[str]:
 def speed_table(lab: Lab) -> Iterator[str]:
     header = ["Mode", "M words/s, training alone", "weft, s", "weft, MB"]
     header += ["gensim, s", "gensim, MB", "Times as fast"] if has("gensim") else []
-    rows = (speed_row(lab, mode) for mode in ("skipgram", "cbow", "skipgram-hs"))
+    rows = (speed_row(lab, mode) for mode in ("skipgram", "cbow", "skipgram-hs", "subwords"))
     yield from markdown("Word vectors: speed", header, rows)
     yield f"\nSize 128, {SETTINGS}. Seconds and peak memory are those of the whole process, on a second run."
     if not has("gensim"):
@@ -65,6 +65,18 @@ def skipgram_on_gpu(lab: Lab) -> Iterator[Verdict]:
     yield at_most("seconds, whole process on a second run", 2, ours.process.seconds)
 
 
+def subwords_on_cpu(lab: Lab) -> Iterator[Verdict]:
+    ours = train(lab, "weft", "subwords").process.seconds
+    for program in ("gensim", "fasttext"):
+        peer = train(lab, program, "subwords").process.seconds
+        yield at_least(f"times as fast as {program} ({ours:.1f} s, {peer:.1f} s)", 5, peer / ours)
+
+
+def subwords_on_gpu(lab: Lab) -> Iterator[Verdict]:
+    speed = train(lab, "weft", "subwords").words_per_second
+    yield at_least("M words/s, training alone (set for an H100)", 100, speed / 1e6)
+
+
 def memory(lab: Lab) -> Iterator[Verdict]:
     ours, peer = (train(lab, program, "skipgram").process.megabytes for program in ("weft", "gensim"))
     yield at_most("peak MB of skip-gram, against gensim's", peer, ours)
@@ -83,3 +95,5 @@ checks.add("speed-skipgram", skipgram_on_cpu, ["cpu"])
 checks.add("memory", memory, ["cpu"])
 checks.add("speed-cbow", partial(against_gensim, "cbow", 4), ["cpu"])
 checks.add("speed-skipgram-hs", partial(against_gensim, "skipgram-hs", 3), ["cpu"], long_on=["cpu"])
+checks.add("speed-subwords", subwords_on_gpu, ["cuda"])
+checks.add("speed-subwords", subwords_on_cpu, ["cpu"], long_on=["cpu"])

@@ -1,26 +1,15 @@
 """The quality of word vectors in each mode of training, against gensim's."""
 
 import json
-import statistics
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from lab import Lab, logged, run
 from parts import BOTH, Verdict, at_least, checks, markdown, near, tables
-from word_vectors import MODES, SETTINGS, label, train
+from word_vectors import MARGINS, MODES, SEEDS, SETTINGS, label, quality
 
-SEEDS = (1, 2, 3)
-MARGINS = {"analogy": 1, "wordsim": 0.02, "simlex": 0.02}
 GENSIM = json.loads((Path(__file__).parent.parent / "gensim_quality.json").read_text())
-
-
-def quality(lab: Lab, program: str, mode: str) -> dict[str, float]:
-    """The independent judge's scores, as means over the seeds."""
-    tests = lab.public("eval")
-    files = [train(lab, program, mode, seed=seed).vectors for seed in SEEDS]
-    scores = json.loads(lab.peer("judge_vectors.py", tests, *files, needs="scipy").output)
-    return {test: statistics.mean(score[test] for score in scores) for test in MARGINS}
 
 
 def quality_row(lab: Lab, mode: str) -> list[str]:
@@ -71,7 +60,9 @@ tables.add("quality", quality_table)
 checks.add("small-corpus", small_corpus, ["cuda"])
 for name, options in MODES.items():
     checks.add(
-        f"quality-{name}", partial(as_good_as_gensim, name), long_on=["cpu"] if "--hs" in options else []
+        f"quality-{name}",
+        partial(as_good_as_gensim, name),
+        long_on=["cpu"] if {"--hs", "--char-ngrams"} & {*options} else [],
     )
 for name in MODES:
     checks.add(f"record-{name}", partial(record_holds, name), long_on=BOTH)

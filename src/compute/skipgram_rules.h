@@ -24,11 +24,32 @@ struct alignas(8) Centre {
   std::uint32_t luck;
 };
 
-// Draws for the word at a position of the text, and tells whether subsampling keeps it.
-WEFT_FORMULA bool draw_centre(const SkipgramTask& task, std::uint64_t key, Index position, Centre& centre) {
-  const std::uint64_t bits = random_bits(key, position);
-  centre = {task.text.raw()[position], high_half(bits)};
-  return low_half(bits) <= task.keep.raw()[centre.word];
+// About how far one use moves a row towards where it belongs, as a multiple of the rate. Whoever trains
+// copies of a row apart must know; the figures are those at which the vectors came out best.
+inline float output_exposure(const SkipgramTask& task) { return task.cbow ? 0.2F : 1; }
+
+inline float input_exposure(const SkipgramTask& task) {
+  const int window = task.window == whole_sentence ? largest_group : task.window;
+  return 1 + static_cast<float>(window < longest_sentence ? window
+                                                          : longest_sentence);  // the centres that it meets
+}
+
+// Centres that are this many ids apart in a chunk have the same luck, so a noise row is fetched from memory
+// once and then used several times from the cache. They are far enough apart to have other context words:
+// noise that neighbours shared would cost analogy accuracy.
+constexpr int luck_period = 128;
+
+// Of word `at` of the chunk that begins at a position of the text. Its low bits tell its place in the period.
+WEFT_FORMULA std::uint32_t luck_of(std::uint64_t key, Index begin, int at) {
+  const std::uint32_t place = static_cast<std::uint32_t>(at) % luck_period;
+  return (high_half(random_bits(key, begin + place)) & ~(luck_period - 1U)) | place;
+}
+
+// Draws for that word, and tells whether subsampling keeps it.
+WEFT_FORMULA bool draw_centre(const SkipgramTask& task, std::uint64_t key, Index begin, int at,
+                              Centre& centre) {
+  centre = {task.text.raw()[begin + at], luck_of(key, begin, at)};
+  return low_half(random_bits(key, begin + at)) <= task.keep.raw()[centre.word];
 }
 
 // Places in a sentence: `count` of them from `first` on, stepping over the centre.
@@ -78,9 +99,16 @@ class Targets {
   WEFT_FORMULA Target operator[](int i) const {
     if (i < path_length_) return path_[i];
     if (i == path_length_) return {word_, true};
-    const Id noise = draw(task_.noise, random_bits(key_, first_draw_ + (i - path_length_)));
+    const int number = i - path_length_ - 1;
+    const Id noise = drawn != nullptr ? drawn[number] : draw_noise(number);
     return noise == word_ ? Target() : Target(noise, false);
   }
+
+  WEFT_FORMULA Id draw_noise(int number) const {
+    return draw(task_.noise, random_bits(key_, first_draw_ + 1 + number));
+  }
+
+  const Id* drawn = nullptr;  // the noise words, for a caller that has kept them
 
  private:
   const SkipgramTask& task_;

@@ -15,22 +15,24 @@
 
 namespace weft {
 
+using RowList = DeviceSpan<float* const>;
+
 // Steps of word-vector training, spelt out as lists of rows. The lists of all steps follow each other.
 struct SkipgramSteps {
   struct Step {
-    int inputs, targets;  // how many of each list are this step's
-    Id upcoming;          // an input row that a later step will need
+    int inputs, targets;    // how many of each list are this step's
+    const float* upcoming;  // an input row that a later step will need
   };
 
   // The kernel prefetches this far ahead, so the list of targets must go on for twice as far past its end.
   static constexpr int look_ahead = 12;
 
-  Matrix input;
-  const float* weights;  // for CBOW, of each input row; null if they are equal
   const Step* steps;
   int count;
-  const Id* inputs;
-  const Target* targets;
+  float* const* inputs;
+  const float* weights;  // of each input in CBOW's mean; null if they are equal
+  float* const* targets;
+  const float* signs;  // of each target: 1 for the label 1, and -1 for 0
   float rate;
   float* scratch;  // two rows, for CBOW
 };
@@ -51,8 +53,11 @@ struct Kernels {
   float (*skipgram)(const SkipgramTask& task, const SkipgramSteps& steps);  // returns the summed loss
 
   // On padded rows. The first prefetches the rows `next`; the second adds `after - before` to each row.
-  void (*average_rows)(Matrix table, DeviceSpan<const Id> rows, DeviceSpan<const Id> next, float* mean);
-  void (*spread_change)(const float* before, const float* after, Matrix table, DeviceSpan<const Id> rows);
+  void (*average_rows)(RowList rows, RowList next, Index stride, float* mean);
+  void (*spread_change)(const float* before, const float* after, Index stride, RowList rows);
+
+  // Adds a share of `own - before` to the shared row, and makes the other two equal to it.
+  void (*merge_row)(float share, float* before, float* own, float* shared, Index stride);
 
   ProductKernel product;
 

@@ -9,6 +9,7 @@
 #include "compute/skipgram_rules.h"
 #include "cpu/denormals.h"
 #include "cpu/kernels.h"
+#include "cpu/skipgram_hot_rows.h"
 #include "cpu/skipgram_inputs.h"
 
 namespace weft {
@@ -21,7 +22,9 @@ class Worker {
         key_(key),
         kernel_(kernels().skipgram),
         scratch_(task.cbow ? 2 * task.input.stride() : 0, "a thread's sums"),
-        inputs_(list_length + longest_sentence) {
+        output_(task.output, task.output_spacing, output_exposure(task)),
+        inputs_(list_length + longest_sentence),
+        weights_(inputs_.size()) {
     if (task.parts.size() > 0) composed_.emplace(task_);
   }
 
@@ -29,6 +32,7 @@ class Worker {
     const FlushDenormals flush;
     chunk_ = chunk;
     subsample();
+    draw_noise();
     for (int begin = 0; begin < kept_count_;) {
       int end = begin;
       while (kept_[end].word != 0 && end - begin < longest_sentence) ++end;
@@ -36,23 +40,34 @@ class Worker {
       begin = kept_[end].word == 0 ? end + 1 : end;
     }
     run_steps();
+    output_.merge(kept_count_ / chunk.turns, chunk.rate);
   }
 
   const SkipgramTally& tally() const { return tally_; }
 
  private:
-  static constexpr int list_length = 2048;  // short enough to stay in the first-level cache
+  static constexpr int list_length = 1024;  // short enough to stay in the first-level cache
 
   // Leaves the kept words and sentence ends in `kept_`, and one more sentence end.
   void subsample() {
     kept_.resize(std::max<size_t>(kept_.size(), chunk_.size + 1));
     int count = 0;
-    for (Index position = chunk_.begin; position < chunk_.begin + chunk_.size; ++position) {
-      const bool is_kept = draw_centre(task_, key_, position, kept_[count]);
+    for (int at = 0; at < chunk_.size; ++at) {
+      const bool is_kept = draw_centre(task_, key_, chunk_.begin, at, kept_[count]);
       count += static_cast<int>(is_kept) | static_cast<int>(kept_[count].word == 0);
     }
     kept_[count] = {0, 0};
     kept_count_ = count;
+  }
+
+  // For the first group of each centre, which is mostly its only one.
+  void draw_noise() {
+    const int places = std::min(chunk_.size, luck_period);
+    noise_.resize(Index{places} * task_.negative);
+    for (int at = 0; at < places; ++at) {
+      const Targets targets(task_, key_, {0, luck_of(key_, chunk_.begin, at)}, 0);
+      for (int i = 0; i < task_.negative; ++i) noise_[Index{at} * task_.negative + i] = targets.draw_noise(i);
+    }
   }
 
   void list_sentence(int begin, int length) {
@@ -60,15 +75,20 @@ class Worker {
     const int horizon = 2 + std::min(task_.window, largest_group);
     for (int place = 0; place < length; ++place) {
       if (!chunk_.has_centre(place)) continue;
-      const Context context = context_of(task_, sentence[place], place, length);
-      const Id upcoming = composed_ ? 0 : kept_[std::min(begin + place + horizon, kept_count_)].word;
-      if (composed_ && !composed_->covers(place, length)) {
+      if (composed_ && composed_->must_move(place, length)) {
         run_steps();
         composed_->move_to(sentence, place, length);
       }
+      const Context context = context_of(task_, sentence[place], place, length);
+      const Id later = kept_[std::min(begin + place + horizon, kept_count_)].word;
+      const float* const upcoming = composed_ ? composed_->row_of(place) : task_.input.raw(later);
       for (int group = 0; group < context.groups(task_.cbow); ++group) {
-        list_step(sentence, context.group(task_.cbow, group), Targets(task_, key_, sentence[place], group),
-                  upcoming);
+        const int inputs = list_inputs(sentence, context.group(task_.cbow, group));
+        const int targets = list_targets(sentence[place], group);
+        steps_.push_back({inputs, targets, upcoming});
+        const Index predictions = task_.cbow ? 1 : inputs;
+        tally_.predictions += predictions;
+        tally_.decisions += predictions * targets;
         if (std::max(input_count_, target_count_) >= list_length) run_steps();
       }
     }
@@ -77,30 +97,40 @@ class Worker {
     composed_->finish(sentence);
   }
 
-  void list_step(const Centre* sentence, Context context, const Targets& targets, Id upcoming) {
-    for (int i = 0; i < context.count; ++i)
-      inputs_[input_count_ + i] = composed_ ? composed_->row_of(context[i]) : sentence[context[i]].word;
-
-    const size_t room = target_count_ + targets.size() + 2 * SkipgramSteps::look_ahead;
-    if (targets_.size() < room) targets_.resize(2 * room, Target(0, false));
-    int count = 0;
-    for (int i = 0; i < targets.size(); ++i) {
-      if (const Target target = targets[i]; target.exists()) targets_[target_count_ + count++] = target;
+  int list_inputs(const Centre* sentence, Context context) {
+    float** const rows = &inputs_[input_count_];
+    for (int i = 0; i < context.count && !composed_; ++i)
+      rows[i] = task_.input.raw(sentence[context[i]].word);
+    for (int i = 0; i < context.count && composed_; ++i) {
+      rows[i] = composed_->row_of(context[i]);
+      weights_[input_count_ + i] = composed_->weight_of(context[i]);
     }
-
-    steps_.push_back({context.count, count, upcoming});
     input_count_ += context.count;
-    target_count_ += count;
-    const Index predictions = task_.cbow ? 1 : context.count;
-    tally_.predictions += predictions;
-    tally_.decisions += predictions * count;
+    return context.count;
+  }
+
+  int list_targets(Centre centre, int group) {
+    Targets targets(task_, key_, centre, group);
+    if (group == 0) targets.drawn = noise_.data() + Index{centre.luck % luck_period} * task_.negative;
+    const size_t room = target_count_ + targets.size() + 2 * SkipgramSteps::look_ahead;
+    if (targets_.size() < room) {
+      targets_.resize(2 * room, task_.output.raw());
+      signs_.resize(targets_.size());
+    }
+    const int first = target_count_;
+    for (int i = 0; i < targets.size(); ++i) {
+      const Target target = targets[i];
+      if (!target.exists()) continue;
+      targets_[target_count_] = output_[target.row()];
+      signs_[target_count_++] = target.label() ? 1 : -1;
+    }
+    return target_count_ - first;
   }
 
   void run_steps() {
-    tally_.loss += kernel_(
-        task_, {composed_ ? composed_->table() : task_.input, composed_ ? composed_->weights() : nullptr,
-                steps_.data(), static_cast<int>(steps_.size()), inputs_.data(), targets_.data(), chunk_.rate,
-                scratch_.span().raw()});
+    tally_.loss += kernel_(task_, {steps_.data(), static_cast<int>(steps_.size()), inputs_.data(),
+                                   composed_ ? weights_.data() : nullptr, targets_.data(), signs_.data(),
+                                   chunk_.rate, scratch_.span().raw()});
     steps_.clear();
     input_count_ = target_count_ = 0;
   }
@@ -109,11 +139,14 @@ class Worker {
   const std::uint64_t key_;
   decltype(Kernels::skipgram) kernel_;
   Buffer<float> scratch_;
+  HotRows output_;
+
   std::optional<ComposedRows> composed_;
   std::vector<Centre> kept_;
+  std::vector<Id> noise_;
   std::vector<SkipgramSteps::Step> steps_;
-  std::vector<Id> inputs_;
-  std::vector<Target> targets_;
+  std::vector<float*> inputs_, targets_;
+  std::vector<float> weights_, signs_;
   int kept_count_ = 0, input_count_ = 0, target_count_ = 0;
   Chunk chunk_{};
   SkipgramTally tally_;

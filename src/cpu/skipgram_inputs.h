@@ -14,17 +14,17 @@ class ComposedRows {
  public:
   explicit ComposedRows(const SkipgramTask& task);
 
-  Matrix table() { return {means_.span(), capacity_, task_.input.columns(), task_.input.stride()}; }
+  float* row_of(int place) { return means_.span().raw() + slot_of(place) * task_.input.stride(); }
 
-  // For each row of the table, the number of rows that it is the mean of.
-  const float* weights() const { return weights_.data(); }
+  // The number of rows that it is the mean of.
+  float weight_of(int place) const { return weights_[slot_of(place)]; }
 
-  Id row_of(int place) const { return place & (capacity_ - 1); }
+  // Asked once for each centre: whether move_to must come before it.
+  bool must_move(int place, int length) {
+    return ++centres_since_move_ > centres_per_move || std::min(place + reach_ + 1, length) > end_;
+  }
 
-  // Whether every word that this centre can reach has its row.
-  bool covers(int place, int length) const { return std::min(place + reach_ + 1, length) <= end_; }
-
-  // Covers this centre and a few more. The steps before it must have run.
+  // Gives rows to all that this centre and a few more can reach. The steps before it must have run.
   void move_to(const Centre* sentence, int place, int length);
 
   // Hands on what is left, so that another sentence can begin.
@@ -33,16 +33,20 @@ class ComposedRows {
  private:
   static constexpr int centres_per_move = 16;  // their rows are still in the cache when they leave
 
-  std::span<const Id> parts_of(Id word) const;
-  void enter(Id word, Id row, Id next_word);
-  void leave(Id word, Id row);
+  int slot_of(int place) const { return place & (capacity_ - 1); }
+  float* on_entry(int place) { return row_of(place) + means_.size() / 2; }
+  RowList list_parts(Id word, std::vector<float*>& list) const;
+  void enter(const Centre* sentence, int place);
+  void leave(const Centre* sentence, int place);
 
   const SkipgramTask& task_;
   const Kernels& kernels_;
   const int reach_, capacity_;
-  Buffer<float> means_, on_entry_;
+  Buffer<float> means_;  // as they are, and again as they were on entry
+  std::vector<float*> parts_, next_parts_;
   std::vector<float> weights_;
   int first_ = 0, end_ = 0;  // the places that have a row
+  int centres_since_move_ = 0;
 };
 
 }  // namespace weft

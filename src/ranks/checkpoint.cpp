@@ -1,10 +1,12 @@
 // The file MODEL.checkpoint.
 #include "ranks/checkpoint.h"
 
+#include <climits>
 #include <filesystem>
 
 #include "base/input_file.h"
 #include "base/messages.h"
+#include "ranks/ranks.h"
 
 namespace weft {
 namespace {
@@ -30,6 +32,11 @@ bool write_or_warn(const ModelFile& file, const std::string& path) {
 Checkpoint::Checkpoint(const OutputFile& model, bool restart) {
   if (!model.is_file()) return;
   path_ = model.name() + ".checkpoint";
+  if (std::filesystem::path(path_).filename().string().size() > NAME_MAX) {
+    warn("this run will keep no checkpoint, since the name of its output leaves no room for that ending");
+    path_.clear();
+    return;
+  }
   { const OutputFile trial(path_); }
   if (restart || !std::filesystem::exists(path_)) return;
   try {
@@ -75,10 +82,20 @@ std::optional<ModelFile> Checkpoint::take_found(const std::string& fingerprint) 
 void Checkpoint::save(const std::function<ModelFile()>& snapshot) {
   if (!is_kept()) return;
   wait();  // before the snapshot, so that memory never holds two
-  ModelFile file = snapshot();
-  file.progress.insert(records_.begin(), records_.end());
-  file.progress[fingerprint_key] = fingerprint_;
-  writing_ = std::async(std::launch::async, write_or_warn, std::move(file), path_);
+  std::shared_ptr<ModelFile> file;
+  try {
+    file = std::make_shared<ModelFile>(snapshot());
+  } catch (const std::bad_alloc&) {
+    return warn("the checkpoint could not be renewed: there is not enough memory for a copy of the model");
+  }
+  file->progress.insert(records_.begin(), records_.end());
+  file->progress[fingerprint_key] = fingerprint_;
+  // The copy goes as soon as it is written. Where no thread can be had, that happens now.
+  const auto write = [file = std::move(file), path = path_] {
+    return write_or_warn(ModelFile(std::move(*file)), path);
+  };
+  writing_ = std::async(std::launch::async | std::launch::deferred, write);
+  if (writing_.wait_for(std::chrono::seconds(0)) == std::future_status::deferred) writing_.wait();
 }
 
 bool Checkpoint::wait() {
@@ -91,6 +108,12 @@ void Checkpoint::remove() {
   wait();
   std::error_code ignored;  // the model is safe, and a checkpoint that stays does no harm
   if (is_kept()) std::filesystem::remove(path_, ignored);
+}
+
+void require_same_options(const Metadata& options) {
+  std::string spelled;
+  for (const auto& [name, value] : options) spelled += fmt::format("{}={}\n", name, value);
+  require_same_in_all_ranks(spelled, "options");
 }
 
 }  // namespace weft

@@ -53,4 +53,7 @@ class Checkpoint {
   bool exists_ = false;
 };
 
+// Together: throws unless all ranks have the same options.
+void require_same_options(const Metadata& options);
+
 }  // namespace weft

@@ -54,10 +54,18 @@ void EarlierVectors::read_contexts(const std::string& path) {
                 input_name(path), contexts.size, name_, own().size);
   }
   model_.output.assign(own().values.size(), 0);
+  Index matched = 0;
   for (Id word = 0; word < own().rows(); ++word) {
-    if (const Id row = contexts.words.find(own().words[word]); row != no_word)
-      HostRows{contexts.values, contexts.size}.copy(row, model_.output, word);
+    const Id row = contexts.words.find(own().words[word]);
+    if (row == no_word) continue;
+    HostRows{contexts.values, contexts.size}.copy(row, model_.output, word);
+    ++matched;
   }
+  if (matched == 0)
+    throw Error("{}: it has none of the words of {}; give two files of one run", input_name(path), name_);
+  if (matched < own().rows() - 1)  // a fastText model has </s> too
+    warn("{}: it lacks {} of the words of {}; their context vectors start at zero", input_name(path),
+         show_count(own().rows() - matched), name_);
 }
 
 void EarlierVectors::add_ngrams(CharNgrams ngrams) {

@@ -9,6 +9,7 @@
 #include "compute/skipgram_rules.h"
 #include "formats/vector_output.h"
 #include "ranks/checkpoint.h"
+#include "ranks/devices.h"
 #include "skipgram/earlier_vectors.h"
 #include "skipgram/vector_trainer.h"
 
@@ -30,7 +31,7 @@ class VectorRun {
   explicit VectorRun(VectorJob job)
       : job_(std::move(job)),
         words_(job_.output_path, job_.format),
-        log_(job_.log_path),
+        log_(path_for_rank(job_.log_path)),
         checkpoint_(words_.file(), job_.restart) {
     if (!job_.context_output_path.empty()) contexts_.emplace(job_.context_output_path, job_.format);
     checkpoint_.check_inputs(all_inputs());
@@ -40,7 +41,8 @@ class VectorRun {
   }
 
   void run() {
-    const std::string device = open_device(job_.device);
+    require_same_options(options_of(job_.settings));
+    const std::string device = open_devices(job_.device);
     Corpus corpus = read_corpus(job_.source);
     VectorTrainer trainer(corpus, job_.settings, contexts_ || words_.format() == VectorFormat::fasttext);
     claim_room(trainer.model());
@@ -48,9 +50,12 @@ class VectorRun {
     note("{}; training on {}", describe(corpus.vocabulary, corpus.size()), device);
 
     FastTextModel trained = trainer.train(log_, [&] { keep_checkpoint(trainer); });
+    if (!is_first_rank()) return;
     trained.training = describe_training(corpus);
     write(earlier_ ? std::exchange(earlier_, std::nullopt)->extend_by(std::move(trained))
                    : std::move(trained));
+    // An interrupted make deletes a file that has just appeared, so then the checkpoint stays.
+    if (interruption_ && Interruption::is_pending()) interruption_->give_way();
     checkpoint_.remove();
   }
 
@@ -79,7 +84,7 @@ class VectorRun {
         throw UsageError("{}: these vectors have --{} {}, not {}; leave the option out",
                          input_name(job_.vectors_path), name, found.at(name), asked.at(name));
     }
-    words_.check_keys(earlier_->own().words);
+    if (is_first_rank()) words_.check_keys(earlier_->own().words);
     if (contexts_) contexts_->check_keys(earlier_->own().words);
   }
 
@@ -94,28 +99,36 @@ class VectorRun {
       require_memory(earlier_->bytes() + results + copy_bytes * (device_is_host() ? 1 : 2),
                      "joining the old and the new vectors", "allow more memory");
     }
-    if (checkpoint_.is_kept()) interruption_.emplace();
   }
 
   void resume(VectorTrainer& trainer, const std::string& fingerprint) {
-    if (const std::optional<ModelFile> found = checkpoint_.take_found(fingerprint)) {
-      trainer.resume(*found);
+    require_same_in_all_ranks(fingerprint, "text, vocabulary or start values");
+    if (const std::optional<ModelFile> found = checkpoint_.take_found(fingerprint);
+        any_rank(found.has_value())) {
+      trainer.resume(found);
       log_.keep_old_entries(trainer.standing().words);
       note("going on from {} after {} words", checkpoint_.path(), show_count(trainer.standing().words));
     }
+    // With other ranks, as much again is about to go to the tables that they agree on.
     const double needed = vector_checkpoint_bytes(trainer.model());
-    if (interruption_ && needed > static_cast<double>(memory_left())) {
+    const bool has_room =
+        needed * (device_is_host() && devices_exchange() ? 2 : 1) <= static_cast<double>(memory_left());
+    if (checkpoint_.is_kept() && !has_room)
       warn("this run will keep no checkpoint, since that takes another {} of memory", show_bytes(needed));
-      interruption_.reset();
-    }
+    if (any_rank(checkpoint_.is_kept() && has_room)) interruption_.emplace();
     since_checkpoint_ = {};
   }
 
   // This is also where a signal takes effect.
-  void keep_checkpoint(const VectorTrainer& trainer) {
-    if (!interruption_) return;
-    const bool must_stop = Interruption::is_pending();
-    if (!must_stop && since_checkpoint_.seconds() < 60 * job_.checkpoint_minutes) return;
+  void keep_checkpoint(VectorTrainer& trainer) {
+    constexpr double minutes_at_risk = 2;  // if the vectors then cannot be written
+    const double minutes =
+        trainer.is_finished() ? std::min(minutes_at_risk, job_.checkpoint_minutes) : job_.checkpoint_minutes;
+    if (!interruption_ ||
+        !any_rank(Interruption::is_pending() || since_checkpoint_.seconds() >= 60 * minutes))
+      return;
+    const bool must_stop = agree_on_signal();
+    trainer.reconcile();
     checkpoint_.save(
         [&] { return make_vector_checkpoint(trainer.model(), job_.settings, trainer.standing()); });
     const bool is_saved = checkpoint_.wait();  // or its memory could still be in use when the results need it
@@ -125,6 +138,7 @@ class VectorRun {
       say(fmt::format("stopped after {} words; the same command{} goes on from {}",
                       show_count(trainer.standing().words), job_.restart ? " without --restart" : "",
                       checkpoint_.path()));
+    wait_for_ranks();
     interruption_->give_way();
   }
 
@@ -166,6 +180,13 @@ class VectorRun {
 
 }  // namespace
 
-void train_vectors(VectorJob job) { VectorRun(std::move(job)).run(); }
+void train_vectors(VectorJob job) {
+  if (!is_first_rank()) {
+    job.output_path = path_for_rank(job.output_path);
+    job.context_output_path = "";
+    job.format = "binary";  // whose one file can be /dev/null
+  }
+  VectorRun(std::move(job)).run();
+}
 
 }  // namespace weft

@@ -11,14 +11,12 @@
 namespace weft {
 namespace {
 
-// Each word's share of the centre words.
-std::vector<double> centre_shares(std::span<const Index> counts, std::span<const double> keep) {
-  std::vector<double> shares(counts.size());
+// How often each word is a centre in an epoch.
+std::vector<double> count_centres(std::span<const Index> counts, std::span<const double> keep) {
+  std::vector<double> centres(counts.size());
   for (size_t word = end_id + 1; word < counts.size(); ++word)
-    shares[word] = static_cast<double>(counts[word]) * keep[word];
-  const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
-  for (double& share : shares) share /= total;
-  return shares;
+    centres[word] = static_cast<double>(counts[word]) * keep[word];
+  return centres;
 }
 
 Buffer<float> spacing_of(std::span<const double> uses_per_centre) {
@@ -28,15 +26,16 @@ Buffer<float> spacing_of(std::span<const double> uses_per_centre) {
   return {spacing, "the spacing of rows"};
 }
 
-// A row of the input table is used whenever a word that it is part of is.
-std::vector<double> input_uses(const std::vector<double>& shares, const WordParts& parts) {
-  if (parts.rows.empty()) return shares;
-  std::vector<double> uses(shares.size() + parts.buckets.size());
-  for (size_t word = 0; word < shares.size(); ++word) {
-    for (Index part = parts.starts[word]; part < parts.starts[word + 1]; ++part)
-      uses[parts.rows[part]] += shares[word];
+// The row of an n-gram is used whenever one of its words is, but is a small part of that word's mean, so the
+// use counts for less. Counted in full, the caps on a card cost two points of analogy accuracy.
+std::vector<double> input_uses(std::vector<double> shares, const WordParts& parts) {
+  constexpr double ngram_weight = 0.3;
+  shares.resize(shares.size() + parts.buckets.size());
+  for (Index word = 0; word + 1 < std::ssize(parts.starts); ++word) {
+    for (Index part = parts.starts[word] + 1; part < parts.starts[word + 1]; ++part)
+      shares[parts.rows[part]] += ngram_weight * shares[word];
   }
-  return uses;
+  return shares;
 }
 
 }  // namespace
@@ -47,6 +46,7 @@ SkipgramModel::SkipgramModel(const Corpus& corpus, const WordParts& parts, const
       part_starts_(parts.starts, "the lists of character n-grams"),
       parts_(parts.rows, "the lists of character n-grams") {
   task_.cbow = settings.cbow;
+
   task_.window = settings.window;
   task_.negative = settings.negative;
   task_.part_starts = part_starts_.span();
@@ -77,7 +77,10 @@ void SkipgramModel::make_sampling(const Corpus& corpus, const WordParts& parts,
   std::transform(keep.begin(), keep.end(), thresholds.begin(), threshold_for);
   keep_ = Buffer<std::uint32_t>(thresholds, "subsampling");
 
-  const std::vector<double> shares = centre_shares(corpus.counts, keep);
+  std::vector<double> shares = count_centres(corpus.counts, keep);
+  const double centres = std::accumulate(shares.begin(), shares.end(), 0.0);
+  for (double& share : shares) share /= centres;
+  centres_per_id_ = centres / static_cast<double>(corpus.size());
   std::vector<double> output_uses(task_.output.rows());
   if (settings.negative > 0) {
     const std::vector<double> noise = noise_chances(counts, settings.noise_power);

@@ -18,6 +18,9 @@ class SkipgramModel {
   const Vocabulary& vocabulary() const { return vocabulary_; }
   const Subwords& subwords_in_use() const { return subwords_; }  // without their values
 
+  // The share of the text that is left after subsampling, without the line ends.
+  double centres_per_id() const { return centres_per_id_; }
+
   // The parts of the tables. The rows of a tree follow those of the noise.
   Matrix own_rows() const { return task_.input.rows(0, vocabulary_.size()); }
   Matrix ngram_rows() const { return task_.input.rows(vocabulary_.size(), std::ssize(subwords_.buckets)); }
@@ -43,6 +46,7 @@ class SkipgramModel {
   Buffer<Target> paths_;
   Buffer<Id> parts_;
   SkipgramTask task_;
+  double centres_per_id_ = 0;
 };
 
 // Sets the rows of a padded table from values that have no gaps.

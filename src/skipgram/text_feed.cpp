@@ -4,17 +4,25 @@
 #include <algorithm>
 
 #include "base/machine.h"
+#include "base/threads.h"
 #include "compute/background_upload.h"
 #include "skipgram/chunks.h"
 
 namespace weft {
+namespace {
+
+// Under a limit on memory there may be no room for a thread, and the work is then done when it is wanted.
+constexpr std::launch aside_if_possible = std::launch::async | std::launch::deferred;
+
+}  // namespace
 
 Index plan_load_size(IdStore& text, double other_bytes) {
   constexpr Index largest_whole_text = Index{1} << 28, largest_load = Index{1} << 26;
-  const auto spare = [&] { return static_cast<double>(memory_left()) - other_bytes; };
+  constexpr double stack_bytes = 8 << 20;  // of the thread that reads ahead
+  const auto spare = [&] { return static_cast<double>(memory_left()) - other_bytes - stack_bytes; };
   const auto text_bytes = static_cast<double>(text.size() * sizeof(Id));
   if (!text.is_spilled() && text.size() <= largest_whole_text && spare() > text_bytes) return text.size();
-  if (spare() < text_bytes / 4) text.spill();
+  if (spare() < text_bytes / 4 && spare() + text_bytes + stack_bytes > 0) text.spill();
   const double load_bytes = std::min(static_cast<double>(text.memory()), spare()) / 4;
   return std::clamp<Index>(static_cast<Index>(std::max(0.0, load_bytes) / sizeof(Id)), 1, largest_load);
 }
@@ -53,7 +61,7 @@ const TextLoad& TextFeed::get(Index load, bool last) {
   if (filling_.valid()) filling_.get();
   if (coming_ != load) fill(load);
   coming_ = load + 1;
-  if (!last) filling_ = std::async(std::launch::async, &TextFeed::fill, this, coming_);
+  if (!last) filling_ = std::async(aside_if_possible, &TextFeed::fill, this, coming_);
   return loads_[load % 2];
 }
 
@@ -66,19 +74,37 @@ std::vector<Index> TextFeed::blocks_of(Index load) const {
   return blocks;
 }
 
+// A card trains faster than one thread can read and send.
 void TextFeed::fill(Index load) {
+  const std::vector<Index> blocks = blocks_of(load);
   const DeviceSpan<Id> buffer = buffers_[load % 2].span();
-  std::vector<Chunk>& chunks = loads_[load % 2].chunks;
-  chunks.clear();
-  std::vector<Id> room;
+  const Index shares = device_is_host() ? 1 : std::min(thread_count(), 6);
+  std::vector<std::future<std::vector<Chunk>>> sent;
   Index at = 0;
-  for (const Index block : blocks_of(load)) {
+  for (Index share = 0; share < shares; ++share) {
+    const std::span some(blocks.begin() + share * std::ssize(blocks) / shares,
+                         blocks.begin() + (share + 1) * std::ssize(blocks) / shares);
+    sent.push_back(std::async(share == 0 ? std::launch::deferred : aside_if_possible, &TextFeed::send, this,
+                              some, buffer, at));
+    for (const Index block : some) at += text_.size(block);
+  }
+  TextLoad& filled = loads_[load % 2] = {buffer.part(0, at), {}};
+  for (auto& share : sent) {
+    const std::vector<Chunk> chunks = share.get();
+    filled.chunks.insert(filled.chunks.end(), chunks.begin(), chunks.end());
+  }
+}
+
+std::vector<Chunk> TextFeed::send(std::span<const Index> blocks, DeviceSpan<Id> buffer, Index at) const {
+  std::vector<Chunk> chunks;
+  std::vector<Id> room;
+  for (const Index block : blocks) {
     const std::span<const Id> ids = text_.get(block, room);
     upload_in_background(ids, buffer.part(at, std::ssize(ids)));
     cut_into_chunks(ids, at, skipgram_grain().ids_per_chunk, window_, chunks);
     at += std::ssize(ids);
   }
-  loads_[load % 2].ids = buffer.part(0, at);
+  return chunks;
 }
 
 }  // namespace weft

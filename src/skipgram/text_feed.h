@@ -35,6 +35,7 @@ class TextFeed {
  private:
   std::vector<Index> blocks_of(Index load) const;
   void fill(Index load);
+  std::vector<Chunk> send(std::span<const Index> blocks, DeviceSpan<Id> buffer, Index at) const;
 
   IdStore text_;
   const int window_;

@@ -5,8 +5,12 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/checksum.h"
 #include "base/messages.h"
 #include "base/numbers.h"
+#include "compute/peers.h"
+#include "compute/skipgram_rules.h"
+#include "ranks/devices.h"
 
 namespace weft {
 namespace {
@@ -29,7 +33,7 @@ struct HostNeeds {
   HostNeeds(Index words, Index ngram_rows, const SkipgramSettings& settings, bool want_output) {
     const auto bytes = [&](Index rows) { return static_cast<double>(rows * settings.size) * sizeof(float); };
     const double input = bytes(words + ngram_rows), output = bytes(settings.output_rows(words));
-    tables = device_is_host() ? input + output : 0;
+    tables = device_is_host() ? (input + output) * (devices_exchange() ? 2 : 1) : 0;
     results = input + (want_output ? bytes(words) : 0);
     // Where the tables are on the host too, the results take the place of the output table.
     if (device_is_host()) results = std::max(results - output, want_output ? bytes(words) : 0);
@@ -39,11 +43,30 @@ struct HostNeeds {
   double tables, results;
 };
 
+Index least_of_ranks(Index own) {
+  const std::vector<Index> all = gather(own);
+  return *std::min_element(all.begin(), all.end());
+}
+
+// With ranks, a call is a round. The rows that are due in every round learn more slowly than in one process,
+// which a short text can afford only if they are few, and a long one easily. So the rounds grow with the run.
+Index chunks_per_call(Index words_of_run) {
+  constexpr Index rounds_of_run = 1400;
+  const SkipgramGrain grain = skipgram_grain();
+  if (!devices_exchange()) return grain.chunks_per_call;
+  const Index wanted = words_of_run / grain.ids_per_chunk / rank_count() / rounds_of_run;
+  return least_of_ranks(
+      std::clamp<Index>(wanted, device_is_host() ? 2 * thread_count() : 1, grain.chunks_per_call));
+}
+
 TextFeed feed_for(Corpus& corpus, HostNeeds needs, const SkipgramSettings& settings) {
   constexpr double bytes_per_word = 200;  // for sampling, the tree and the copy of the word itself
   const Index load_size =
       plan_load_size(corpus.blocks, needs.tables + needs.results + bytes_per_word * corpus.vocabulary.size());
-  return {std::move(corpus.blocks), load_size, settings.window, settings.seed};
+  std::vector<Index> cuts = {skipgram_grain().ids_per_chunk};
+  for (Index block = 0; block < corpus.blocks.blocks(); ++block) cuts.push_back(corpus.blocks.size(block));
+  require_same_in_all_ranks(Checksum().add_values(cuts).text(), "files or another back end");
+  return {std::move(corpus.blocks), least_of_ranks(load_size), settings.window, settings.seed};
 }
 
 }  // namespace
@@ -62,22 +85,38 @@ VectorTrainer::VectorTrainer(Corpus& corpus, const WordParts& parts, const Skipg
       feed_(feed_for(corpus, {corpus.vocabulary.size(), std::ssize(parts.buckets), settings, want_output},
                      settings)),
       model_(corpus, parts, settings),
-      call_chunks_(skipgram_grain().chunks_per_call, "the order of the text") {
+      call_chunks_(chunks_per_call(epoch_words_ * settings.epochs), "the order of the text") {
   // Finding that out after the training would lose it.
   require_memory(
       HostNeeds(corpus.vocabulary.size(), model_.ngram_rows().rows(), settings, want_output).results,
       "the finished vectors", "choose a smaller size or vocabulary, or allow more memory");
 }
 
-void VectorTrainer::resume(const ModelFile& checkpoint) {
-  const VectorStanding found = load_vector_checkpoint(checkpoint, model_);
-  if (found.words > epoch_words_ * settings_.epochs)
-    throw checkpoint.damaged("its progress lies past the end of the run");
+void VectorTrainer::resume(const std::optional<ModelFile>& checkpoint) {
+  VectorStanding found = checkpoint ? load_vector_checkpoint(*checkpoint, model_) : VectorStanding();
+  if (checkpoint && found.words > epoch_words_ * settings_.epochs)
+    throw checkpoint->damaged("its progress lies past the end of the run");
+  broadcast(found);
+  for (const Matrix table : {model_.task().input, model_.task().output})
+    broadcast_bytes(bytes_of(table.span()));
   done_ = found.words;
   earlier_seconds_ = found.seconds;
 }
 
+void VectorTrainer::make_replicas() {
+  const SkipgramTask& task = model_.task();
+  const Index ids_per_round = rank_count() * call_chunks_.size() * skipgram_grain().ids_per_chunk;
+  const double centres = model_.centres_per_id() * static_cast<double>(ids_per_round);
+  replicas_.emplace_back(task.input, task.input_spacing, centres * input_exposure(task));
+  replicas_.emplace_back(task.output, task.output_spacing, centres * output_exposure(task));
+}
+
+void VectorTrainer::reconcile() {
+  for (Replica& replica : replicas_) replica.reconcile_all(rate_after(done_));
+}
+
 FastTextModel VectorTrainer::train(TrainingLog& log, const std::function<void()>& pause) {
+  if (devices_exchange()) make_replicas();
   clock_ = {};
   const Index first_word = done_;
   Progress progress("training", epoch_words_ * settings_.epochs - first_word, "words");
@@ -88,7 +127,7 @@ FastTextModel VectorTrainer::train(TrainingLog& log, const std::function<void()>
       // Vectors can be ruined long before they overflow.
       if (!(relative_loss(so_far) < 3)) throw diverged(epoch);
       progress.update(done_ - first_word, mean(so_far.loss, so_far.predictions));
-      pause();
+      if (done_ < epoch * epoch_words_) pause();
     });
     const double seconds = standing().seconds, loss = mean(tally.loss, tally.predictions);
     const double speed = static_cast<double>(done_ - before.words) / (seconds - before.seconds);
@@ -99,12 +138,20 @@ FastTextModel VectorTrainer::train(TrainingLog& log, const std::function<void()>
     if (epoch == settings_.epochs && relative_loss(tally) > 1.25)
       warn("the last epoch did worse than guessing, so the vectors are poor; set {} lower than {}",
            settings_.rate_name, settings_.first_rate());
+    pause();  // only now, so that a run that goes on from here has this epoch in its log
   }
   if (predictions == 0 && first_word == 0 && settings_.epochs > 0)
     warn(
         "no line kept two words, so the vectors are untrained; put a sentence on each line, or subsample "
         "less");
   log.close();
+  reconcile();
+  if (!replicas_.empty()) {
+    note("the ranks summed {} in {} rounds",
+         show_bytes(static_cast<double>(replicas_[0].bytes_exchanged() + replicas_[1].bytes_exchanged())),
+         show_count(rounds_));
+  }
+  replicas_.clear();
 
   FastTextModel result = model_.take(want_output_);
   // The loss cannot show what the very last updates did.
@@ -126,10 +173,10 @@ SkipgramTally VectorTrainer::run_epoch(int epoch,
     const std::vector<Chunk> chunks = plan_load(load, words_before, random_bits(key, 0));
     task.text = load.ids;
     for (std::span<const Chunk> left = chunks; !left.empty();) {
-      const std::span<const Chunk> call = left.first(std::min(call_chunks_.size(), std::ssize(left)));
+      const std::span<const Chunk> call =
+          left.first(std::min(call_chunks_.size() * rank_count(), std::ssize(left)));
       left = left.subspan(call.size());
-      upload(call, call_chunks_.span());
-      tally += train_skipgram(task, call_chunks_.span().part(0, std::ssize(call)), random_bits(key, 1));
+      tally += train_chunks(task, call, random_bits(key, 1));
       for (const Chunk& chunk : call) done_ += chunk.words();
       if (left.empty())
         done_ = words_before + load.ids.size();  // a resumed run may have begun inside a chunk
@@ -139,11 +186,31 @@ SkipgramTally VectorTrainer::run_epoch(int epoch,
   return tally;
 }
 
+// Together. Returns the tally of all ranks.
+SkipgramTally VectorTrainer::train_chunks(const SkipgramTask& task, std::span<const Chunk> chunks,
+                                          std::uint64_t key) {
+  const std::span<const Chunk> own = share_of_rank(std::ssize(chunks)).of(chunks);
+  upload(own, call_chunks_.span());
+  SkipgramTally all;
+  for (const SkipgramTally& each :
+       gather(train_skipgram(task, call_chunks_.span().part(0, std::ssize(own)), key)))
+    all += each;
+  ++rounds_;
+
+  for (Replica& replica : replicas_) replica.reconcile_after(rounds_, rate_after(done_));
+  return all;
+}
+
 // The chunks that are not done yet, shuffled and with their rates.
 std::vector<Chunk> VectorTrainer::plan_load(const TextLoad& load, Index words_before,
                                             std::uint64_t key) const {
   std::vector<Chunk> chunks = load.chunks;
   shuffle(std::span(chunks), key);
+  if (!device_is_host()) {  // a thousand teams would wait for one that has a long chunk at the very end
+    const Index long_chunk = skipgram_grain().ids_per_chunk * 3 / 2;
+    std::partition(chunks.begin() + std::ssize(chunks) / 2, chunks.end(),
+                   [&](const Chunk& chunk) { return chunk.words() > long_chunk; });
+  }
   Index words = words_before, done_chunks = 0;
   for (Chunk& chunk : chunks) {
     chunk.rate = static_cast<float>(rate_after(words));

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/progress.h"
 #include "base/training_log.h"
+#include "skipgram/replica.h"
 #include "skipgram/text_feed.h"
 #include "skipgram/vector_checkpoint.h"
 
@@ -19,9 +20,14 @@ class VectorTrainer {
   const SkipgramModel& model() const { return model_; }
   VectorStanding standing() const { return {done_, earlier_seconds_ + clock_.seconds()}; }
 
-  // Goes on from a checkpoint. The rest of its epoch is exactly what was left if the text is loaded and cut
-  // as it was then, and otherwise as much of a new order.
-  void resume(const ModelFile& checkpoint);
+  bool is_finished() const { return done_ == epoch_words_ * settings_.epochs; }
+
+  // Together: goes on from a checkpoint, which only the first rank has. The rest of its epoch is exactly what
+  // was left if the text is loaded and cut as it was then, and otherwise as much of a new order.
+  void resume(const std::optional<ModelFile>& checkpoint);
+
+  // Together, in a pause: gives all ranks the same tables.
+  void reconcile();
 
   // Can be called once. `pause` is called several times a second, while nothing changes the tables.
   // Row 0 of the result is </s>, which is never trained.
@@ -31,7 +37,9 @@ class VectorTrainer {
  private:
   VectorTrainer(Corpus& corpus, const WordParts& parts, const SkipgramSettings& settings, bool want_output);
 
+  void make_replicas();
   SkipgramTally run_epoch(int epoch, const std::function<void(const SkipgramTally&)>& after_call);
+  SkipgramTally train_chunks(const SkipgramTask& task, std::span<const Chunk> chunks, std::uint64_t key);
   std::vector<Chunk> plan_load(const TextLoad& load, Index words_before, std::uint64_t key) const;
   double rate_after(Index words) const;
   Error diverged(int epoch) const;
@@ -44,7 +52,9 @@ class VectorTrainer {
   Stopwatch clock_;
   TextFeed feed_;
   SkipgramModel model_;
-  Buffer<Chunk> call_chunks_;
+  Buffer<Chunk> call_chunks_;      // those of this rank
+  std::vector<Replica> replicas_;  // of the two tables, if there are other ranks
+  Index rounds_ = 0;
 };
 
 }  // namespace weft

@@ -73,10 +73,7 @@ class Loop {
 
   // The first batch of a fresh run shows how to exchange, so that a resumed run does the same.
   void join_forces(const std::string& fingerprint) {
-    std::string options;
-    for (const auto& [name, value] : trainee_.describe().options)
-      options += fmt::format("{}={}\n", name, value);
-    require_same_in_all_ranks(options, "options");
+    require_same_options(trainee_.describe().options);
     require_same_in_all_ranks(fingerprint, "text, vocabulary, classes or start values");
     upload(std::span(&state(), 1), device_state_.span());
     trainee_.prepare_batch(state().epoch, state().batch);

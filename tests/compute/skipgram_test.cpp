@@ -60,9 +60,9 @@ class Reference {
  private:
   void take_turn(int turn) {
     std::vector<Centre> sentence;
-    for (Index position = 0; position < std::ssize(p_.text); ++position) {
+    for (int position = 0; position < std::ssize(p_.text); ++position) {
       Centre centre{};
-      if (draw_centre(draws_, p_.key, position, centre) && centre.word != 0) sentence.push_back(centre);
+      if (draw_centre(draws_, p_.key, 0, position, centre) && centre.word != 0) sentence.push_back(centre);
       if (centre.word == 0 || sentence.size() == 1000) train(std::exchange(sentence, {}), turn);
     }
     train(sentence, turn);
@@ -295,8 +295,11 @@ TEST_P(SkipgramKernel, MatchesTheReferenceWithAnyWindow) {
 TEST_P(SkipgramKernel, MatchesTheReferenceWithCharacterNgrams) {
   for (const int size : {3, 100, 129, 1540})
     expect_agreement(with_random_data({.cbow = cbow, .size = size, .ngram_rows = 300}, 100));
-  for (const int window : {1, 8, whole_sentence})
-    expect_agreement(with_random_data({.cbow = cbow, .window = window, .ngram_rows = 300}, 200, 80));
+  for (const int window : {1, 8, 20, whole_sentence}) {
+    Problem p = with_random_data({.cbow = cbow, .window = window, .ngram_rows = 300}, 200, 80);
+    p.rate /= 4;  // many words of a window share rows, which makes the second order larger
+    expect_agreement(p);
+  }
   set_thread_count(1);
   expect_agreement(with_random_data({.cbow = cbow, .window = 1, .turns = 25, .ngram_rows = 300}, 200, 80));
   set_thread_count(usable_cores());

@@ -8,6 +8,9 @@
 namespace weft {
 namespace {
 
+const std::filesystem::path stored_checkpoint =
+    std::filesystem::absolute("tests/stored/skipgram-1.checkpoint");
+
 // Three megabytes of text are three blocks, and so three loads of an epoch.
 class LongVectorRun : public WithTopics {
  protected:
@@ -15,11 +18,11 @@ class LongVectorRun : public WithTopics {
   const std::string from_disk = "weft-skipgram long --memory 1M";
 };
 
-// The log's first entry is a sure sign of a run that has begun and is far from done.
+// The log's second entry is a sure sign of a run that has paused once and is far from done.
 RunOutcome stop_after_an_epoch(const std::string& command, const char* signal) {
-  return run(
-      fmt::format("rm -f log; {} --log log & until [ -s log ]; do sleep 0.002; done; kill -{} $!; wait $!",
-                  command, signal));
+  return run(fmt::format(
+      "rm -f log; {} --log log & until grep -qs 'epoch.: 2' log; do sleep 0.002; done; kill -{} $!; wait $!",
+      command, signal));
 }
 
 TEST_F(LongVectorRun, TrainsOnEveryTokenFromATemporaryFile) {
@@ -47,7 +50,7 @@ TEST_F(LongVectorRun, GoesOnWhereItWasStopped) {
     EXPECT_FALSE(std::filesystem::exists("v"));
     EXPECT_THAT(output_of("weft-vectors convert v.checkpoint"), StartsWith("41 8\n"));
     EXPECT_TRUE(fails_with(command + " --window 2", 1, "with --window '5', not '2'"));
-    EXPECT_TRUE(fails_with(command + " --max-vocab 9", 1, "other text"));
+    EXPECT_TRUE(fails_with(command + " --max-vocab 9 --quiet", 1, "other text"));
 
     EXPECT_THAT(run(command + " --log log").err,
                 AllOf(HasSubstr("going on from"), Not(HasSubstr("epoch 1/"))));
@@ -60,6 +63,26 @@ TEST_F(LongVectorRun, GoesOnWhereItWasStopped) {
     }
     std::filesystem::remove("v");
   }
+}
+
+// It was stopped after a few epochs of this very text.
+TEST_F(LongVectorRun, GoesOnFromAStoredCheckpointOfFormatVersion1) {
+  std::filesystem::copy(stored_checkpoint, "v.checkpoint");
+  EXPECT_THAT(run("weft-skipgram text --size 4 --sample 0 --epochs 40 --char-ngrams 2 --buckets 50 -o v").err,
+              AllOf(HasSubstr("going on from"), Not(HasSubstr("epoch 1/")), HasSubstr("epoch 40/")));
+  expect_neighbours_share_their_topic("v");
+}
+
+TEST_F(LongVectorRun, KeepsItsWorkIfTheVectorsCannotBeWritten) {
+  const std::string command = "weft-skipgram text --size 8 --char-ngrams 2 --checkpoint-every 0 -o v.ft.gz";
+  EXPECT_TRUE(fails_with("ulimit -f 20; " + command + " --quiet", 1, "v.ft.gz: cannot write"));
+  EXPECT_THAT(run(command).err, AllOf(HasSubstr("going on from"), Not(HasSubstr("epoch"))));
+  EXPECT_THAT(list_folder(), ElementsAre("long", "text", "v.ft.gz"));
+}
+
+TEST_F(LongVectorRun, DoesWithoutACheckpointThatCanHaveNoName) {
+  output_of("weft-skipgram text --size 2 -o " + std::string(250, 'v'));
+  EXPECT_THAT(read_file(std::string(250, 'v')), StartsWith("40 2\n"));
 }
 
 TEST_F(LongVectorRun, OutlivesSigkillAndCanBeRestarted) {

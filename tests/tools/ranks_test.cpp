@@ -175,7 +175,7 @@ class Launching : public InFolder {};
 TEST_F(Launching, AsSeveralRanksIsRefusedWithoutMpi) {
   if (has_mpi()) GTEST_SKIP() << "this build has MPI";
   for (const char* launch : {"OMPI_COMM_WORLD_SIZE=2", "PMI_SIZE=2", "SLURM_STEP_NUM_TASKS=2"}) {
-    for (const char* tool : {"weft-cslm", "weft-nmt"})
+    for (const char* tool : {"weft-cslm", "weft-nmt", "weft-skipgram"})
       EXPECT_TRUE(fails_with(fmt::format("{} {} -o m", launch, tool), 2, "make MPI=1"));
   }
   EXPECT_TRUE(fails_with("WEFT_ALONE=1 PMI_SIZE=2 weft-cslm --bad", 2, "unknown option"));

@@ -95,6 +95,9 @@ TEST_F(TrainingOn, RefusesVectorsThatDoNotSuitBeforeItTrains) {
   EXPECT_THAT(run(command + "other").err, HasSubstr("none of its words"));
   EXPECT_THAT(run(command + "other -o v.bin").err, HasSubstr("'y z' has a space"));
   EXPECT_THAT(run(command + "old.ft --context-vectors other").err, HasSubstr("two files of one run"));
+  write_file("unrelated", "q 1 2\n");
+  EXPECT_THAT(run(command + "other --context-vectors unrelated").err,
+              HasSubstr("unrelated: it has none of the words"));
   EXPECT_TRUE(fails_with("weft-skipgram text --context-vectors other", 2, "--vectors"));
 }
 

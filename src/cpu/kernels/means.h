@@ -1,7 +1,7 @@
-// Means of rows of a word-vector table, and the way back from a mean's change to its rows.
+// Means of padded rows of word vectors, and the way back from a change to the rows that it belongs to.
 #pragma once
 
-#include "compute/skipgram.h"
+#include "cpu/kernels.h"
 #include "cpu/kernels/lanes.h"
 
 namespace weft {
@@ -11,27 +11,25 @@ constexpr int floats_per_line = skipgram_row_multiple;
 
 // Calls body(column, vectors) on stretches of a padded row that fit in registers, the widest first.
 template <int floats = 4 * floats_per_line, class Body>
-WEFT_FORMULA void for_each_band(Index columns, const Body& body, Index column = 0) {
-  for (; column + floats <= columns; column += floats)
+WEFT_FORMULA void for_each_band(Index stride, const Body& body, Index column = 0) {
+  for (; column + floats <= stride; column += floats)
     body(column, std::integral_constant<int, floats / lane_count>());
-  if constexpr (floats > floats_per_line) for_each_band<floats_per_line>(columns, body, column);
+  if constexpr (floats > floats_per_line) for_each_band<floats_per_line>(stride, body, column);
 }
 
 template <class Weight>
-WEFT_FORMULA void average(Matrix table, DeviceSpan<const Id> rows, DeviceSpan<const Id> next, float* mean,
-                          const Weight& weight_of) {
-  for_each_band(table.stride(), [&](Index column, auto vectors) {
+WEFT_FORMULA void average(RowList rows, RowList next, Index stride, float* mean, const Weight& weight_of) {
+  for_each_band(stride, [&](Index column, auto vectors) {
     const auto prefetch = [&](Index i) {
       for (int at = 0; at < vectors * lane_count; at += floats_per_line)
-        __builtin_prefetch(table.raw(next.raw()[i]) + column + at, 1);
+        __builtin_prefetch(next.raw()[i] + column + at, 1);
     };
     Lanes total[vectors] = {};
     float total_weight = 0;
     for (Index i = 0; i < rows.size(); ++i) {
       if (i < next.size()) prefetch(i);
-      const Id row = rows.raw()[i];
-      const float weight = weight_of(row);
-      for (int v = 0; v < vectors; ++v) total[v] += weight * load(table.raw(row) + column + v * lane_count);
+      const float weight = weight_of(i);
+      for (int v = 0; v < vectors; ++v) total[v] += weight * load(rows.raw()[i] + column + v * lane_count);
       total_weight += weight;
     }
     for (Index i = rows.size(); i < next.size(); ++i) prefetch(i);
@@ -39,20 +37,31 @@ WEFT_FORMULA void average(Matrix table, DeviceSpan<const Id> rows, DeviceSpan<co
   });
 }
 
-inline void average_rows(Matrix table, DeviceSpan<const Id> rows, DeviceSpan<const Id> next, float* mean) {
-  average(table, rows, next, mean, [](Id) { return 1.0F; });
+inline void average_rows(RowList rows, RowList next, Index stride, float* mean) {
+  average(rows, next, stride, mean, [](Index) { return 1.0F; });
 }
 
-inline void spread_change(const float* before, const float* after, Matrix table, DeviceSpan<const Id> rows) {
-  for_each_band(table.stride(), [&](Index column, auto vectors) {
+inline void spread_change(const float* before, const float* after, Index stride, RowList rows) {
+  for_each_band(stride, [&](Index column, auto vectors) {
     Lanes change[vectors];
     for (int v = 0; v < vectors; ++v)
       change[v] = load(after + column + v * lane_count) - load(before + column + v * lane_count);
     for (Index i = 0; i < rows.size(); ++i) {
-      float* const band = table.raw(rows.raw()[i]) + column;
+      float* const band = rows.raw()[i] + column;
       for (int v = 0; v < vectors; ++v) store(load(band + v * lane_count) + change[v], band + v * lane_count);
     }
   });
+}
+
+inline void merge_row(float share, float* before, float* own, float* shared, Index stride) {
+  constexpr int rows_ahead = 4;
+  for (Index column = 0; column < stride; column += lane_count) {
+    if (column % floats_per_line == 0) __builtin_prefetch(shared + rows_ahead * stride + column, 1);
+    const Lanes merged = load(shared + column) + share * (load(own + column) - load(before + column));
+    store(merged, shared + column);
+    store(merged, own + column);
+    store(merged, before + column);
+  }
 }
 
 }  // namespace

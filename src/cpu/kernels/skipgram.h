@@ -17,12 +17,12 @@ constexpr int slots = 8;  // in a row of G: the targets, padded so that vectors 
 template <int targets>
 class Tile {
  public:
-  WEFT_FORMULA Tile(Matrix table, const Target* list, float* const* x, int inputs, const float* upcoming)
-      : x_(x), inputs_(inputs), columns_(table.columns()), upcoming_(upcoming) {
+  WEFT_FORMULA Tile(RowList x, float* const* t, const float* signs, Index columns, const float* upcoming)
+      : x_(x.raw()), inputs_(static_cast<int>(x.size())), columns_(columns), upcoming_(upcoming) {
     for (int j = 0; j < targets; ++j) {
-      t_[j] = table.raw(list[j].row());
-      ahead_[j] = table.raw(list[j + SkipgramSteps::look_ahead].row());
-      signs_[j] = signs_[slots + j] = list[j].label() ? 1.0F : -1.0F;
+      t_[j] = t[j];
+      ahead_[j] = t[j + SkipgramSteps::look_ahead];
+      signs_[j] = signs_[slots + j] = signs[j];
     }
   }
 
@@ -102,52 +102,50 @@ class StepRunner {
   StepRunner(const SkipgramTask& task, const SkipgramSteps& list) : task_(task), list_(list) {}
 
   float run() {
-    const Id* inputs = list_.inputs;
-    const Target* targets = list_.targets;
     for (int s = 0; s < list_.count; ++s) {
-      const SkipgramSteps::Step step = list_.steps[s];
-      upcoming_ = list_.input.raw(step.upcoming);
+      step_ = list_.steps[s];
+      const RowList inputs(list_.inputs, step_.inputs);
       if (task_.cbow) {
-        train_mean({inputs, step.inputs}, targets, step.targets);
+        train_mean(inputs);
       } else {
-        float* rows[largest_group];
-        for (int i = 0; i < step.inputs; ++i) rows[i] = list_.input.raw(inputs[i]);
-        train_rows(rows, step.inputs, targets, step.targets);
+        train_rows(inputs);
       }
-      inputs += step.inputs;
-      targets += step.targets;
+      list_.inputs += step_.inputs;
     }
     return sum(loss_);
   }
 
  private:
+  // Uses up the step's targets.
   template <int width = tile_targets>
-  void train_rows(float* const* rows, int row_count, const Target* targets, int target_count) {
-    for (; target_count >= width; targets += width, target_count -= width)
-      loss_ += Tile<width>(task_.output, targets, rows, row_count, upcoming_).train(list_.rate);
+  void train_rows(RowList rows) {
+    for (; step_.targets >= width; step_.targets -= width, list_.targets += width, list_.signs += width)
+      loss_ += Tile<width>(rows, list_.targets, list_.signs, task_.input.columns(), step_.upcoming)
+                   .train(list_.rate);
     if constexpr (width > 1) {
-      if (target_count > 0) train_rows<width - 1>(rows, row_count, targets, target_count);
+      if (step_.targets > 0) train_rows<width - 1>(rows);
     }
   }
 
   // Trains the mean as one row, and then gives each word the whole of its change.
-  void train_mean(DeviceSpan<const Id> words, const Target* targets, int target_count) {
+  void train_mean(RowList words) {
+    const Index stride = task_.input.stride();
     float* const mean = list_.scratch;
-    float* const before = mean + list_.input.stride();
+    float* const before = mean + stride;
     if (list_.weights == nullptr) {
-      average(list_.input, words, {}, mean, [](Id) { return 1.0F; });
+      average_rows(words, {}, stride, mean);
     } else {
-      average(list_.input, words, {}, mean, [&](Id row) { return list_.weights[row]; });
+      average(words, {}, stride, mean, [&](Index i) { return list_.weights[i]; });
+      list_.weights += words.size();
     }
-    for (Index column = 0; column < list_.input.stride(); column += lane_count)
-      store(load(mean + column), before + column);
-    train_rows(&mean, 1, targets, target_count);
-    spread_change(before, mean, list_.input, words);
+    for (Index column = 0; column < stride; column += lane_count) store(load(mean + column), before + column);
+    train_rows({&mean, 1});
+    spread_change(before, mean, stride, words);
   }
 
   const SkipgramTask& task_;
-  const SkipgramSteps& list_;
-  const float* upcoming_ = nullptr;
+  SkipgramSteps list_;  // what is left of it
+  SkipgramSteps::Step step_{};
   Lanes loss_ = 0.0F;
 };
 

@@ -1,0 +1,37 @@
+// A thread's own copies of the rows that all threads want all the time. Shared, those rows would spend their
+// time travelling from cache to cache.
+#pragma once
+
+#include "compute/skipgram.h"
+#include "cpu/kernels.h"
+
+namespace weft {
+
+class HotRows {
+ public:
+  // The hot rows are the first of a table, which are the commonest words, and the last, which are the top of
+  // a tree. skipgram_rules.h explains the exposure.
+  HotRows(Matrix table, DeviceSpan<const float> spacing, float exposure);
+
+  // Where this thread finds a row.
+  float* operator[](Id row) const {
+    const bool is_hot = row < front_ || row >= back_;
+    return is_hot ? own_ + (row < front_ ? row : front_ + row - back_) * table_.stride() : table_.raw(row);
+  }
+
+  // Hands on what this thread has learnt from so many centres, and takes up what the others have.
+  void merge(Index centres, float rate);
+
+ private:
+  template <class Body>
+  void for_each_hot_row(const Body& body) const;
+
+  Matrix table_;
+  const float* spacing_;
+  float exposure_;
+  Id front_ = 0, back_;
+  Buffer<float> copies_;  // of all hot rows as they are, and again as they were when last merged
+  float* own_;
+};
+
+}  // namespace weft

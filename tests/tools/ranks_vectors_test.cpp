@@ -1,0 +1,69 @@
+// The trainers of word vectors, launched as several ranks.
+#include <filesystem>
+
+#include "support/ranks.h"
+#include "support/topics.h"
+#include "support/training.h"
+
+namespace weft {
+namespace {
+
+class RanksVectors : public WithTopics {
+ protected:
+  void SetUp() override {
+    SKIP_WITHOUT_MPI();
+    WithTopics::SetUp();
+  }
+
+  const std::string skipgram = "weft-skipgram --size 19 --sample 0 --threads 1 --log log -o v ";
+};
+
+// With forty words every row is one that all ranks fight over, and a plain sum of their changes diverges.
+TEST_F(RanksVectors, LearnAboutAsMuchAsOneProcess) {
+  for (const char* mode : {"", "--cbow --hs --char-ngrams 2 --buckets 99"}) {
+    SCOPED_TRACE(mode);
+    output_of(skipgram + "text " + mode);
+    const std::vector<double> steps = logged("step"), losses = logged("loss");
+    output_of(on_ranks(4) + skipgram + "text " + mode);
+    EXPECT_EQ(logged("step"), steps);
+    EXPECT_NEAR(logged("loss").back() / losses.back(), 1, 0.05);
+    expect_neighbours_share_their_topic("v");
+  }
+}
+
+// Sorted, each topic lies in chunks of its own. The file "long" is read from disk in three loads.
+TEST_F(RanksVectors, KeepWhatOnlyAnotherRankHasSeen) {
+  write_file("long", topics(40 * 1500) + topics(40 * 1500, 'e'));
+  const RunOutcome outcome = run(on_ranks(2, "tcp") + skipgram + "long --epochs 1 --memory 1M --format npy");
+  EXPECT_THAT(said_by_weft(outcome.err),
+              ElementsAre(HasSubstr("temporary file"), HasSubstr("2 ranks joined by"),
+                          HasSubstr("the ranks summed")));
+  output_of("weft-vectors convert v -o v.bin");
+  expect_neighbours_share_their_topic("v.bin", "a0 d3 e5 h9");
+}
+
+TEST_F(RanksVectors, EndWhenOneIsKilledAndGoOnWithAnyNumber) {
+  const std::string command = skipgram + "text --epochs 60 --checkpoint-every 0 --quiet";
+  const RunOutcome killed = run(fmt::format(R"(
+      {} sh -c 'echo $$ > pid$OMPI_COMM_WORLD_RANK; exec {}' & job=$!
+      until [ -s log ] || ! kill -0 $job; do sleep 0.002; done
+      kill -KILL $(< pid1); wait $job)",
+                                            on_ranks(2), command));
+  EXPECT_THAT(said_by_weft(killed.err), ElementsAre(HasSubstr("has died"))) << killed.err;
+  ASSERT_FALSE(std::filesystem::exists("v"));
+  const double first_seconds = logged("seconds").front();
+  output_of(on_ranks(3) + skipgram + "text --epochs 60");
+  EXPECT_EQ(logged("seconds").front(), first_seconds) << "the first epoch was trained again";
+  EXPECT_EQ(logged("step").size(), 60);
+  expect_neighbours_share_their_topic("v");
+}
+
+TEST_F(RanksVectors, WorkForWord2vecAndRefuseUnequalOptions) {
+  output_of(on_ranks(2) + "weft-word2vec -train text -output v -size 12 -sample 0 -save-vocab words");
+  expect_neighbours_share_their_topic("v");
+  EXPECT_THAT(said_by_weft(run(on_ranks(1) + skipgram + "text : -np 1 " + skipgram + "text --window 2").err),
+              ElementsAre(HasSubstr("rank 1 has other options")));
+}
+
+}  // namespace
+}  // namespace weft
