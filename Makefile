@@ -106,7 +106,7 @@ $(addprefix $(BUILD)/obj/,tools/% src/cli/% src/api/% $(foreach f,nn train recur
   private folder_flags := -O1
 $(foreach f,base text formats ngram score,$(BUILD)/obj/build/bundles/src/$(f).%): private folder_flags := $(sanitizers)
 $(BUILD)/double/%: private folder_flags := -Itests -O0 -DWEFT_DOUBLE
-$(BUILD)/double/kernels/%: private folder_flags := -O1 -DWEFT_DOUBLE
+$(BUILD)/double/kernels/%: private folder_flags := -O2 -DWEFT_DOUBLE
 $(BUILD)/obj/src/ranks/link/mpi.%: private folder_flags = -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX \
   $(MPI_CFLAGS:-I%=-isystem %)
 $(BUILD)/obj/cuda/%: private folder_flags := -isystem $(cuda_root)/include
