@@ -1,4 +1,4 @@
-"""Prints the kernel of an OpenBLAS library, and its best GFLOP/s on one large fp32 product."""
+"""Prints the best GFLOP/s of an OpenBLAS library on one large fp32 product, with so many threads."""
 
 import ctypes
 import sys
@@ -9,7 +9,6 @@ SIDE, RUNS = 4096, 3
 ROW_MAJOR, PLAIN = 101, 111
 
 blas = ctypes.CDLL(sys.argv[1])
-blas.openblas_get_corename.restype = ctypes.c_char_p
 blas.openblas_set_num_threads(int(sys.argv[2]))
 matrices = [array("f", (i / SIDE - 0.5 for i in range(SIDE))) * SIDE for _ in range(3)]
 a, b, c = (ctypes.c_void_p(matrix.buffer_info()[0]) for matrix in matrices)
@@ -21,4 +20,4 @@ def seconds() -> float:
     return time.perf_counter() - start
 
 
-print(blas.openblas_get_corename().decode(), 2 * SIDE**3 / min(seconds() for _ in range(RUNS)) / 1e9)
+print(2 * SIDE**3 / min(seconds() for _ in range(RUNS)) / 1e9)

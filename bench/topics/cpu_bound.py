@@ -1,6 +1,7 @@
 """How near training on the CPU comes to one large product, and what it gains from more threads."""
 
 import math
+import os
 import statistics
 import sys
 from collections import Counter
@@ -9,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
-from lab import Lab, UnavailableError, logged, run
+from lab import Argument, Lab, UnavailableError, logged, run
 from language_models import PTB, STRETCHES, announce, classes, lines_of, speed
 from parts import Verdict, at_least, checks, markdown, tables
 from translators import BATCHES, BOTH, multi30k, sources_of, texts_for
@@ -17,6 +18,7 @@ from translators import BATCHES, BOTH, multi30k, sources_of, texts_for
 # A multiplication and an addition, in the forward product and in each of the two backward ones.
 FLOPS_PER_WEIGHT = 6
 TRANSLATION_STEPS = 4  # in a stretch
+KERNELS = {"avx2": "Haswell", "avx512": "SkylakeX"}
 
 
 @cache
@@ -27,10 +29,12 @@ def large_product(lab: Lab) -> float:
         word for word in run(["ldd", lab.bin / "weft-info"]).output.split() if "/libopenblas" in word
     )
     script = Path(__file__).parent.parent / "peers" / "openblas_product.py"
-    kernel, rate = run([sys.executable, script, library, lab.threads]).output.split()
-    if kernel == "Prescott":
-        raise UnavailableError("OpenBLAS does not know this CPU; set OPENBLAS_CORETYPE")
-    return float(rate)
+    # On a CPU that it does not know, OpenBLAS would choose narrower vectors than weft has.
+    facts = dict(line.split(": ", 1) for line in lab.weft("info").output.splitlines())
+    kernel = KERNELS.get(facts["instruction set"])
+    environments = [dict(os.environ), *([{**os.environ, "OPENBLAS_CORETYPE": kernel}] if kernel else [])]
+    command: list[Argument] = [sys.executable, script, library, lab.threads]
+    return max(float(run(command, each).output) for each in environments)
 
 
 @cache
