@@ -1,4 +1,4 @@
-"""Trains word vectors with weft and its peers under the same settings, and judges them. No run is made twice."""
+"""Trains word vectors with weft and its peers alike, and judges them. No run is made twice."""
 
 import json
 import statistics

@@ -1,6 +1,7 @@
 """Trains skip-gram vectors with fastText's own module. The options are weft-skipgram's."""
 
 import argparse
+from pathlib import Path
 
 import fasttext
 
@@ -31,7 +32,7 @@ model = fasttext.train_unsupervised(
     verbose=0,
 )
 words = [word for word in model.get_words(on_unicode_error="ignore") if word != "</s>"]
-with open(options.output, "wb") as out:
+with Path(options.output).open("wb") as out:
     out.write(f"{len(words)} {options.size}\n".encode())
     for word in words:
         out.write(word.encode() + b" " + model.get_word_vector(word).tobytes() + b"\n")

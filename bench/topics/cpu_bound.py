@@ -54,9 +54,9 @@ def language_model_weights(layer: str, lab: Lab) -> float:
     return width * size * hidden + hidden * size + size * outputs
 
 
-def translation_weights(lab: Lab) -> float:
+def translation_weights(lab: Lab, size: int = 512) -> float:
     """The mean for a target token, with its share of the sources. Padding and zero states do not count."""
-    size, layers, min_count = 512, 2, 2
+    layers, min_count = 2, 2
     target = multi30k(lab, "train", "en")
     outputs = 1 + sum(n >= min_count for n in word_counts(target).values())  # with <unk>
     square, total = size * size, 0

@@ -100,7 +100,7 @@ def exchange(lab: Lab) -> Iterator[Verdict]:
 tables.add("lm-speed-training", training_table)
 tables.add("lm-speed-exchange", classes_table)
 tables.add("lm-speed-scoring", scoring_table)
-checks.add("lm-speed-full", partial(against_torch, "full", 1.5), ["cuda"])
+checks.add("lm-speed-full", partial(against_torch, "full", 2.5), ["cuda"])
 checks.add("lm-speed-full", partial(against_torch, "full", 1.2), ["cpu"])
 checks.add("lm-speed-class", against_full, ["cuda"])
 checks.add("lm-speed-class", partial(against_torch, "class", 2.5), ["cpu"])

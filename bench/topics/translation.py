@@ -62,7 +62,7 @@ def good_enough(lab: Lab) -> Iterator[Verdict]:
 def fast_enough(lab: Lab) -> Iterator[Verdict]:
     peer, ours = torch_training_speed(lab), training_speed(lab)
     what = f"training, times as fast as PyTorch ({ours:,.0f}/s, {peer:,.0f}/s)"
-    yield at_least(what, 2 if lab.backend == "cuda" else 1.3, ours / peer)
+    yield at_least(what, 3 if lab.backend == "cuda" else 1.3, ours / peer)
     if lab.backend == "cuda":
         yield at_least("lines/s at beam 5", 3000, translating_speed(lab))
 

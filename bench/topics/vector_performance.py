@@ -21,11 +21,26 @@ def speed_row(lab: Lab, mode: str) -> list[str]:
 def speed_table(lab: Lab) -> Iterator[str]:
     header = ["Mode", "M words/s, training alone", "weft, s", "weft, MB"]
     header += ["gensim, s", "gensim, MB", "Times as fast"] if has("gensim") else []
-    rows = (speed_row(lab, mode) for mode in ("skipgram", "cbow", "skipgram-hs", "subwords"))
+    rows = (speed_row(lab, mode) for mode in ("skipgram", "cbow", "skipgram-hs"))
     yield from markdown("Word vectors: speed", header, rows)
     yield f"\nSize 128, {SETTINGS}. Seconds and peak memory are those of the whole process, on a second run."
     if not has("gensim"):
         yield "gensim is not installed here, so it was left out."
+
+
+def subwords_table(lab: Lab) -> Iterator[str]:
+    ours = train(lab, "weft", "subwords")
+    runs = {"weft": ours.process}
+    if lab.backend == "cpu":
+        runs |= {name: train(lab, name.lower(), "subwords").process for name in ("gensim", "fastText")}
+    rows = [
+        [name, f"{run.seconds:.2f}", f"{run.megabytes:.0f}", f"{run.seconds / ours.process.seconds:.1f}"]
+        for name, run in runs.items()
+    ]
+    yield from markdown(
+        "Word vectors: character n-grams", ["Whole process", "Seconds", "MB", "Against weft"], rows
+    )
+    yield f"\nLengths 3 to 6. weft trains at {ours.words_per_second / 1e6:.1f} M words/s."
 
 
 def cost(lab: Lab, size: int) -> float:
@@ -56,12 +71,12 @@ def against_gensim(mode: str, required: float, lab: Lab) -> Iterator[Verdict]:
 
 
 def skipgram_on_cpu(lab: Lab) -> Iterator[Verdict]:
-    yield from against_gensim("skipgram", 15 if "avx512" in lab.weft("info").output else 9, lab)
+    yield from against_gensim("skipgram", 25 if "avx512" in lab.weft("info").output else 15, lab)
 
 
 def skipgram_on_gpu(lab: Lab) -> Iterator[Verdict]:
     ours = train(lab, "weft", "skipgram")
-    yield at_least("M words/s, training alone (set for an H100)", 500, ours.words_per_second / 1e6)
+    yield at_least("M words/s, training alone (set for an H100)", 700, ours.words_per_second / 1e6)
     yield at_most("seconds, whole process on a second run", 2, ours.process.seconds)
 
 
@@ -88,6 +103,7 @@ def sizes(lab: Lab) -> Iterator[Verdict]:
 
 
 tables.add("speed", speed_table)
+tables.add("subwords", subwords_table, long_on=["cpu"])
 tables.add("sizes", size_table)
 checks.add("sizes", sizes)
 checks.add("speed-skipgram", skipgram_on_gpu, ["cuda"])

@@ -15,7 +15,7 @@ OPTIONS = ("--size", 128, "--sample", "1e-4")
 
 @cache
 def copies(lab: Lab, capped: bool) -> Training:
-    """The cap is three quarters of the size of the ids. CUDA cannot start under ulimit, so it gets --memory."""
+    """The cap is three quarters of the ids. CUDA cannot start under ulimit, so it gets --memory."""
     tokens = logged(train(lab, "weft", "skipgram").vectors.with_suffix(".log"), "step")[0]
     cap = int(COPIES * tokens * 4 * 0.75) >> 10
     vectors = lab.scratch / f"copies-{capped}.bin"
@@ -77,8 +77,9 @@ def ranks_table(lab: Lab) -> Iterator[str]:
             str(count),
             f"{each.words_per_second / 1e6:.1f}",
             f"{each.words_per_second / runs[0].words_per_second:.2f}",
+            f"{each.process.seconds:.2f}",
+            f"{runs[0].process.seconds / each.process.seconds:.2f}",
         ]
-        + [f"{each.process.seconds:.2f}", f"{runs[0].process.seconds / each.process.seconds:.2f}"]
         for count, each in zip(counts, runs, strict=True)
     ]
     header = ["Ranks of one thread", "M words/s, training alone", "Gain", "Whole process, s", "Gain"]

@@ -46,7 +46,7 @@ TEST_F(RanksVectors, EndWhenOneIsKilledAndGoOnWithAnyNumber) {
   const std::string command = skipgram + "text --epochs 60 --checkpoint-every 0 --quiet";
   const RunOutcome killed = run(fmt::format(R"(
       {} sh -c 'echo $$ > pid$OMPI_COMM_WORLD_RANK; exec {}' & job=$!
-      until [ -s log ] || ! kill -0 $job; do sleep 0.002; done
+      until grep -qs 'epoch.: 2' log || ! kill -0 $job; do sleep 0.002; done
       kill -KILL $(< pid1); wait $job)",
                                             on_ranks(2), command));
   EXPECT_THAT(said_by_weft(killed.err), ElementsAre(HasSubstr("has died"))) << killed.err;
