@@ -1,11 +1,10 @@
 // Attention on the card. A block owns one query's look at one source. A warp takes a position while dot
-// products are found, and a thread takes some columns while rows are summed. Both load `count` floats at
-// once.
+// products are found, and a thread takes some columns while rows are summed.
 #include "compute/attention.h"
 
 #include "block.h"
 #include "launch.h"
-#include "pack.h"
+#include "twin_pack.h"
 
 namespace weft {
 namespace {
@@ -19,54 +18,70 @@ __device__ float* room_for(int width, float* row) {
   return width <= most ? shared : row;
 }
 
-// dots[j] = x . table[place of j] in the window. Meanwhile fetches the same rows of the table that is summed
-// next. Ends with a barrier.
+// The ways to read the memory. A thread takes `for_dots` or `for_sums` columns at once.
 template <int count>
-__device__ void find_dots(Gaze gaze, const float* x, ConstMatrix table, ConstMatrix next, float* dots) {
-  constexpr int cache_line = 128 / sizeof(float), together = 4;  // positions whose loads leave together
+struct OfValues {
+  static constexpr int for_dots = count, for_sums = count, rows_at_once = 8;
+
+  template <int n>
+  __device__ static Pack<n> load(ConstMatrix table, Id place, int column) {
+    return Pack<n>::at(table.raw(place) + column);
+  }
+};
+
+struct OfTwins {
+  static constexpr int for_dots = 4, for_sums = 2, rows_at_once = 16;
+
+  template <int n>
+  __device__ static TwinPack<n> load(ConstMatrix table, Id place, int column) {
+    return TwinPack<n>::at(table.raw_twin(place) + column);
+  }
+};
+
+// dots[j] = x . table[place of j] in the window. Ends with a barrier.
+template <class Reader>
+__device__ void find_dots(Gaze gaze, const float* x, ConstMatrix table, float* dots) {
+  constexpr int count = Reader::for_dots, together = 4;  // positions whose loads leave together
   const int size = table.columns();
-  for (int first = gaze.first + warp(); first < gaze.end; first += together * warps) {
-    const float* rows[together];
+  for (int first = gaze.first + warp() * together; first < gaze.end; first += together * warps) {
+    Id places[together];
     float totals[together] = {};
 #pragma unroll
-    for (int i = 0; i < together; ++i) {
-      const Id place = gaze.places[first + i * warps < gaze.end ? first + i * warps : first];
-      rows[i] = table.raw(place);
-      if (lane() * cache_line < size) prefetch(next.raw(place) + lane() * cache_line);
-    }
+    for (int i = 0; i < together; ++i) places[i] = gaze.places[min(first + i, gaze.end - 1)];
 #pragma unroll 4
     for (int column = lane() * count; column < size; column += warp_size * count) {
       const Pack<count> own = Pack<count>::at(x + column);
 #pragma unroll
       for (int i = 0; i < together; ++i) {
-        const Pack<count> other = Pack<count>::at(rows[i] + column);
-        for (int k = 0; k < count; ++k) totals[i] += own.values[k] * other.values[k];
+        const auto other = Reader::template load<count>(table, places[i], column);
+        for (int k = 0; k < count; ++k) totals[i] += own[k] * other[k];
       }
     }
     const float total = sum_each(totals);
-    if (lane() < together && first + lane() * warps < gaze.end) dots[first + lane() * warps] = total;
+    if (lane() < together && first + lane() < gaze.end) dots[first + lane()] = total;
   }
   __syncthreads();
 }
 
-// Calls take(column, sum of weights[j] table[place of j][column]) for this thread's columns.
-template <int count, class Take>
+// Calls take(column, sums of weights[j] table[place of j] from that column on) for this thread's columns.
+template <class Reader, class Take>
 __device__ void weighted_sums(Gaze gaze, const float* weights, ConstMatrix table, Take take) {
-  constexpr int together = 8;
+  constexpr int count = Reader::for_sums, together = Reader::rows_at_once;
   for (int column = threadIdx.x * count; column < table.columns(); column += threads * count) {
-    float totals[count] = {};
+    Pack<count> totals{};
+#pragma unroll 1
     for (int first = gaze.first; first < gaze.end; first += together) {
-      Pack<count> rows[together];
+      decltype(Reader::template load<count>(table, 0, 0)) rows[together];
 #pragma unroll
       for (int i = 0; i < together; ++i)
-        rows[i] = Pack<count>::at(table.raw(gaze.places[min(first + i, gaze.end - 1)]) + column);
+        rows[i] = Reader::template load<count>(table, gaze.places[min(first + i, gaze.end - 1)], column);
 #pragma unroll
       for (int i = 0; i < together; ++i) {
         const float weight = first + i < gaze.end ? weights[first + i] : 0;
-        for (int k = 0; k < count; ++k) totals[k] += weight * rows[i].values[k];
+        for (int k = 0; k < count; ++k) totals.values[k] += weight * rows[i][k];
       }
     }
-    for (int k = 0; k < count; ++k) take(column + k, totals[k]);
+    take(column, totals);
   }
 }
 
@@ -97,13 +112,15 @@ __device__ float find_share(const Attention& job, Index row, int source) {
   return share;
 }
 
-template <int count>
-__global__ __launch_bounds__(threads) void look(Attention job) {
+template <class Reader>
+__global__ __launch_bounds__(threads, 4) void look(Attention job) {
   const int row = blockIdx.x / job.memory.sources, source = blockIdx.x % job.memory.sources;
-  const Gaze gaze = job.gaze(row, source, job.window > 0 ? find_share(job, row, source) : 0);
+  Gaze gaze = job.gaze(row, source, 0);  // which reads only what the host has sent
+  await_earlier_kernels();
+  if (job.window > 0) gaze = job.gaze(row, source, find_share(job, row, source));
   float* const weights = job.weights.raw(row) + source * job.memory.width;
   float* const e = room_for(job.memory.width, weights);
-  find_dots<count>(gaze, job.queries.raw(row), job.memory.keys, job.memory.values, e);
+  find_dots<Reader>(gaze, job.queries.raw(row), job.memory.keys, e);
 
   float highest = -INFINITY;
   for (int j = gaze.first + lane(); j < gaze.end; j += warp_size) highest = fmaxf(highest, e[j]);
@@ -112,29 +129,44 @@ __global__ __launch_bounds__(threads) void look(Attention job) {
   const float sum = sum_over(gaze, [&](int j) { return exp(e[j] - highest); });
   rewrite(gaze, job.memory.width, e, weights,
           [&](int j) { return exp(e[j] - highest) / sum * gaze.gaussian(j); });
-  float* const context = job.contexts.raw(row) + source * job.size();
-  weighted_sums<count>(gaze, e, job.memory.values, [&](int column, float total) { context[column] = total; });
+  weighted_sums<Reader>(gaze, e, job.memory.values, [&](int column, auto totals) {
+    store(job.contexts, row, source * job.size() + column, totals);
+  });
+}
+
+template <int count>
+__device__ void add_atomically(float* to, Pack<count> x) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (count == 2) {
+    atomicAdd(reinterpret_cast<float2*>(to), float2{x[0], x[1]});
+  } else
+#endif
+  {
+    for (int k = 0; k < count; ++k) atomicAdd(to + k, x[k]);
+  }
 }
 
 // The sources of a query add to its gradient atomically.
-template <int count>
-__global__ __launch_bounds__(threads) void look_back(Attention job, AttentionGradients d) {
+template <class Reader>
+__global__ __launch_bounds__(threads, 4) void look_back(Attention job, AttentionGradients d) {
   const int row = blockIdx.x / job.memory.sources, source = blockIdx.x % job.memory.sources;
   const Index first_column = source * job.size();
+  Gaze gaze = job.gaze(row, source, 0);
+  await_earlier_kernels();
   const float share = job.window > 0 ? job.shares.raw(row)[source] : 0;
-  const Gaze gaze = job.gaze(row, source, share);
+  if (job.window > 0) gaze = job.gaze(row, source, share);
   const float* const a = job.weights.raw(row) + source * job.memory.width;
   float* const dscores = d.dscores.raw(row) + source * job.memory.width;
   float* const da = room_for(job.memory.width, dscores);
-  find_dots<count>(gaze, d.dcontexts.raw(row) + first_column, job.memory.values, job.memory.keys, da);
+  find_dots<Reader>(gaze, d.dcontexts.raw(row) + first_column, job.memory.values, da);
 
   const float total = sum_over(gaze, [&](int j) { return a[j] * da[j]; });
   const float dcentre =
       job.window > 0 ? sum_over(gaze, [&](int j) { return a[j] * da[j] * gaze.pull(j); }) : 0;
   rewrite(gaze, job.memory.width, da, dscores,
           [&](int j) { return a[j] * (da[j] - total / gaze.gaussian(j)); });
-  weighted_sums<count>(gaze, da, job.memory.keys,
-                       [&](int column, float sum) { atomicAdd(d.dqueries.raw(row) + column, sum); });
+  weighted_sums<Reader>(gaze, da, job.memory.keys,
+                        [&](int column, auto sums) { add_atomically(d.dqueries.raw(row) + column, sums); });
   const float dz = dcentre * gaze.length * share * (1 - share);
   for (int column = threadIdx.x; job.window > 0 && column < job.size(); column += threads) {
     float& t = job.pointers.raw(row)[first_column + column];
@@ -143,63 +175,97 @@ __global__ __launch_bounds__(threads) void look_back(Attention job, AttentionGra
   }
 }
 
-// Here a block owns a few neighbouring positions of one source, which share the loads of each step's rows.
-constexpr int tile = 8;
+// to[place of j] = the sum over a line's steps of factors[row][j] from[row]. Each source has its own columns
+// of the factors, and those of `from` lie `leap` apart.
+struct SumOverSteps {
+  ConstMatrix factors, from;
+  Index leap;
+  Matrix to;
+};
 
-__global__ __launch_bounds__(threads) void sum_over_steps(Attention job, AttentionGradients d, Ids rows,
-                                                          int steps, Matrix dvalues, Matrix dkeys) {
-  const SourceMemory& memory = job.memory;
+// Here a block owns a few neighbouring positions of one source, which share the loads of each step's rows.
+constexpr int tile = 8, steps_at_once = 16, tile_threads = tile * steps_at_once;
+
+template <int count>
+__global__ __launch_bounds__(tile_threads) void sum_over_steps(SourceMemory memory, Ids rows, int steps,
+                                                               SumOverSteps job) {
+  __shared__ Id own_rows[steps_at_once];
+  alignas(Pack<4>) __shared__ float factors[steps_at_once][tile];
   const int tiles = divide_up(memory.width, tile), pair = blockIdx.x / tiles,
             first = blockIdx.x % tiles * tile;
-  const int source = pair % memory.sources, count = memory.lengths.raw()[pair] - first;
+  const int source = pair % memory.sources, positions = memory.lengths.raw()[pair] - first,
+            size = job.to.columns();
   const Id* const own = rows.raw() + Index{pair / memory.sources} * steps;
-  for (int column = threadIdx.x; count > 0 && column < job.size(); column += threads) {
-    float dvalue[tile] = {}, dkey[tile] = {};
-#pragma unroll 2
-    for (int t = 0; t < steps; ++t) {
-      const Id row = own[t];
-      if (row == no_word) continue;
-      const float dcontext = d.dcontexts.raw(row)[source * job.size() + column],
-                  query = job.queries.raw(row)[column];
+  for (int start = 0; positions > 0 && start < size; start += tile_threads * count) {
+    const int column = start + threadIdx.x * count;
+    Pack<count> totals[tile] = {};
+    for (int first_step = 0; first_step < steps; first_step += steps_at_once) {
+      const int t = threadIdx.x / tile, i = threadIdx.x % tile;
+      const Id row = first_step + t < steps ? own[first_step + t] : no_word;
+      __syncthreads();
+      if (i == 0) own_rows[t] = row;
+      factors[t][i] =
+          row != no_word && i < positions ? job.factors.raw(row)[source * memory.width + first + i] : 0;
+      __syncthreads();
+#pragma unroll 8
+      for (int step = 0; step < steps_at_once; ++step) {
+        Pack<count> x{};
+        if (own_rows[step] != no_word && column < size)
+          x = Pack<count>::at(job.from.raw(own_rows[step]) + source * job.leap + column);
 #pragma unroll
-      for (int i = 0; i < tile; ++i) {
-        if (i >= count) continue;
-        dvalue[i] += job.weights.raw(row)[source * memory.width + first + i] * dcontext;
-        dkey[i] += d.dscores.raw(row)[source * memory.width + first + i] * query;
+        for (int k = 0; k < tile * count; ++k)
+          totals[k / count].values[k % count] += factors[step][k / count] * x[k % count];
       }
     }
 #pragma unroll
     for (int i = 0; i < tile; ++i) {
-      if (i >= count) continue;
-      const Id place = memory.places.raw()[Index{pair} * memory.width + first + i];
-      dvalues.raw(place)[column] = dvalue[i];
-      dkeys.raw(place)[column] = dkey[i];
+      if (i < positions && column < size)
+        Pack<count>::at(job.to.raw(memory.places.raw()[Index{pair} * memory.width + first + i]) + column) =
+            totals[i];
     }
   }
 }
 
-bool can_pack(const Attention& job, ConstMatrix others) {
-  return comes_in_fours(job.memory.values) && comes_in_fours(job.memory.keys) && comes_in_fours(others);
+// Calls body with the best way to read the memory, for a kernel that reads or writes packs of these too.
+template <class Body>
+void with_reader(const SourceMemory& memory, ConstMatrix first, ConstMatrix second, Body body) {
+  if (!comes_in_fours(memory.values) || !comes_in_fours(memory.keys) || !comes_in_fours(first) ||
+      !comes_in_fours(second))
+    return body(OfValues<1>());
+  memory.values.has_twin() && memory.keys.has_twin() ? body(OfTwins()) : body(OfValues<4>());
 }
 
 }  // namespace
 
 void attend(const Attention& job) {
-  launch("attending", can_pack(job, job.queries) ? look<4> : look<1>, job.queries.rows() * job.memory.sources,
-         threads, job);
+  with_reader(job.memory, job.queries, job.contexts, [&]<class Reader>(Reader) {
+    launch_early("attending", look<Reader>, {job.queries.rows() * job.memory.sources, threads}, job);
+  });
 }
 
 void attend_backward(const Attention& job, const AttentionGradients& d) {
-  launch("going back through attention", can_pack(job, d.dcontexts) ? look_back<4> : look_back<1>,
-         job.queries.rows() * job.memory.sources, threads, job, d);
+  with_reader(job.memory, d.dcontexts, d.dqueries, [&]<class Reader>(Reader) {
+    launch_early("going back through attention", look_back<Reader>,
+                 {job.queries.rows() * job.memory.sources, threads}, job, d);
+  });
 }
 
 void attend_backward_to_memory(const Attention& job, const AttentionGradients& d, Ids rows, Matrix dvalues,
                                Matrix dkeys) {
   const Index pairs = job.memory.lengths.size();
   const auto steps = static_cast<int>(rows.size() / (pairs / job.memory.sources));
-  launch("going back through attention", sum_over_steps, pairs * divide_up(job.memory.width, tile), threads,
-         job, d, rows, steps, dvalues, dkeys);
+  const auto sum = [&](const SumOverSteps& part) {
+    launch("going back through attention",
+           comes_in_fours(part.from) && comes_in_fours(part.to) ? sum_over_steps<4> : sum_over_steps<1>,
+           pairs * divide_up(job.memory.width, tile), tile_threads, job.memory, rows, steps, part);
+  };
+  side_by_side(
+      [&] {
+        sum({d.dscores, job.queries, 0, dkeys});
+      },
+      [&] {
+        sum({job.weights, d.dcontexts, job.size(), dvalues});
+      });
 }
 
 }  // namespace weft

@@ -4,6 +4,7 @@
 
 #include "compute/pointwise.h"
 #include "launch.h"
+#include "twin_pack.h"
 
 namespace weft {
 
@@ -35,7 +36,7 @@ struct Band {
   __device__ void store(const Values& values, Matrix x) const {
 #pragma unroll
     for (int i = 0; i < height; ++i) {
-      if (row + i < x.rows()) x.raw(row + i)[column] = values.of_row[i];
+      if (row + i < x.rows()) weft::store(x, row + i, column, Pack<1>{values.of_row[i]});
     }
   }
 

@@ -104,10 +104,6 @@ void device_free(void* address) {
 
 Index frees_so_far() { return frees; }
 
-void device_zero(void* address, Index bytes) {
-  check(cudaMemsetAsync(address, 0, bytes, stream()), "clearing memory");
-}
-
 void copy_to_device(const void* from, void* to, Index bytes) {
   Slot* const slot = bytes <= Slot::bytes ? &free_slot() : nullptr;
   if (slot != nullptr) from = std::memcpy(slot->memory, from, bytes);

@@ -1,4 +1,4 @@
-// Moves and sets the values of matrices on the card.
+// Moves and sets the values of matrices on the card, and clears its memory.
 #include "compute/matrix.h"
 
 #include "compute/random.h"
@@ -14,7 +14,31 @@ __global__ void set_uniform(Matrix values, float range, std::uint64_t key) {
     values.raw(i / values.columns())[i % values.columns()] = uniform(random_bits(key, i), range);
 }
 
+__global__ void set_zero(DeviceSpan<uint4> values) {
+  await_earlier_kernels();
+  for (Index i = thread_index(); i < values.size(); i += Index{gridDim.x} * blockDim.x) values.raw()[i] = {};
+}
+
 }  // namespace
+
+int kernel_architecture() {
+  static const int number = [] {
+    cudaFuncAttributes facts{};
+    check(cudaFuncGetAttributes(&facts, set_uniform), "describing its kernels");
+    return facts.ptxVersion;
+  }();
+  return number;
+}
+
+// In a graph, a kernel starts sooner than cudaMemset does, and so does what waits for it.
+void device_zero(void* address, Index bytes) {
+  constexpr std::string_view step = "clearing memory";
+  constexpr Index threads = 256, most_blocks = 1024;
+  if ((reinterpret_cast<std::uintptr_t>(address) | bytes) % sizeof(uint4) != 0)
+    return check(cudaMemsetAsync(address, 0, bytes, stream()), step);
+  const DeviceSpan<uint4> values(static_cast<uint4*>(address), bytes / sizeof(uint4));
+  launch_early(step, set_zero, {std::min(divide_up(values.size(), threads), most_blocks), threads}, values);
+}
 
 void fill_uniform(Matrix values, float range, std::uint64_t key) {
   launch("drawing start values", set_uniform, 1024, 256, values, range, key);

@@ -8,6 +8,7 @@ namespace {
 
 __global__ void take_each(NgramSource source, StepView state, DeviceSpan<Id> contexts,
                           DeviceSpan<Id> targets) {
+  await_earlier_kernels();
   if (const Index row = thread_index(); row < targets.size())
     source.take(*state.raw(), row, contexts, targets);
 }
@@ -16,8 +17,8 @@ __global__ void take_each(NgramSource source, StepView state, DeviceSpan<Id> con
 
 void take_ngrams(const NgramSource& source, StepView state, DeviceSpan<Id> contexts, DeviceSpan<Id> targets) {
   constexpr int threads = 32;
-  launch("drawing a batch", take_each, divide_up(targets.size(), threads), threads, source, state, contexts,
-         targets);
+  launch_early("drawing a batch", take_each, {divide_up(targets.size(), threads), threads}, source, state,
+               contexts, targets);
 }
 
 }  // namespace weft

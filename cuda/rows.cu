@@ -24,6 +24,7 @@ struct Places {
 };
 
 __global__ void gather(ConstMatrix table, Ids ids, Matrix x, Dropout dropout) {
+  await_earlier_kernels();
   const Band band = Band::of_thread(x);
   if (band.column >= x.columns()) return;
   const Places places(band, x, ids, table);
@@ -37,6 +38,7 @@ __global__ void gather(ConstMatrix table, Ids ids, Matrix x, Dropout dropout) {
 
 // Words repeat within a batch, so the additions are atomic, and their order can change the last bit.
 __global__ void scatter(ConstMatrix dx, Ids ids, Matrix dtable, Dropout dropout) {
+  await_earlier_kernels();
   const Band band = Band::of_thread(dx);
   if (band.column >= dx.columns()) return;
   Band::Values values = band.load(dx);
@@ -74,12 +76,12 @@ __global__ void scale(ConstMatrix x, ConstVector scales, Matrix y) {
 }  // namespace
 
 void gather_rows(ConstMatrix table, Ids ids, Matrix x, Dropout dropout) {
-  launch("looking up words", gather, Band::blocks_for(x), Band::threads, table, ids, x, dropout);
+  launch_early("looking up words", gather, {Band::blocks_for(x), Band::threads}, table, ids, x, dropout);
 }
 
 void scatter_rows(Matrix dx, Ids ids, Matrix dtable, Dropout dropout) {
-  launch("adding to the rows of words", scatter, Band::blocks_for(dx), Band::threads, dx, ids, dtable,
-         dropout);
+  launch_early("adding to the rows of words", scatter, {Band::blocks_for(dx), Band::threads}, dx, ids, dtable,
+               dropout);
 }
 
 void add_row_dots(ConstMatrix x, ConstMatrix y, Vector dots) {

@@ -2,6 +2,8 @@
 // a time: this pass is bound by memory, and with a large vocabulary it is half of the step.
 #include "compute/update.h"
 
+#include <bit>
+
 #include "block.h"
 #include "launch.h"
 #include "pack.h"
@@ -23,7 +25,22 @@ __device__ void for_each_pack(Piece piece, Body body) {
   }
 }
 
+// Gradients and moments are of no use until the next update, so they are first to leave the cache, and the
+// weights stay.
+template <int count>
+__device__ Pack<count> load_last(const Pack<count>& from) {
+  using Words = std::conditional_t<count == 4, float4, float>;
+  return std::bit_cast<Pack<count>>(__ldcs(reinterpret_cast<const Words*>(&from)));
+}
+
+template <int count>
+__device__ void store_away(Pack<count>& to, Pack<count> values) {
+  using Words = std::conditional_t<count == 4, float4, float>;
+  __stcs(reinterpret_cast<Words*>(&to), std::bit_cast<Words>(values));
+}
+
 __global__ void measure_pieces(Update update) {
+  await_earlier_kernels();
   float squares = 0;
   for_each_pack(update.pieces.raw()[blockIdx.x], [&](auto pack) {
     const auto gradients = pack(update.gradients);
@@ -36,6 +53,7 @@ __global__ void measure_pieces(Update update) {
 // One block.
 __global__ void advance_state(Update update, DeviceSpan<const Outcome> outcomes,
                               DeviceSpan<StepState> state) {
+  await_earlier_kernels();
   Tally own;
   for (Index row = threadIdx.x; row < outcomes.size(); row += threads) own.add(outcomes.raw()[row]);
   float squares = 0;
@@ -57,6 +75,7 @@ __device__ float squares_of_group(const Update& update, Piece piece) {
 
 __global__ __launch_bounds__(threads) void update_pieces(Update update, DeviceSpan<StepState> state) {
   const Piece piece = update.pieces.raw()[blockIdx.x];
+  await_earlier_kernels();
   if (piece.size == 0) return;
   const UpdateFactors factors = state.raw()->factors;
   const float scale = gradient_factor(update, factors, update.clip > 0 ? squares_of_group(update, piece) : 0);
@@ -64,16 +83,16 @@ __global__ __launch_bounds__(threads) void update_pieces(Update update, DeviceSp
 
   float zero = 0;  // unless a weight is not finite
   for_each_pack(piece, [&](auto pack) {
-    auto weights = pack(update.weights), directions = pack(update.gradients);
+    auto weights = pack(update.weights), directions = load_last(pack(update.gradients));
     constexpr int count = sizeof weights / sizeof(float);
     for (float& direction : directions.values) direction *= scale;
     if (update.is_adam()) {
-      auto first = pack(update.first_moments), second = pack(update.second_moments);
+      auto first = load_last(pack(update.first_moments)), second = load_last(pack(update.second_moments));
       for (int i = 0; i < count; ++i)
         directions.values[i] =
             adam_direction(directions.values[i], first.values[i], second.values[i], factors);
-      pack(update.first_moments) = first;
-      pack(update.second_moments) = second;
+      store_away(pack(update.first_moments), first);
+      store_away(pack(update.second_moments), second);
     }
     for (int i = 0; i < count; ++i) {
       weights.values[i] = descend(weights.values[i], directions.values[i], factors.step_size, piece.decay);
@@ -89,10 +108,10 @@ __global__ __launch_bounds__(threads) void update_pieces(Update update, DeviceSp
 void finish_step(const Update& update, DeviceSpan<const Outcome> outcomes, DeviceSpan<StepState> state,
                  const CompleteSquares& complete) {
   constexpr std::string_view step = "updating the weights";
-  if (update.clip > 0) launch(step, measure_pieces, update.pieces.size(), threads, update);
+  if (update.clip > 0) launch_early(step, measure_pieces, {update.pieces.size(), threads}, update);
   if (update.clip > 0 && complete) complete(update.squares);
-  launch(step, advance_state, 1, threads, update, outcomes, state);
-  launch(step, update_pieces, update.pieces.size(), threads, update, state);
+  launch_early(step, advance_state, {1, threads}, update, outcomes, state);
+  launch_early(step, update_pieces, {update.pieces.size(), threads}, update, state);
 }
 
 }  // namespace weft

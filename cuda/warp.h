@@ -11,10 +11,6 @@ constexpr unsigned whole_warp = 0xFFFFFFFF;
 __device__ inline int lane() { return threadIdx.x % warp_size; }
 __device__ inline int warp() { return threadIdx.x / warp_size; }
 
-__device__ inline void prefetch(const void* address) {
-  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
-}
-
 __device__ inline float4 operator+(float4 a, float4 b) {
   return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w};
 }

@@ -6,7 +6,7 @@
 #include "compute/random.h"
 
 #ifdef __CUDACC__
-#include <curand_kernel.h>
+#include <curand_philox4x32_x.h>  // curand_kernel.h would add 1.4 MB of tables to each file
 #endif
 
 namespace weft {

@@ -51,6 +51,7 @@ class Dropout {
 void activate(Matrix y, ConstVector bias, Activation f, Dropout dropout);
 
 // Turns dy into the gradient before the bias, given what activate left in y, and sets the bias's gradient.
+// That may be empty if dy has a twin.
 void activate_backward(ConstMatrix y, Matrix dy, Activation f, Dropout dropout, Vector dbias);
 
 // sums = the sum of the rows.

@@ -6,6 +6,7 @@
 namespace weft {
 
 struct Operand {
+  Operand() = default;
   Operand(ConstMatrix matrix) : values(matrix) {}
   Operand(Matrix matrix) : values(matrix) {}
 
@@ -35,19 +36,19 @@ inline Operand transposed(Operand operand) {
   return operand;
 }
 
-// Training may round the operands to TF32. Scoring must not.
+// Training may round the operands to TF32, or read their twins if both have one. Scoring must not.
 enum class Precision { exact, fast };
 
 enum class Write { set, add };
 
-// c = a b, or c += a b.
+// c = a b, or c += a b. Unless a is transposed, a twin of b must come from update_twin, as a weight's does.
 void product(Operand a, Operand b, Matrix c, Precision precision, Write write = Write::set);
 
 // The same, for handing on. With no rows there is nothing to do.
 struct MatrixProduct {
   Operand a, b;
   Matrix c;
-  Precision precision;
+  Precision precision = Precision::exact;
   Write write = Write::set;
 };
 

@@ -19,6 +19,12 @@ struct SoftmaxLoss {
 // Sets the outcomes. Of equal best scores, the lowest column counts as the best.
 void softmax_loss(const SoftmaxLoss& job, DeviceSpan<Outcome> outcomes);
 
+// The same for training, where the scores are the fast product h W'. Returns their gradient, which lies in
+// the room of the job's scores, and is for fast products and sum_rows alone. For if h and W have twins, it is
+// a twin without values, it is widened to whole eights by zeros, and a tie for the best score is no miss.
+ConstMatrix softmax_loss_of_product(ConstMatrix h, ConstMatrix weight, const SoftmaxLoss& job,
+                                    DeviceSpan<Outcome> outcomes);
+
 // The words of class k are starts[k] .. starts[k + 1].
 struct Classes {
   Ids of_word, starts;

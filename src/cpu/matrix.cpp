@@ -18,6 +18,9 @@ void fill_uniform(Matrix values, float range, std::uint64_t key) {
   });
 }
 
+bool device_uses_twins() { return false; }
+void update_twins(std::span<const ConstMatrix>) {}
+
 std::vector<Real> download(ConstMatrix values) {
   std::vector<Real> copy;
   copy.reserve(values.rows() * values.columns());

@@ -108,6 +108,13 @@ void softmax_loss(const SoftmaxLoss& job, DeviceSpan<Outcome> outcomes) {
   });
 }
 
+ConstMatrix softmax_loss_of_product(ConstMatrix h, ConstMatrix weight, const SoftmaxLoss& job,
+                                    DeviceSpan<Outcome> outcomes) {
+  product(h, transposed(weight), job.scores, Precision::fast);
+  softmax_loss(job, outcomes);
+  return job.scores;
+}
+
 void within_class_loss(const WithinClassLoss& job, DeviceSpan<Outcome> outcomes) {
   const Kernels& kernel = kernels();
   thread_local Groups of_this_thread;  // which keeps its memory from step to step

@@ -15,6 +15,12 @@ Index Network::columns(size_t level) const {
                    : model_.architecture.width() * model_.architecture.size;
 }
 
+void Network::round_weights() {
+  std::vector all = {output_->weight_to_round(model_.weights)};
+  for (const Dense& layer : model_.layers) all.push_back(layer.weight_to_round(model_.weights));
+  update_twins(all);
+}
+
 void Network::train(Ids contexts, Ids targets, double dropout, StepView state, DeviceSpan<Outcome> outcomes,
                     ParameterValues& d) {
   const size_t top = model_.layers.size();
@@ -23,14 +29,19 @@ void Network::train(Ids contexts, Ids targets, double dropout, StepView state, D
     const Index first_unset = model_.architecture.tie ? model_.output.words() : 0;
     fill_zero(d[model_.table].rows(first_unset, model_.table.rows - first_unset).span());
   };
-  side_by_side([&] { forward(contexts, dropout, state, Precision::fast); }, clear_table);
-  output_->train(model_.weights, x(top), targets, state, outcomes, dx(top), d,
-                 [&] { backward(top, dropout, state, d); });
+  forward(contexts, dropout, state, Precision::fast);
+  side_by_side(
+      [&] {
+        output_->train(model_.weights, x(top), targets, state, outcomes, dx(top), d,
+                       [&] { backward(top, dropout, state, d); });
+      },
+      clear_table);
   scatter_rows(dx(0), contexts, d[model_.table], {dropout, state, 0, first_row_});
 }
 
 ConstMatrix Network::forward(Ids contexts, double dropout, StepView state, Precision precision) {
   rows_ = contexts.size() / model_.architecture.width();
+  precision_ = precision;
   gather_rows(model_.weights[model_.table], contexts, x(0), {dropout, state, 0, first_row_});
   for (size_t i = 0; i < model_.layers.size(); ++i)
     model_.layers[i].forward(model_.weights, x(i), x(i + 1), {dropout, state, i + 1, first_row_}, precision,

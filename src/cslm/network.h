@@ -16,6 +16,9 @@ class Network {
 
   OutputLayer& output() { return *output_; }
 
+  // Makes training faster on a card. Call it before each pass of training, or before none.
+  void round_weights();
+
   // Sets the outcomes, and every gradient of the sum of their losses.
   void train(Ids contexts, Ids targets, double dropout, StepView state, DeviceSpan<Outcome> outcomes,
              ParameterValues& d);
@@ -26,13 +29,14 @@ class Network {
 
   // Level 0 is the word vectors side by side, and level i + 1 the output of layer i.
   Index columns(size_t level) const;
-  Matrix x(size_t level) { return values_[level](rows_, columns(level)); }
-  Matrix dx(size_t level) { return gradients_[level](rows_, columns(level)); }
+  Matrix x(size_t level) { return values_[level](rows_, columns(level), precision_); }
+  Matrix dx(size_t level) { return gradients_[level](rows_, columns(level), precision_); }
 
   const CslmModel& model_;
   std::unique_ptr<OutputLayer> output_;
   std::vector<Scratch> values_, gradients_;
   Index first_row_, rows_ = 0;
+  Precision precision_ = Precision::exact;
 };
 
 }  // namespace weft

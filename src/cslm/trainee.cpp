@@ -131,7 +131,8 @@ Index CslmTrainee::prepare_batch(Index epoch, Index batch) {
 }
 
 DeviceSpan<const Outcome> CslmTrainee::find_gradients(StepView state, ParameterValues& gradients) {
-  take_ngrams(source_, state, contexts_.span(), targets_.span());
+  side_by_side([&] { take_ngrams(source_, state, contexts_.span(), targets_.span()); },
+               [&] { network_.round_weights(); });
   if (shortlist_) {
     NgramSource of_outputs = source_;
     of_outputs.text = feed_.outputs();

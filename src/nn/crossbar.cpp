@@ -50,9 +50,9 @@ Matrix Crossbar::forward(const ParameterValues& w, ConstMatrix x, Matrix z, Prec
 
 void Crossbar::backward(const ParameterValues& w, ConstMatrix x, ConstMatrix dz, Matrix dx, ParameterValues&,
                         Vector dbias, const GoOn& go_on) {
-  x_ = x;
-  dz_ = dz;
-  if (dbias.size() > 0) sum_rows(dz, dbias);
+  x_ = x.without_twin();  // the devices must be all that makes a crossbar coarse
+  dz_ = dz.without_twin();
+  if (dbias.size() > 0) sum_rows(dz_, dbias);
   for (const AnalogTile& tile : tiles_) tile.backward(w, dz, dx, state_, training_room_);
   go_on();
 }

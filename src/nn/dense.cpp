@@ -18,8 +18,10 @@ void Dense::forward(const ParameterValues& w, ConstMatrix x, Matrix y, Dropout d
 
 void Dense::backward(const ParameterValues& w, ConstMatrix x, ConstMatrix y, Dropout dropout, Matrix dy,
                      Matrix dx, ParameterValues& d, const GoOn& go_on) const {
-  activate_backward(y, dy, activation_, dropout, d.vector(bias_));  // dz = dy f'(y);  db = sum of dz's rows
-  projection_->backward(w, x, dy, dx, d, {}, go_on);
+  // dz = dy f'(y);  db = sum of dz's rows. With a twin that sum is cheap, and need not hold up the way back.
+  const Vector db = d.vector(bias_);
+  activate_backward(y, dy, activation_, dropout, dy.has_twin() ? Vector() : db);
+  projection_->backward(w, x, dy, dx, d, dy.has_twin() ? db : Vector(), go_on);
 }
 
 }  // namespace weft

@@ -25,6 +25,8 @@ class Dense {
   const Projection& projection() const { return *projection_; }
   void project_with(std::shared_ptr<Projection> projection) { projection_ = std::move(projection); }
 
+  ConstMatrix weight_to_round(const ParameterValues& w) const { return projection_->weight_to_round(w); }
+
   // Only training has a state.
   void forward(const ParameterValues& w, ConstMatrix x, Matrix y, Dropout dropout, Precision precision,
                StepView state = {}) const;

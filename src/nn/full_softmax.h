@@ -19,8 +19,8 @@ class FullSoftmax : public OutputLayer {
              DeviceSpan<Outcome> outcomes, Matrix dh, ParameterValues& d, const GoOn& go_on) override;
 
  private:
-  Matrix project(const ParameterValues& w, ConstMatrix h, Precision precision, StepView state = {}) {
-    return p_.projection->forward(w, h, scores_(h.rows(), p_.words()), precision, state);
+  Matrix project(const ParameterValues& w, ConstMatrix h) {
+    return p_.projection->forward(w, h, scores_(h.rows(), p_.words()), Precision::exact, {});
   }
 
   Real self_normalization_, smoothing_;

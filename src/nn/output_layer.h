@@ -61,6 +61,11 @@ class OutputLayer {
   // z of each target, with no softmax. Valid until the next call.
   Vector score_raw(const ParameterValues& w, ConstMatrix h, Ids targets);
 
+  // As in Projection. Only a full softmax multiplies by all of O in training.
+  ConstMatrix weight_to_round(const ParameterValues& w) {
+    return p_.kind == OutputKind::full ? p_.projection->weight_to_round(w) : w[p_.weight];
+  }
+
   // Sets the outcomes to the losses of training, sets dh and calls go_on, and sets this layer's gradients in
   // d.
   virtual void train(const ParameterValues& w, ConstMatrix h, Ids targets, StepView state,

@@ -1,7 +1,7 @@
 // Room on the device for one activation or its gradient.
 #pragma once
 
-#include "compute/matrix.h"
+#include "compute/product.h"
 
 namespace weft {
 
@@ -23,6 +23,27 @@ class Room {
   Buffer<T> values_;
 };
 
+// Room for the twin of one matrix.
+class Twin {
+ public:
+  // Returns the matrix with a twin that is not yet set, if products of this precision gain from one.
+  template <class T>
+  MatrixView<T> add_to(MatrixView<T> values, Precision precision) {
+    const bool gains = precision == Precision::fast && values.columns() % 8 == 0 && device_uses_twins();
+    return gains ? values.with_twin(room_(values.twin_size())) : values;
+  }
+
+  // The same, and sets it. Weights change, so each step of training does this anew.
+  ConstMatrix of(ConstMatrix values, Precision precision) {
+    const ConstMatrix both = add_to(values, precision);
+    update_twin(both);
+    return both;
+  }
+
+ private:
+  Room<Bfloat> room_;
+};
+
 class Scratch {
  public:
   Matrix operator()(Index rows, Index columns) {
@@ -30,10 +51,16 @@ class Scratch {
     return {vector(rows * stride), rows, columns, stride};
   }
 
+  // For what products of this precision will read. See MatrixView for who keeps its twin fresh.
+  Matrix operator()(Index rows, Index columns, Precision precision) {
+    return twin_.add_to((*this)(rows, columns), precision);
+  }
+
   Vector vector(Index size) { return values_(size); }
 
  private:
   Room<Real> values_;
+  Twin twin_;
 };
 
 }  // namespace weft

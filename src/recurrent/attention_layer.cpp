@@ -8,8 +8,9 @@ namespace weft {
 Matrix AttentionLayer::begin(const PackedLines& lines, const SourceMemory& memory, Precision precision) {
   const Index rows = lines.packing.size(), size = network_.shape.size, all_sources = memory.sources * size;
   precision_ = precision;
-  seen_ = seen_room_(rows, size + all_sources);
-  z_ = z_room_(rows, size);
+  seen_ = seen_room_(rows, size + all_sources, precision);
+  z_ = z_room_(rows, size, precision);
+  merge_ = merge_twin_.of(network_.values[p_.merge], precision);
   all_ = {memory, seen_.columns(0, size), lines.lines,
           weight_room_(rows, Index{memory.sources} * memory.width), seen_.columns(size, all_sources)};
   if (network_.shape.attention == AttentionKind::local) {
@@ -39,8 +40,8 @@ void AttentionLayer::forward(RowRange rows, ConstMatrix mask, Matrix out) {
   if (job.window > 0)
     activate(linear(job.queries, w[p_.pointers], job.pointers, precision_), {}, Activation::tanh, {});
   attend(job);
-  linear(rows.of(seen_), w[p_.merge], rows.of(z_), precision_);
-  for_each_unit(MaskedTanh{rows.of(z_), w.vector(p_.bias), rows.of(mask), rows.of(out)});
+  product_then({rows.of(seen_), transposed(merge_), rows.of(z_), precision_},
+               MaskedTanh{rows.of(z_), w.vector(p_.bias), rows.of(mask), rows.of(out)});
 }
 
 ConstMatrix AttentionLayer::begin_backward() {
@@ -52,12 +53,12 @@ ConstMatrix AttentionLayer::begin_backward() {
   return dall_.dqueries;
 }
 
-void AttentionLayer::backward(RowRange rows, ConstMatrix mask, ConstMatrix dout) {
+void AttentionLayer::backward(RowRange rows, ConstMatrix mask, ConstMatrix dout, const MatrixProduct& first) {
   const ParameterValues& w = network_.values;
   const AttentionGradients d{rows.of(dall_.dcontexts), rows.of(dall_.dqueries), rows.of(dall_.dscores),
                              rows.of(dall_.dpointers)};
-  for_each_unit(MaskedTanhBack{rows.of(z_), rows.of(mask), rows.of(dout)});
-  product(rows.of(z_), w[p_.merge], rows.of(dseen_), precision_);
+  product_then(first, MaskedTanhBack{rows.of(z_), rows.of(mask), rows.of(dout)});
+  product(rows.of(z_), merge_, rows.of(dseen_), precision_);
   attend_backward(job_for(rows), d);
   if (all_.window > 0) product(d.dpointers, w[p_.pointers], d.dqueries, precision_, Write::add);
 }

@@ -17,7 +17,9 @@ class AttentionLayer {
 
   // Returns where the gradient of the queries will be.
   ConstMatrix begin_backward();
-  void backward(RowRange rows, ConstMatrix mask, ConstMatrix dout);
+
+  // `first` is a product that dout still lacks.
+  void backward(RowRange rows, ConstMatrix mask, ConstMatrix dout, const MatrixProduct& first = {});
 
   // Once all rows have gone back.
   void give_to_memory(Ids rows_of_lines, MemoryGradients dmemory) const;
@@ -34,6 +36,8 @@ class AttentionLayer {
   Precision precision_ = Precision::exact;
   Scratch seen_room_, z_room_, weight_room_, pointer_room_, share_room_;
   Scratch dseen_room_, dscore_room_, dpointer_room_;
+  Twin merge_twin_;
+  ConstMatrix merge_;
   Matrix seen_, dseen_;  // the query and the contexts, side by side
   Matrix z_;
   Attention all_;

@@ -17,13 +17,14 @@ void Decoder::go_on_from(Ids rows) {
 
 void Decoder::begin(const PackedLines& lines, const SourceMemory& memory, const Pass& pass) {
   packing_ = &lines.packing;
-  out_ = out_room_(packing_->size(), network_.shape.size);
+  out_ = out_room_(packing_->size(), network_.shape.size, pass.precision);
   if (!network_.shape.attends()) return stack_.begin(lines, pass, start_, out_, /*drops_top=*/true);
   stack_.begin(lines, pass, start_, attention_.begin(lines, memory, pass.precision));
   out_mask_ = stack_.draw_mask_of(stack_.layers(), pass);
-  LstmRun& first = stack_.run(0);
-  if (network_.shape.feeds())
-    product(first.from_input(packing_->all(), stack_.x(0), first.lstm().input, Write::set));
+  if (!network_.shape.feeds()) return;
+  feed_ = feed_twin_.of(network_.values[network_.feed], pass.precision);
+  const LstmRun& first = stack_.run(0);
+  product(first.from_input(packing_->all(), stack_.x(0), first.input_weight(), Write::set));
 }
 
 ConstMatrix Decoder::forward() {
@@ -48,8 +49,7 @@ void Decoder::forward_with_feeding() {
     for (size_t layer = 0; layer < stack_.layers(); ++layer) {
       LstmRun& run = stack_.run(layer);
       const ConstMatrix x = layer > 0 ? rows.of(stack_.x(layer)) : t > 0 ? before(t, out_) : fed_;
-      product_then(run.from_input(rows, x, layer > 0 ? run.lstm().input : network_.feed, Write::add),
-                   run.cell(t));
+      product_then(run.from_input(rows, x, layer > 0 ? run.input_weight() : feed_, Write::add), run.cell(t));
     }
     side_by_side([&] { attention_.forward(rows, out_mask_, out_); }, [&] { take_pasts(t + 1); });
   }
@@ -84,23 +84,24 @@ void Decoder::backward_with_feeding() {
     for (size_t layer = 0; layer < stack_.layers() && t < packing_->steps(); ++layer)
       product(stack_.run(layer).to_past(t));
   };
+  MatrixProduct to_fed;
   for (Index t = packing_->steps() - 1; t >= 0; --t) {
     const RowRange rows = packing_->step(t);
-    side_by_side([&] { attention_.backward(rows, out_mask_, dout_); }, [&] { give_to_pasts(t + 1); });
+    side_by_side([&] { attention_.backward(rows, out_mask_, dout_, to_fed); }, [&] { give_to_pasts(t + 1); });
     for_each_unit(stack_.run(stack_.layers() - 1).cell_back(t));
     for (size_t layer = stack_.layers() - 1; layer > 0; --layer) {
       const LstmRun& run = stack_.run(layer);
-      product_then(run.to_input(rows, run.lstm().input, rows.of(stack_.dx(layer)), Write::set),
+      product_then(run.to_input(rows, run.input_weight(), rows.of(stack_.dx(layer)), Write::set),
                    stack_.run(layer - 1).cell_back(t));
     }
-    if (t > 0) product(stack_.run(0).to_input(rows, network_.feed, before(t, dout_), Write::add));
+    if (t > 0) to_fed = stack_.run(0).to_input(rows, feed_, before(t, dout_), Write::add);
   }
   side_by_side(stack_.layers(), [&](size_t layer) { product(stack_.run(layer).to_past(0)); });
 }
 
 void Decoder::set_gradients_with_feeding(ParameterValues& d) {
   const LstmRun& first = stack_.run(0);
-  product(first.to_input(packing_->all(), first.lstm().input, stack_.dx(0), Write::set));
+  product(first.to_input(packing_->all(), first.input_weight(), stack_.dx(0), Write::set));
   first.set_gradient_over_steps(out_, d[network_.feed]);
   for (size_t layer = 0; layer < stack_.layers(); ++layer)
     stack_.run(layer).set_gradients(stack_.x(layer), d);

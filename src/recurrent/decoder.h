@@ -45,6 +45,8 @@ class Decoder {
   StackRun stack_;
   AttentionLayer attention_;
   Scratch start_room_, fed_room_, out_room_, dstart_room_;
+  Twin feed_twin_;
+  ConstMatrix feed_;
   StatesOfLayers start_;
   Matrix fed_, out_, dout_;  // the first is empty at the start of a line
   ConstMatrix out_mask_;

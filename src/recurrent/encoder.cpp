@@ -3,16 +3,17 @@
 
 namespace weft {
 
-Encoder::Encoder(const RecurrentWeights& network) : network_(network) {
+Encoder::Encoder(const RecurrentWeights& network)
+    : network_(network), key_twins_(network.attention.keys.size()), key_weights_(key_twins_.size()) {
   for (const LstmStack& stack : network.encoders) stacks_.emplace_back(stack, network.values);
   for (size_t layer = 0; layer < network.combiners.size(); ++layer) combiners_.emplace_back(network, layer);
 }
 
-SourceMemory Encoder::begin(const SourceBatch& batch) {
+SourceMemory Encoder::begin(const SourceBatch& batch, Precision precision) {
   const NetworkShape& shape = network_.shape;
   batch_ = &batch;
-  values_ = value_room_(batch.rows(), shape.size);
-  if (shape.attends()) keys_ = key_room_(batch.rows(), shape.size);
+  values_ = value_room_(batch.rows(), shape.size, precision);
+  if (shape.attends()) keys_ = key_room_(batch.rows(), shape.size, precision);
   finals_ = StatesOfLayers::in(final_room_, batch.lines(), shape.layers, Index{shape.sources} * shape.size);
   return {values_, keys_, shape.sources, batch.width, batch.lengths, batch.places};
 }
@@ -33,17 +34,18 @@ void Encoder::forward(const Pass& pass, StatesOfLayers start) {
         });
       },
       [&] {
-        for (size_t k = 0; k < network_.attention.keys.size(); ++k) {
-          linear(batch.rows_of(k).of(values_), network_.values[network_.attention.keys[k]],
-                 batch.rows_of(k).of(keys_), pass.precision);
-        }
+        side_by_side(key_weights_.size(), [&](size_t k) {
+          const RowRange rows = batch.rows_of(k);
+          key_weights_[k] = key_twins_[k].of(network_.values[network_.attention.keys[k]], pass.precision);
+          update_twin(linear(rows.of(values_), key_weights_[k], rows.of(keys_), pass.precision));
+        });
       });
 }
 
 MemoryGradients Encoder::begin_backward(ParameterValues& d) {
   if (network_.shape.attends()) {
     dmemory_ = {dvalue_room_(values_.rows(), values_.columns()),
-                dkey_room_(values_.rows(), values_.columns())};
+                dkey_room_(values_.rows(), values_.columns(), Precision::fast)};
     fill_zero(dmemory_.dvalues.span());
     fill_zero(dmemory_.dkeys.span());
   }
@@ -69,11 +71,12 @@ void Encoder::backward(StatesOfLayers dstart, const GoOn& find_dmemory, Paramete
       },
       [&] {
         find_dmemory();
-        for (size_t k = 0; k < keys.size(); ++k) {
+        side_by_side(keys.size(), [&](size_t k) {
           const RowRange rows = batch_->rows_of(k);
-          product(rows.of(dmemory_.dkeys), network_.values[keys[k]], rows.of(dmemory_.dvalues),
-                  Precision::fast, Write::add);
-        }
+          update_twin(rows.of(dmemory_.dkeys));
+          product(rows.of(dmemory_.dkeys), key_weights_[k], rows.of(dmemory_.dvalues), Precision::fast,
+                  Write::add);
+        });
       });
   side_by_side(
       [&] {

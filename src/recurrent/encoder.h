@@ -16,7 +16,7 @@ class Encoder {
   explicit Encoder(const RecurrentWeights& network);
 
   // Returns where the memory will be, until the next pass.
-  SourceMemory begin(const SourceBatch& batch);
+  SourceMemory begin(const SourceBatch& batch, Precision precision);
   void forward(const Pass& pass, StatesOfLayers start);
 
   // Clears all that the way back adds to. Without attention, the matrices that it returns are empty.
@@ -32,6 +32,8 @@ class Encoder {
   std::vector<StackRun> stacks_;
   std::vector<Combiner> combiners_;
   Scratch value_room_, key_room_, final_room_, dvalue_room_, dkey_room_, dfinal_room_;
+  std::vector<Twin> key_twins_;
+  std::vector<ConstMatrix> key_weights_;
   Matrix values_, keys_;
   StatesOfLayers start_, finals_;  // in the second, each h and c has the sources side by side
   MemoryGradients dmemory_;

@@ -8,7 +8,7 @@ namespace {
 
 LstmState halves_of(Matrix both) {
   const Index rows = both.rows() / 2;
-  return {both.rows(0, rows), both.rows(rows, rows)};
+  return {both.rows(0, rows), both.rows(rows, rows).without_twin()};
 }
 
 }  // namespace
@@ -20,8 +20,14 @@ void LstmRun::begin(const PackedLines& lines, Precision precision, LstmState sta
   start_ = start;
   mask_ = mask;
   y_ = y;
-  gates_ = gate_room_(y.rows(), LstmCell::gate_count * lstm_.size());
-  states_ = halves_of(state_room_(2 * y.rows(), lstm_.size()));
+  gates_ = gate_room_(y.rows(), LstmCell::gate_count * lstm_.size(), precision);
+  states_ = halves_of(state_room_(2 * y.rows(), lstm_.size(), precision));
+}
+
+std::array<ConstMatrix, 2> LstmRun::take_weights(Precision precision) {
+  input_ = input_twin_.add_to(w_[lstm_.input], precision);
+  recurrent_ = recurrent_twin_.add_to(w_[lstm_.recurrent], precision);
+  return {input_, recurrent_};
 }
 
 // Going right to left, lines join in: the step before then has fewer rows, and the others start from zero.
@@ -33,22 +39,22 @@ LstmState LstmRun::before(Index t, LstmState all, LstmState start) const {
 }
 
 void LstmRun::forward(ConstMatrix x) {
-  product(from_input(lines_->packing.all(), x, lstm_.input, Write::set));
+  product(from_input(lines_->packing.all(), x, input_, Write::set));
   for (Index turn = 0; turn < lines_->packing.steps(); ++turn)
     product_then(from_past(step_number(turn), Write::add), cell(step_number(turn)));
 }
 
-MatrixProduct LstmRun::from_input(RowRange rows, ConstMatrix x, Parameter weight, Write write) const {
-  return {x, transposed(w_[weight]), gates_.rows(rows.first, x.rows()), precision_, write};
+MatrixProduct LstmRun::from_input(RowRange rows, ConstMatrix x, ConstMatrix weight, Write write) const {
+  return {x, transposed(weight), gates_.rows(rows.first, x.rows()), precision_, write};
 }
 
 MatrixProduct LstmRun::from_past(Index t, Write write) const {
-  return from_input(lines_->packing.step(t), before(t, states_, start_).h, lstm_.recurrent, write);
+  return from_input(lines_->packing.step(t), before(t, states_, start_).h, recurrent_, write);
 }
 
 LstmCell LstmRun::cell(Index t) const {
   const RowRange rows = lines_->packing.step(t);
-  return {rows.of(gates_),
+  return {rows.of(gates_).without_twin(),  // only their gradients are multiplied
           w_.vector(lstm_.bias),
           rows.of(lines_->lines),
           before(t, states_, start_).c,
@@ -82,11 +88,11 @@ LstmCellBack LstmRun::cell_back(Index t) const {
 }
 
 MatrixProduct LstmRun::to_past(Index t) const {
-  return to_input(lines_->packing.step(t), lstm_.recurrent, before(t, dstates_, dstart_).h, Write::add);
+  return to_input(lines_->packing.step(t), recurrent_, before(t, dstates_, dstart_).h, Write::add);
 }
 
-MatrixProduct LstmRun::to_input(RowRange rows, Parameter weight, Matrix dx, Write write) const {
-  return {gates_.rows(rows.first, dx.rows()), w_[weight], dx, precision_, write};
+MatrixProduct LstmRun::to_input(RowRange rows, ConstMatrix weight, Matrix dx, Write write) const {
+  return {gates_.rows(rows.first, dx.rows()), weight, dx, precision_, write};
 }
 
 void LstmRun::set_gradients(ConstMatrix x, ParameterValues& d) const {

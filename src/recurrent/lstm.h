@@ -1,6 +1,8 @@
 // One LSTM going over a batch, forward and backward, and the room that it needs.
 #pragma once
 
+#include <array>
+
 #include "compute/units.h"
 #include "nn/scratch.h"
 #include "recurrent/batch.h"
@@ -45,11 +47,14 @@ class LstmRun {
   // The run will set y = h * mask. An empty start is a state of zeros.
   void begin(const PackedLines& lines, Precision precision, LstmState start, ConstMatrix mask, Matrix y);
 
+  // Must come before the steps of each pass. The caller updates the twins of what it returns.
+  std::array<ConstMatrix, 2> take_weights(Precision precision);
+
   // All the steps, when all their input is known.
   void forward(ConstMatrix x);
 
   // The same in parts, for the caller to run. Both products make the sums of a step's gates, in either order.
-  MatrixProduct from_input(RowRange rows, ConstMatrix x, Parameter weight, Write write) const;
+  MatrixProduct from_input(RowRange rows, ConstMatrix x, ConstMatrix weight, Write write) const;
   MatrixProduct from_past(Index t, Write write) const;
   LstmCell cell(Index t) const;
 
@@ -63,13 +68,14 @@ class LstmRun {
   MatrixProduct to_past(Index t) const;
 
   // After the steps back: dx = dz weight for these rows, and the gradients of the LSTM's own parameters.
-  MatrixProduct to_input(RowRange rows, Parameter weight, Matrix dx, Write write) const;
+  MatrixProduct to_input(RowRange rows, ConstMatrix weight, Matrix dx, Write write) const;
   void set_gradients(ConstMatrix x, ParameterValues& d) const;
 
   // Sets dweight = the sum over each step after the first of dz' times `earlier` in the step before it.
   void set_gradient_over_steps(ConstMatrix earlier, Matrix dweight) const;
 
   const Lstm& lstm() const { return lstm_; }
+  ConstMatrix input_weight() const { return input_; }
   LstmState states() const { return states_; }
   LstmState dstates() const { return dstates_; }
 
@@ -87,6 +93,8 @@ class LstmRun {
   const PackedLines* lines_ = nullptr;
   Precision precision_ = Precision::exact;
   Scratch gate_room_, state_room_, dstate_room_;
+  Twin input_twin_, recurrent_twin_;
+  ConstMatrix input_, recurrent_;
   Matrix gates_, y_;  // the gates hold their sums, then their values, then dz
   ConstMatrix mask_, dy_;
   LstmState start_, dstart_, states_, dstates_;

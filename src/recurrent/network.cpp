@@ -9,7 +9,7 @@ DeviceSpan<const Outcome> RecurrentNetwork::train(const SourceBatch& sources, co
   const Pass pass{Precision::fast, dropout, state};
   const Index rows = targets.side.packing.size();
   const StatesOfLayers start = decoder_.start(targets.side.firsts.size());
-  const SourceMemory memory = shape.sources > 0 ? encoder_.begin(sources) : SourceMemory();
+  const SourceMemory memory = shape.sources > 0 ? encoder_.begin(sources, pass.precision) : SourceMemory();
   const Matrix dout = dout_room_(rows, shape.size);
 
   // All that waits for nothing goes beside the chains of small steps, which leave a card half idle.
@@ -30,6 +30,7 @@ DeviceSpan<const Outcome> RecurrentNetwork::train(const SourceBatch& sources, co
   MemoryGradients dmemory;
   side_by_side([&] { out = decoder_.forward(); },
                [&] {
+                 update_twin(output_->weight_to_round(network_.values));
                  if (shape.sources > 0) dmemory = encoder_.begin_backward(d);
                });
 

@@ -30,16 +30,30 @@ ConstMatrix StackRun::draw_mask_of(size_t level, const Pass& pass) {
   return mask;
 }
 
+void StackRun::begin_levels(const Pass& pass, Matrix top, bool drops_top) {
+  for (size_t level = 0; level <= layers(); ++level) {
+    Level& own = levels_[level];
+    own.x = level < layers() ? own.x_room(top.rows(), stack_.size(), pass.precision) : top;
+    own.mask = level < layers() || drops_top ? draw_mask_of(level, pass) : ConstMatrix();
+  }
+  gather_rows(w_[stack_.table], lines_->words, x(0));
+  if (levels_[0].mask.rows() > 0) for_each_unit(MaskedCopy{x(0), levels_[0].mask, x(0)});
+}
+
+void StackRun::take_weights(Precision precision) {
+  std::vector<ConstMatrix> all;
+  for (std::vector<LstmRun>& directions : runs_) {
+    for (LstmRun& each : directions) {
+      for (const ConstMatrix weight : each.take_weights(precision)) all.push_back(weight);
+    }
+  }
+  update_twins(all);
+}
+
 void StackRun::begin(const PackedLines& lines, const Pass& pass, StatesOfLayers start, Matrix top,
                      bool drops_top) {
   lines_ = &lines;
-  for (size_t level = 0; level <= layers(); ++level) {
-    Level& own = levels_[level];
-    own.x = level < layers() ? own.x_room(top.rows(), stack_.size()) : top;
-    own.mask = level < layers() || drops_top ? draw_mask_of(level, pass) : ConstMatrix();
-  }
-  gather_rows(w_[stack_.table], lines.words, x(0));
-  if (levels_[0].mask.rows() > 0) for_each_unit(MaskedCopy{x(0), levels_[0].mask, x(0)});
+  side_by_side([&] { begin_levels(pass, top, drops_top); }, [&] { take_weights(pass.precision); });
   for (size_t layer = 0; layer < layers(); ++layer) {
     const Level& above = levels_[layer + 1];
     for (size_t direction = 0; LstmRun & each : runs_[layer]) {
@@ -93,7 +107,7 @@ void StackRun::backward_from(size_t layer, ParameterValues& d, const GoOn& go_on
   side_by_side(
       [&] {
         for (Write write = Write::set; const LstmRun& each : directions)
-          product(each.to_input(lines_->packing.all(), each.lstm().input, dx(layer),
+          product(each.to_input(lines_->packing.all(), each.input_weight(), dx(layer),
                                 std::exchange(write, Write::add)));
         layer > 0 ? backward_from(layer - 1, d, go_on) : go_on();
       },

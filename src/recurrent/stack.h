@@ -10,7 +10,8 @@ class StackRun {
  public:
   StackRun(const LstmStack& stack, const ParameterValues& w);
 
-  // Looks the words up and draws the masks. The last level will go to `top`, and is dropped only on request.
+  // Looks the words up, draws the masks and takes the weights. The last level will go to `top`, and is
+  // dropped only on request.
   void begin(const PackedLines& lines, const Pass& pass, StatesOfLayers start, Matrix top,
              bool drops_top = false);
 
@@ -45,6 +46,8 @@ class StackRun {
     ConstMatrix mask;
   };
 
+  void begin_levels(const Pass& pass, Matrix top, bool drops_top);
+  void take_weights(Precision precision);
   void backward_from(size_t layer, ParameterValues& d, const GoOn& go_on);
 
   const LstmStack& stack_;

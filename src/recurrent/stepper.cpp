@@ -8,7 +8,7 @@ void Stepper::begin(std::span<const Line> sources) {
   if (shape.sources == 0) return;
   sources_.set(sources, shape.sources);
   starts_ = StatesOfLayers::in(start_room_, sources_.lines(), shape.layers, shape.size);
-  memory_ = encoder_.begin(sources_);
+  memory_ = encoder_.begin(sources_, Precision::exact);
   encoder_.forward({}, starts_);
 }
 

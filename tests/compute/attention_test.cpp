@@ -95,23 +95,27 @@ struct AttentionCase {
   TestMatrix values{std::ssize(places), size, 1, 4}, keys{std::ssize(places), size, 0.3F, 4},
       queries{rows, size, 1, 4};
   TestMatrix aims{sources, size, 0.2F}, pointers{rows, sources*size}, shares{rows, sources};
-  TestMatrix weights{rows, sources*width}, contexts{rows, sources*size};
-  TestMatrix dcontexts{rows, sources*size, 0.1F, 4}, dqueries{rows, size}, dscores{rows, sources*width};
-  TestMatrix dpointers{rows, sources*size}, dvalues{std::ssize(places), size},
-      dkeys{std::ssize(places), size};
+  TestMatrix weights{rows, sources*width}, contexts{rows, sources*size, 1, 4};
+  TestMatrix dcontexts{rows, sources*size, 0.1F, 4}, dqueries{rows, size, 1, 4}, dscores{rows, sources*width};
+  TestMatrix dpointers{rows, sources*size}, dvalues{std::ssize(places), size, 1, 4},
+      dkeys{std::ssize(places), size, 1, 4};
 };
 
 using Attending = OnDevice;
 
 TEST_F(Attending, MatchesItsEquations) {
   for_each_kernel_set([] {
-    // Past a warp, past a block's threads singly and in fours, and past its shared memory.
-    for (const auto& [size, width] : {std::pair(1, 3), {33, 37}, {270, 9}, {1028, 9}, {5, 1030}}) {
+    // Past a warp, past a block's threads singly, in fours and as twins, and past its shared memory.
+    for (const auto& [size, width] : {std::pair(1, 3), {33, 37}, {270, 9}, {1028, 9}, {520, 37}, {5, 1030}}) {
       for (const int window : {0, 2}) {
         SCOPED_TRACE(testing::Message() << size << " " << width << " " << window);
         AttentionCase c(size, width, window);
+        for (TestMatrix* each : {&c.values, &c.keys, &c.contexts}) {
+          if (size % 8 == 0) each->add_twin();
+        }
         c.run();
         c.work_out();
+        EXPECT_TRUE(c.contexts.has_fresh_twin());
         for (const TestMatrix* each :
              {&c.weights, &c.contexts, &c.dscores, &c.dqueries, &c.dvalues, &c.dkeys})
           EXPECT_TRUE(each->agrees(3e-4));

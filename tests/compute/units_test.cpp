@@ -48,40 +48,52 @@ TEST_F(Units, OfAnLstmMatchTheirEquations) {
   });
 }
 
-// Shapes that a card fuses, at each stacking of its warps, and some that it does not. The tolerance is
-// TF32's.
-TEST_F(Units, ComeOutTheSameFusedWithTheirProduct) {
-  const auto check = [](Index rows, Index size, Index depth, Index gates, bool is_transposed, Write write,
-                        const auto& make_job) {
-    TestMatrix a(rows, depth, 0.3F, 4),
-        b(is_transposed ? gates * size : depth, is_transposed ? depth : size, 0.3F, 4);
-    TestMatrix all(rows, 12 * size, 1, 4), bias(1, 4 * size);
-    const auto part = [&](Index first, Index count = 1) {
-      return all.matrix().columns(first * size, count * size);
-    };
-    const Operand weight = is_transposed ? transposed(b.matrix()) : b.matrix();
-    const Buffer<Id> lines = on_device(std::vector<Id>(rows));
-    product(a.matrix(), weight, part(0, gates), Precision::exact, write);
-    for_each_unit(make_job(part, bias.vector(), lines.span()));
-    const std::vector<Real> expected = download(all.matrix());
-    all.send();
-    product_then({a.matrix(), weight, part(0, gates), Precision::fast, write},
-                 make_job(part, bias.vector(), lines.span()));
-    for (Index at = 0; at < std::ssize(expected); ++at)
-      all(at / (12 * size), at % (12 * size)) = expected[at];
-    EXPECT_TRUE(all.agrees(4e-3)) << "depth " << depth << ", gates " << gates;
+// The job's matrices are parts of one, and the product's result comes first in it.
+template <class MakeJob>
+void check_fused(Index rows, Index size, Index depth, Index gates, bool is_transposed, Write write,
+                 MakeJob make_job) {
+  TestMatrix a(rows, depth, 0.3F, 8),
+      b(is_transposed ? gates * size : depth, is_transposed ? depth : size, 0.3F, 8);
+  TestMatrix all(rows, 12 * size, 1, 8), bias(1, 4 * size);
+  for (TestMatrix* each : {&a, &b, &all}) each->add_twin();
+  const auto part = [&](Index first, Index count = 1) {
+    return all.matrix().columns(first * size, count * size);
   };
+  const Operand weight = is_transposed ? transposed(b.matrix()) : b.matrix();
+  const Buffer<Id> lines = on_device(std::vector<Id>(rows));
+  product(a.matrix(), weight, part(0, gates), Precision::exact, write);
+  for_each_unit(make_job(part, bias.vector(), lines.span()));
+  const std::vector<Real> expected = download(all.matrix());
+  all.send();
+  product_then({a.matrix(), weight, part(0, gates), Precision::fast, write},
+               make_job(part, bias.vector(), lines.span()));
+  for (Index at = 0; at < std::ssize(expected); ++at) all(at / (12 * size), at % (12 * size)) = expected[at];
+  update_twin(part(0));  // which a job that only reads the result leaves stale
+  EXPECT_TRUE(all.agrees(depth % 8 == 0 ? 1e-4 : 4e-3)) << "depth " << depth << ", gates " << gates;
+  EXPECT_TRUE(all.has_fresh_twin());
+}
+
+// Shapes that a card fuses, with 1, 2, 4 and 8 blocks along the depth, and some that it does not.
+TEST_F(Units, ComeOutTheSameFusedWithTheirProduct) {
   const auto cell = [](auto part, Vector bias, Ids lines) {
     return LstmCell{part(0, 4), bias, lines, part(4), part(5), part(6), part(7), part(8)};
   };
   const auto cell_back = [](auto part, Vector, Ids) {
     return LstmCellBack{part(1, 4), part(5), part(6), part(7), part(0), part(8), part(9), part(10)};
   };
-  for (const auto& [rows, size, depth] :
-       {std::tuple(1, 32, 16), {133, 64, 240}, {70, 32, 528}, {33, 32, 1040}, {5, 7, 9}}) {
-    check(rows, size, depth, 4, true, Write::add, cell);
-    check(rows, size, depth, 1, false, Write::add, cell_back);
-    check(rows, size, depth, 1, false, Write::set, cell_back);
+  const auto tanh = [](auto part, Vector bias, Ids) { return MaskedTanh{part(0), bias, part(1), part(2)}; };
+  const auto tanh_back = [](auto part, Vector, Ids) { return MaskedTanhBack{part(1), part(2), part(0)}; };
+  for (const auto& [rows, size, depth] : {std::tuple(1, 64, 64),
+                                          {70, 128, 448},
+                                          {33, 64, 1024},
+                                          {5, 64, 1536},
+                                          {9, 64, 2560},
+                                          {3, 32, 72},
+                                          {5, 7, 9}}) {
+    check_fused(rows, size, depth, 4, true, Write::add, cell);
+    check_fused(rows, size, depth, 1, false, Write::add, cell_back);
+    check_fused(rows, size, depth, 1, true, Write::set, tanh);
+    check_fused(rows, size, depth, 1, false, Write::set, tanh_back);
   }
 }
 

@@ -64,5 +64,28 @@ TEST_P(EachOutputLayer, TrainsTheSameReplayedAsPlain) {
   EXPECT_NE(plain, download(small_model(architecture).weights.all()));
 }
 
+// Sizes at which a card trains on twins. The first pass has other weights, so that a stale twin would show.
+TEST_P(EachOutputLayer, FindsMuchTheSameGradientsWithRoundedWeights) {
+  Architecture wider = architecture;
+  wider.size = 64;
+  wider.hidden = {128};
+  wider.activations = {Activation::tanh};
+  const auto gradients_of = [&](bool rounds) {
+    CslmModel model = small_model(wider);
+    Network network(model, small_noise());
+    ParameterValues gradients(model.layout, "a test");
+    SmallBatch batch;
+    for (const std::uint64_t key : {1, 2}) {
+      fill_uniform(as_column(model.weights.all()), 0.2F, key);
+      if (rounds) network.round_weights();
+      batch.train(network, 0.3, gradients);
+    }
+    return download(gradients.all());
+  };
+  const std::vector<Real> plain = gradients_of(false), rounded = gradients_of(true);
+  const Real tolerance = *std::max_element(plain.begin(), plain.end()) / 100;
+  for (size_t i = 0; i < plain.size(); ++i) ASSERT_NEAR(rounded[i], plain[i], tolerance) << "at " << i;
+}
+
 }  // namespace
 }  // namespace weft

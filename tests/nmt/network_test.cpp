@@ -93,27 +93,79 @@ TEST_F(Recurrent, SgdStepsByTheLineAndClipsEachGateAlone) {
   EXPECT_THAT(download(weights.vector(gates)), testing::Pointwise(testing::FloatNear(1e-6), expected));
 }
 
-// One line at a time, so that this also shows that a line does not depend on its batch.
+// One line at a time, as a search would find it.
+double loss_step_by_step(const RecurrentWeights& weights, const SmallParallelBatch& batch) {
+  const int sources = weights.shape.sources;
+  Stepper stepper(weights);
+  const std::unique_ptr<OutputLayer> output = make_output_layer(weights.output);
+  double loss = 0;
+  for (Index line = 0; line < SmallParallelBatch::lines; ++line) {
+    stepper.begin(std::span(batch.source_lines).subspan(line * sources, sources));
+    Branches branch{{0}, {small_words}, {}};
+    for (const Id word : batch.target_lines[line]) {
+      loss -= download(output->score_all(weights.values, stepper.step(branch)))[word];
+      branch = {{0}, {word}, {0}};
+    }
+  }
+  return loss;
+}
+
+// This also shows that a line does not depend on its batch.
 TEST_F(Recurrent, StepByStepFindsTheLossOfTraining) {
   for (const NetworkShape& shape : small_shapes(6)) {
     if (shape.output == OutputKind::nce) continue;  // it trains by another loss
     const auto weights = small_translator(shape);
     RecurrentNetwork network(*weights);
     SmallParallelBatch batch(shape.sources);
-    Stepper stepper(*weights);
-    const std::unique_ptr<OutputLayer> output = make_output_layer(weights->output);
-    double loss = 0;
-    for (Index line = 0; line < SmallParallelBatch::lines; ++line) {
-      stepper.begin(std::span(batch.source_lines).subspan(line * shape.sources, shape.sources));
-      Branches branch{{0}, {small_words}, {}};
-      for (const Id word : batch.target_lines[line]) {
-        loss -= download(output->score_all(weights->values, stepper.step(branch)))[word];
-        branch = {{0}, {word}, {0}};
-      }
-    }
+    const double loss = loss_step_by_step(*weights, batch);
     ParameterValues gradients(weights->layout, "a test");
     EXPECT_NEAR(batch.train(network, 0, gradients), loss, device_is_host() ? 1e-4 : 0.02)
         << testing::PrintToString(shape.options());
+  }
+}
+
+// At this size a card trains on twins, and fuses its steps. The pass before has other weights, so that a
+// stale twin would show. Along random signs, the slope is about as large as the gradient is long.
+TEST_F(Recurrent, FindsTheSlopesOfTheExactLossThoughItRounds) {
+  constexpr Real nudge = 1e-3F;
+  const std::vector<NetworkShape> shapes = {{.sources = 2, .size = 128},
+                                            {.sources = 1,
+                                             .size = 64,
+                                             .layers = 1,
+                                             .encoder = EncoderKind::reverse,
+                                             .attention = AttentionKind::local,
+                                             .window = 9,
+                                             .feed = false},
+                                            {.sources = 0, .size = 64, .tie = false}};
+  for (const NetworkShape& shape : shapes) {
+    const auto weights = small_translator(shape);
+    RecurrentNetwork network(*weights);
+    SmallParallelBatch batch(shape.sources, SmallParallelBatch::longest);
+    ParameterValues gradients(weights->layout, "a test");
+    batch.train(network, 0, gradients);
+    fill_uniform(as_column(weights->values.all()), 0.2F, 7);
+    batch.train(network, 0, gradients);
+    for (const Layout::Entry& entry : weights->layout.entries()) {
+      if (entry.name == "attention.pointers" || entry.name == "attention.aims")
+        continue;  // they have no twins
+      const Vector own = weights->values.vector(entry.place);
+      const std::vector<Real> values = download(own), gradient = download(gradients.vector(entry.place));
+      const auto sign = [](size_t i) { return random_bits(1, i) % 2 == 0 ? Real{1} : Real{-1}; };
+      const auto loss_at = [&](Real distance) {
+        std::vector<Real> moved = values;
+        for (size_t i = 0; i < moved.size(); ++i) moved[i] += distance * sign(i);
+        upload(moved, own);
+        return loss_step_by_step(*weights, batch);
+      };
+      double slope = 0, squares = 0;
+      for (size_t i = 0; i < gradient.size(); ++i) {
+        slope += gradient[i] * sign(i);
+        squares += gradient[i] * gradient[i];
+      }
+      EXPECT_NEAR(slope, (loss_at(nudge) - loss_at(-nudge)) / (2 * nudge), 0.05 * std::sqrt(squares) + 0.005)
+          << entry.name;
+      upload(values, own);
+    }
   }
 }
 

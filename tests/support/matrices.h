@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <bit>
 #include <vector>
 
 #include "compute/matrix.h"
@@ -31,11 +32,34 @@ class TestMatrix {
 
   double& operator()(Index row, Index column) { return host_[row * stride_ + column]; }
   double& operator[](Index column) { return host_[column]; }
-  Matrix matrix() { return {device_.span(), rows_, columns_, stride_}; }
+  Matrix matrix() { return Matrix(device_.span(), rows_, columns_, stride_).with_twin(twin_.span()); }
   Vector vector() { return device_.span().part(0, columns_); }
 
   // Makes the device's values the host's.
-  void send() { device_ = Buffer<Real>(std::vector<Real>(host_.begin(), host_.end()), "a test"); }
+  void send() {
+    device_ = Buffer<Real>(std::vector<Real>(host_.begin(), host_.end()), "a test");
+    update_twin(matrix());
+  }
+
+  // Gives it a twin, if the device uses them, and values that a twin holds exactly.
+  void add_twin() {
+    for (double& value : host_)
+      value = std::bit_cast<float>(std::bit_cast<std::uint32_t>(static_cast<float>(value)) & 0xFFFF0000);
+    if (device_uses_twins()) twin_ = Buffer<Bfloat>(std::vector<Bfloat>(matrix().twin_size()), "a test");
+    send();
+  }
+
+  // Whether its twin, if it has one, is the device's values as closely as a Bfloat can be.
+  testing::AssertionResult has_fresh_twin() const {
+    const std::vector<Real> values = download(device_.span());
+    const std::vector<Bfloat> twin = download(twin_.span());
+    for (Index i = 0; i < std::ssize(values) && !twin.empty(); ++i) {
+      const auto found = std::bit_cast<float>(std::uint32_t{twin[i].bits} << 16);
+      if (i % stride_ < columns_ && !(std::abs(found - values[i]) <= std::abs(values[i]) / 256))
+        return testing::AssertionFailure() << found << " is no twin of " << values[i] << " at " << i;
+    }
+    return testing::AssertionSuccess();
+  }
 
   testing::AssertionResult agrees(double tolerance) const {
     const std::vector<Real> found = download(device_.span());
@@ -52,6 +76,7 @@ class TestMatrix {
   Index rows_, columns_, stride_;
   std::vector<double> host_;
   Buffer<Real> device_;
+  Buffer<Bfloat> twin_;
 };
 
 template <class T>
