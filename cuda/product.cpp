@@ -70,8 +70,6 @@ Index cut_of(Index side, bool of_twins) {
 
 }  // namespace
 
-void make_products_ignore_threads() {}
-
 void product_in_groups(Index groups, Operand a, Operand b, Matrix c, Precision precision, Write write) {
   const float one = 1, kept = write == Write::add ? 1 : 0;
   const auto leap = [&](ConstMatrix x) { return x.rows() / groups * x.stride(); };

@@ -56,9 +56,6 @@ inline void product(const MatrixProduct& p) {
   if (p.c.rows() > 0) product(p.a, p.b, p.c, p.precision, p.write);
 }
 
-// From now on, no product's rounding depends on the number of threads. That costs a little speed.
-void make_products_ignore_threads();
-
 // Many small products at once: the stored rows of each matrix are cut into this many equal groups, and group
 // i of c is the product of group i of a and group i of b.
 void product_in_groups(Index groups, Operand a, Operand b, Matrix c, Precision precision,

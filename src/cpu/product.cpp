@@ -43,8 +43,6 @@ BlockSize choose_block_size(const ProductKernel& kernel, Index rows, Index colum
 
 }  // namespace
 
-void make_products_ignore_threads() {}
-
 void product(Operand a, Operand b, Matrix c, Precision precision, Write write) {
   if (c.rows() == 0 || c.columns() == 0) return;
   if (a.columns() == 0 && write == Write::set) {

@@ -63,7 +63,6 @@ std::vector<Dense> CslmModel::declare_layers() {
 }
 
 void CslmModel::use_crossbars() {
-  make_products_ignore_threads();  // one bit of rounding could tip a converter or a pulse
   const Names names = analog_weights(architecture, *analog);
   for (size_t i = 0; i < layers.size(); ++i)
     layers[i].project_with(Crossbar::add_to(layout, names[i], *analog));
