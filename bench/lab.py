@@ -67,7 +67,8 @@ def available(package: str) -> bool:
     """As has(), but a package with a requirements file of its own is first installed into build/venv."""
     requirements = Path(__file__).parent / f"requirements-{package}.txt"
     if not has(package) and requirements.exists() and Path(sys.prefix) == Path("build/venv").absolute():
-        subprocess.run([requirements.with_name("python.sh"), requirements, "-c", ""], check=False)
+        native = {"CFLAGS": "-O3 -march=native", "CXXFLAGS": "-O3 -march=native", **os.environ}
+        subprocess.run([requirements.with_name("python.sh"), requirements, "-c", ""], check=False, env=native)
         importlib.invalidate_caches()
     return has(package)
 

@@ -24,14 +24,20 @@ struct alignas(8) Centre {
   std::uint32_t luck;
 };
 
+// The vectors of a small vocabulary crowd into few directions, so that more of their steps point the same
+// way.
+inline float crowding(const SkipgramTask& task) {
+  return 1 + 3 / (1 + static_cast<float>(task.keep.size()) / 1000);
+}
+
 // About how far one use moves a row towards where it belongs, as a multiple of the rate. Whoever trains
 // copies of a row apart must know; the figures are those at which the vectors came out best.
-inline float output_exposure(const SkipgramTask& task) { return task.cbow ? 0.2F : 1; }
+inline float output_exposure(const SkipgramTask& task) { return (task.cbow ? 0.2F : 1) * crowding(task); }
 
 inline float input_exposure(const SkipgramTask& task) {
   const int window = task.window == whole_sentence ? largest_group : task.window;
-  return 1 + static_cast<float>(window < longest_sentence ? window
-                                                          : longest_sentence);  // the centres that it meets
+  const int centres_met = 1 + (window < longest_sentence ? window : longest_sentence);
+  return static_cast<float>(centres_met) * crowding(task);
 }
 
 // Centres that are this many ids apart in a chunk have the same luck, so a noise row is fetched from memory

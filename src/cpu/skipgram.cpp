@@ -154,8 +154,10 @@ class Worker {
 
 }  // namespace
 
+// Threads merge their hot rows after each chunk, so many threads need shorter ones.
 SkipgramGrain skipgram_grain() {
-  return {.ids_per_chunk = 2048, .chunks_per_call = Index{256} * thread_count()};
+  return {.ids_per_chunk = std::clamp(32768 / thread_count(), 512, 2048),
+          .chunks_per_call = Index{256} * thread_count()};
 }
 
 SkipgramTally train_skipgram(const SkipgramTask& task, DeviceSpan<const Chunk> chunks, std::uint64_t key) {

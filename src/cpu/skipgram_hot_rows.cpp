@@ -21,7 +21,7 @@ HotRows::HotRows(Matrix table, DeviceSpan<const float> spacing, float exposure)
   const auto count = [&] { return front_ + table.rows() - back_; };
   const auto is_hot = [&](Id row) {
     return front_ < back_ && (count() + 1) * table.stride() <= most_floats &&
-           spacing_[row] < spacing_per_thread * static_cast<float>(thread_count() - 1);
+           spacing_[row] < spacing_per_thread * static_cast<float>(std::min(thread_count(), 16) - 1);
   };
   for (Index before = -1; before < count();) {
     before = count();

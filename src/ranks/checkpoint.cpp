@@ -74,8 +74,10 @@ std::optional<ModelFile> Checkpoint::take_found(const std::string& fingerprint) 
   fingerprint_ = fingerprint;
   exists_ = found_.has_value();
   if (found_ && found_->progress.at(fingerprint_key) != fingerprint)
-    throw Error("{}: it is from a run with other text, vocabulary, classes or start values; {}", path_,
-                mismatch_cure);
+    throw Error(
+        "{}: it is from a run with other text, vocabulary, classes or start values, or whose counts outgrew "
+        "another --memory; {}",
+        path_, mismatch_cure);
   return std::exchange(found_, std::nullopt);
 }
 

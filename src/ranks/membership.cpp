@@ -59,6 +59,7 @@ int rank_on_machine() { return place_on_machine; }
 Link& link_to_ranks() { return *the_link; }
 
 void join_ranks(std::unique_ptr<Link> (*open)()) {
+  take_sigusr1_as_sigterm();
   const Launch launch = find_launch();
   if (launch.count == 1) return undo_default_binding();
   if (launch.rank == 0) start_witness(report_of_death("a rank"));

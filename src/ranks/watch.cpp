@@ -45,14 +45,17 @@ int status_in(const Notice& notice) { return notice.text[1] - '0'; }
 
 std::string report_of_death(std::string_view who) {
   return fmt::format(
-      "{} has died, which ends the job; run the command again, which without --restart goes on from the last "
-      "checkpoint",
+      "{} has died, which ends the job; run the command again, which goes on from any checkpoint that it has",
       who);
+}
+
+void take_sigusr1_as_sigterm() {
+  catch_signal(SIGUSR1, [](int) { std::raise(SIGTERM); });
 }
 
 Watch::Watch(Link& link) : link_(link) {
   catch_signal(SIGTERM, [](int) { is_told_to_end = true; });
-  catch_signal(SIGUSR1, [](int) { std::raise(SIGTERM); });
+
   try {
     thread_ = std::thread([this] {
       for (; !is_stopped_; std::this_thread::sleep_for(watch_interval)) look();

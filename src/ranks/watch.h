@@ -19,10 +19,12 @@ namespace weft {
 // `who` is "a rank" or names one.
 std::string report_of_death(std::string_view who);
 
+// A launcher passes that signal on without killing the ranks a second later.
+void take_sigusr1_as_sigterm();
+
 class Watch {
  public:
-  // Takes over SIGTERM, which still ends the process, but after the roll call. SIGUSR1 becomes SIGTERM: a
-  // launcher passes it on without killing the ranks a second later.
+  // Takes over SIGTERM, which still ends the process, but after the roll call.
   explicit Watch(Link& link);
 
   [[noreturn]] void fail(std::string_view message, int status);

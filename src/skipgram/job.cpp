@@ -1,7 +1,6 @@
 // The whole job of weft-skipgram.
 #include "skipgram/job.h"
 
-#include "base/checksum.h"
 #include "base/input_file.h"
 #include "base/interruption.h"
 #include "base/messages.h"
@@ -15,15 +14,6 @@
 
 namespace weft {
 namespace {
-
-// The order of the lines is left out: a run that goes on with them in another order loses nothing.
-std::string fingerprint_of(const Corpus& corpus) {
-  Checksum sum;
-  const WordTable& words = corpus.vocabulary.words();
-  std::string spelled;
-  for (Id word = 0; word < words.size(); ++word) spelled.append(words[word]).push_back('\n');
-  return sum.add(spelled).add_values(corpus.vocabulary.counts()).add_values(corpus.counts).text();
-}
 
 // The slow steps come last, so that whatever can be refused is refused before them.
 class VectorRun {
@@ -41,7 +31,6 @@ class VectorRun {
   }
 
   void run() {
-    require_same_options(options_of(job_.settings));
     const std::string device = open_devices(job_.device);
     Corpus corpus = read_corpus(job_.source);
     VectorTrainer trainer(corpus, job_.settings, contexts_ || words_.format() == VectorFormat::fasttext);
@@ -50,10 +39,11 @@ class VectorRun {
     note("{}; training on {}", describe(corpus.vocabulary, corpus.size()), device);
 
     FastTextModel trained = trainer.train(log_, [&] { keep_checkpoint(trainer); });
-    if (!is_first_rank()) return;
     trained.training = describe_training(corpus);
-    write(earlier_ ? std::exchange(earlier_, std::nullopt)->extend_by(std::move(trained))
-                   : std::move(trained));
+    if (is_first_rank())
+      write(earlier_ ? std::exchange(earlier_, std::nullopt)->extend_by(std::move(trained))
+                     : std::move(trained));
+    wait_for_ranks();  // or a signal would end the others, and the launcher then the first
     // An interrupted make deletes a file that has just appeared, so then the checkpoint stays.
     if (interruption_ && Interruption::is_pending()) interruption_->give_way();
     checkpoint_.remove();
@@ -102,7 +92,7 @@ class VectorRun {
   }
 
   void resume(VectorTrainer& trainer, const std::string& fingerprint) {
-    require_same_in_all_ranks(fingerprint, "text, vocabulary or start values");
+    require_same_in_all_ranks(fingerprint, "vectors to start from");
     if (const std::optional<ModelFile> found = checkpoint_.take_found(fingerprint);
         any_rank(found.has_value())) {
       trainer.resume(found);

@@ -27,15 +27,19 @@ Index plan_load_size(IdStore& text, double other_bytes) {
   return std::clamp<Index>(static_cast<Index>(std::max(0.0, load_bytes) / sizeof(Id)), 1, largest_load);
 }
 
-TextFeed::TextFeed(IdStore text, Index load_size, int window, std::uint64_t seed)
-    : text_(std::move(text)), window_(window), seed_(seed), blocks_per_load_(text_.blocks()) {
+TextFeed::TextFeed(IdStore text, Index load_size, Index chunk_size, int window, std::uint64_t seed)
+    : text_(std::move(text)),
+      chunk_size_(chunk_size),
+      window_(window),
+      seed_(seed),
+      blocks_per_load_(text_.blocks()) {
   if (text_.size() <= load_size) {
     buffers_[0] = Buffer<Id>(text_.size(), "the text");
     loads_[0].ids = buffers_[0].span();
     for (Index block = 0, at = 0; block < text_.blocks(); ++block) {
       const std::vector<Id> ids = text_.take(block);  // so that the text is never held twice
       upload(ids, buffers_[0].span().part(at, std::ssize(ids)));
-      cut_into_chunks(ids, at, skipgram_grain().ids_per_chunk, window_, loads_[0].chunks);
+      cut_into_chunks(ids, at, chunk_size_, window_, loads_[0].chunks);
       at += std::ssize(ids);
     }
     return;
@@ -101,7 +105,7 @@ std::vector<Chunk> TextFeed::send(std::span<const Index> blocks, DeviceSpan<Id> 
   for (const Index block : blocks) {
     const std::span<const Id> ids = text_.get(block, room);
     upload_in_background(ids, buffer.part(at, std::ssize(ids)));
-    cut_into_chunks(ids, at, skipgram_grain().ids_per_chunk, window_, chunks);
+    cut_into_chunks(ids, at, chunk_size_, window_, chunks);
     at += std::ssize(ids);
   }
   return chunks;

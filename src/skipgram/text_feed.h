@@ -23,7 +23,7 @@ Index plan_load_size(IdStore& text, double other_bytes);
 class TextFeed {
  public:
   // `window` is that of the training. The seed fixes the order of the blocks.
-  TextFeed(IdStore text, Index load_size, int window, std::uint64_t seed);
+  TextFeed(IdStore text, Index load_size, Index chunk_size, int window, std::uint64_t seed);
 
   // The loads of a run are numbered through, epoch after epoch.
   Index loads_per_epoch() const { return loads_per_epoch_; }
@@ -38,6 +38,7 @@ class TextFeed {
   std::vector<Chunk> send(std::span<const Index> blocks, DeviceSpan<Id> buffer, Index at) const;
 
   IdStore text_;
+  const Index chunk_size_;
   const int window_;
   const std::uint64_t seed_;
   Index blocks_per_load_, loads_per_epoch_ = 1;

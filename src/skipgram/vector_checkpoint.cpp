@@ -1,6 +1,7 @@
 // What a checkpoint of word vectors holds.
 #include "skipgram/vector_checkpoint.h"
 
+#include "base/checksum.h"
 #include "base/numbers.h"
 
 namespace weft {
@@ -29,6 +30,14 @@ Metadata options_of(const SkipgramSettings& settings) {
           {"seed", spell(settings.seed)},
           {"char-ngrams", ngrams.exist() ? fmt::format("{}-{}", ngrams.shortest, ngrams.longest) : "none"},
           {"buckets", spell(ngrams.buckets)}};
+}
+
+std::string fingerprint_of(const Corpus& corpus) {
+  Checksum sum;
+  const WordTable& words = corpus.vocabulary.words();
+  std::string spelled;
+  for (Id word = 0; word < words.size(); ++word) spelled.append(words[word]).push_back('\n');
+  return sum.add(spelled).add_values(corpus.vocabulary.counts()).add_values(corpus.counts).text();
 }
 
 ModelFile make_vector_checkpoint(const SkipgramModel& model, const SkipgramSettings& settings,

@@ -14,6 +14,9 @@ struct VectorStanding {
 // By the names of weft-skipgram's options.
 Metadata options_of(const SkipgramSettings& settings);
 
+// The order of the lines is left out: a run that goes on with them in another order loses nothing.
+std::string fingerprint_of(const Corpus& corpus);
+
 ModelFile make_vector_checkpoint(const SkipgramModel& model, const SkipgramSettings& settings,
                                  VectorStanding standing);
 

@@ -9,7 +9,7 @@
 #include "base/messages.h"
 #include "base/numbers.h"
 #include "compute/peers.h"
-#include "compute/skipgram_rules.h"
+#include "ranks/checkpoint.h"
 #include "ranks/devices.h"
 
 namespace weft {
@@ -43,30 +43,23 @@ struct HostNeeds {
   double tables, results;
 };
 
-Index least_of_ranks(Index own) {
-  const std::vector<Index> all = gather(own);
-  return *std::min_element(all.begin(), all.end());
+// Before all else that the ranks do together, since any difference would put them out of step.
+const SkipgramSettings& agreed(const SkipgramSettings& settings, const Corpus& corpus) {
+  if (rank_count() == 1) return settings;
+  require_same_options(options_of(settings));
+  std::vector<Index> cuts = {device_is_host() ? 1 : 0};
+  for (Index block = 0; block < corpus.blocks.blocks(); ++block) cuts.push_back(corpus.blocks.size(block));
+  require_same_in_all_ranks(fingerprint_of(corpus) + Checksum().add_values(cuts).text(),
+                            "text, vocabulary, --memory or back end");
+  return settings;
 }
 
-// With ranks, a call is a round. The rows that are due in every round learn more slowly than in one process,
-// which a short text can afford only if they are few, and a long one easily. So the rounds grow with the run.
-Index chunks_per_call(Index words_of_run) {
-  constexpr Index rounds_of_run = 1400;
-  const SkipgramGrain grain = skipgram_grain();
-  if (!devices_exchange()) return grain.chunks_per_call;
-  const Index wanted = words_of_run / grain.ids_per_chunk / rank_count() / rounds_of_run;
-  return least_of_ranks(
-      std::clamp<Index>(wanted, device_is_host() ? 2 * thread_count() : 1, grain.chunks_per_call));
-}
-
-TextFeed feed_for(Corpus& corpus, HostNeeds needs, const SkipgramSettings& settings) {
+TextFeed feed_for(Corpus& corpus, HostNeeds needs, const SkipgramSettings& settings, SkipgramGrain grain) {
   constexpr double bytes_per_word = 200;  // for sampling, the tree and the copy of the word itself
   const Index load_size =
       plan_load_size(corpus.blocks, needs.tables + needs.results + bytes_per_word * corpus.vocabulary.size());
-  std::vector<Index> cuts = {skipgram_grain().ids_per_chunk};
-  for (Index block = 0; block < corpus.blocks.blocks(); ++block) cuts.push_back(corpus.blocks.size(block));
-  require_same_in_all_ranks(Checksum().add_values(cuts).text(), "files or another back end");
-  return {std::move(corpus.blocks), least_of_ranks(load_size), settings.window, settings.seed};
+  return {std::move(corpus.blocks), least_of_ranks(load_size), grain.ids_per_chunk, settings.window,
+          settings.seed};
 }
 
 }  // namespace
@@ -79,13 +72,14 @@ VectorTrainer::VectorTrainer(Corpus& corpus, const SkipgramSettings& settings, b
 
 VectorTrainer::VectorTrainer(Corpus& corpus, const WordParts& parts, const SkipgramSettings& settings,
                              bool want_output)
-    : settings_(settings),
+    : settings_(agreed(settings, corpus)),
       want_output_(want_output),
       epoch_words_(corpus.size()),
+      grain_(agree_on_grain(epoch_words_ * settings.epochs)),
       feed_(feed_for(corpus, {corpus.vocabulary.size(), std::ssize(parts.buckets), settings, want_output},
-                     settings)),
+                     settings, grain_)),
       model_(corpus, parts, settings),
-      call_chunks_(chunks_per_call(epoch_words_ * settings.epochs), "the order of the text") {
+      call_chunks_(grain_.chunks_per_call, "the order of the text") {
   // Finding that out after the training would lose it.
   require_memory(
       HostNeeds(corpus.vocabulary.size(), model_.ngram_rows().rows(), settings, want_output).results,
@@ -103,20 +97,19 @@ void VectorTrainer::resume(const std::optional<ModelFile>& checkpoint) {
   earlier_seconds_ = found.seconds;
 }
 
-void VectorTrainer::make_replicas() {
-  const SkipgramTask& task = model_.task();
-  const Index ids_per_round = rank_count() * call_chunks_.size() * skipgram_grain().ids_per_chunk;
-  const double centres = model_.centres_per_id() * static_cast<double>(ids_per_round);
-  replicas_.emplace_back(task.input, task.input_spacing, centres * input_exposure(task));
-  replicas_.emplace_back(task.output, task.output_spacing, centres * output_exposure(task));
+// Chunks run on to the end of a line, so only a load shows how long a round is.
+void VectorTrainer::begin_rounds(const TextLoad& load) {
+  const Index chunks = std::min(grain_.chunks_per_call * rank_count(), std::ssize(load.chunks));
+  const double words =
+      static_cast<double>(load.ids.size() * chunks) / static_cast<double>(load.chunks.size());
+  rounds_.emplace(model_, words, static_cast<double>(epoch_words_ * settings_.epochs) / words);
 }
 
 void VectorTrainer::reconcile() {
-  for (Replica& replica : replicas_) replica.reconcile_all(rate_after(done_));
+  if (rounds_) rounds_->reconcile_all(rate_after(done_));
 }
 
 FastTextModel VectorTrainer::train(TrainingLog& log, const std::function<void()>& pause) {
-  if (devices_exchange()) make_replicas();
   clock_ = {};
   const Index first_word = done_;
   Progress progress("training", epoch_words_ * settings_.epochs - first_word, "words");
@@ -146,12 +139,8 @@ FastTextModel VectorTrainer::train(TrainingLog& log, const std::function<void()>
         "less");
   log.close();
   reconcile();
-  if (!replicas_.empty()) {
-    note("the ranks summed {} in {} rounds",
-         show_bytes(static_cast<double>(replicas_[0].bytes_exchanged() + replicas_[1].bytes_exchanged())),
-         show_count(rounds_));
-  }
-  replicas_.clear();
+  if (rounds_) rounds_->report();
+  rounds_.reset();
 
   FastTextModel result = model_.take(want_output_);
   // The loss cannot show what the very last updates did.
@@ -172,6 +161,7 @@ SkipgramTally VectorTrainer::run_epoch(int epoch,
     const std::uint64_t key = random_bits(settings_.seed, number + 1);
     const std::vector<Chunk> chunks = plan_load(load, words_before, random_bits(key, 0));
     task.text = load.ids;
+    if (devices_exchange() && !rounds_) begin_rounds(load);
     for (std::span<const Chunk> left = chunks; !left.empty();) {
       const std::span<const Chunk> call =
           left.first(std::min(call_chunks_.size() * rank_count(), std::ssize(left)));
@@ -195,9 +185,7 @@ SkipgramTally VectorTrainer::train_chunks(const SkipgramTask& task, std::span<co
   for (const SkipgramTally& each :
        gather(train_skipgram(task, call_chunks_.span().part(0, std::ssize(own)), key)))
     all += each;
-  ++rounds_;
-
-  for (Replica& replica : replicas_) replica.reconcile_after(rounds_, rate_after(done_));
+  if (rounds_) rounds_->end_round(rate_after(done_));
   return all;
 }
 

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/progress.h"
 #include "base/training_log.h"
-#include "skipgram/replica.h"
+#include "skipgram/rounds.h"
 #include "skipgram/text_feed.h"
 #include "skipgram/vector_checkpoint.h"
 
@@ -37,7 +37,7 @@ class VectorTrainer {
  private:
   VectorTrainer(Corpus& corpus, const WordParts& parts, const SkipgramSettings& settings, bool want_output);
 
-  void make_replicas();
+  void begin_rounds(const TextLoad& load);
   SkipgramTally run_epoch(int epoch, const std::function<void(const SkipgramTally&)>& after_call);
   SkipgramTally train_chunks(const SkipgramTask& task, std::span<const Chunk> chunks, std::uint64_t key);
   std::vector<Chunk> plan_load(const TextLoad& load, Index words_before, std::uint64_t key) const;
@@ -47,14 +47,14 @@ class VectorTrainer {
   const SkipgramSettings settings_;
   const bool want_output_;
   const Index epoch_words_;  // before subsampling
+  const SkipgramGrain grain_;
   Index done_ = 0;
   double earlier_seconds_ = 0;
   Stopwatch clock_;
   TextFeed feed_;
   SkipgramModel model_;
-  Buffer<Chunk> call_chunks_;      // those of this rank
-  std::vector<Replica> replicas_;  // of the two tables, if there are other ranks
-  Index rounds_ = 0;
+  Buffer<Chunk> call_chunks_;     // those of this rank
+  std::optional<Rounds> rounds_;  // if there are other ranks
 };
 
 }  // namespace weft

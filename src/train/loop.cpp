@@ -65,6 +65,7 @@ class Loop {
       if (!is_finished() || agree_on_signal()) save_checkpoint();
     }
     write_model();
+    wait_for_ranks();  // or a signal would end the others, and the launcher then the first
     return standing_.best_perplexity;
   }
 

@@ -44,7 +44,7 @@ TEST_F(LongVectorRun, GoesOnWhereItWasStopped) {
         from_disk + " --epochs 20 --sample 1e-4"}) {
     const std::string command = start + " --size 8 --threads 1 --format fasttext -o v";
     SCOPED_TRACE(command);
-    const RunOutcome stopped = stop_after_an_epoch(command, "TERM");
+    const RunOutcome stopped = stop_after_an_epoch(command, start.starts_with(from_disk) ? "TERM" : "USR1");
     ASSERT_EQ(stopped.status, 143);
     EXPECT_THAT(stopped.err, HasSubstr("the same command goes on from v.checkpoint"));
     EXPECT_FALSE(std::filesystem::exists("v"));

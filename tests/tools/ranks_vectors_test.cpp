@@ -58,10 +58,18 @@ TEST_F(RanksVectors, EndWhenOneIsKilledAndGoOnWithAnyNumber) {
   expect_neighbours_share_their_topic("v");
 }
 
+TEST_F(RanksVectors, CutARunIntoManyRoundsOrSayThatTheyCannot) {
+  const std::string command = on_ranks(2) + "weft-skipgram text --size 2 -o v --threads ";
+  EXPECT_THAT(run(command + "2 --epochs 50").err,
+              AllOf(testing::ContainsRegex("in 1,[0-9]{3} rounds"), Not(HasSubstr("worse"))));
+  EXPECT_THAT(run(command + "16").err, HasSubstr("use fewer ranks or threads"));
+}
+
 TEST_F(RanksVectors, WorkForWord2vecAndRefuseUnequalOptions) {
   output_of(on_ranks(2) + "weft-word2vec -train text -output v -size 12 -sample 0 -save-vocab words");
   expect_neighbours_share_their_topic("v");
-  EXPECT_THAT(said_by_weft(run(on_ranks(1) + skipgram + "text : -np 1 " + skipgram + "text --window 2").err),
+  const std::string word2vec = "weft-word2vec -train text -output v ";
+  EXPECT_THAT(said_by_weft(run(on_ranks(1) + word2vec + ": -np 1 " + word2vec + "-size 3").err),
               ElementsAre(HasSubstr("rank 1 has other options")));
 }
 
