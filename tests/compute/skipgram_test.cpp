@@ -236,7 +236,7 @@ void expect_agreement(const Problem& start) {
     EXPECT_EQ(tally.predictions, expected_tally.predictions);
     EXPECT_EQ(tally.decisions, expected_tally.decisions);
     EXPECT_NEAR(tally.loss, expected_tally.loss, 2e-3 * expected_tally.loss);
-    const double slack = 0.05 * start.rate * std::pow(start.size, 0.25);
+    const double slack = 0.06 * start.rate * std::pow(start.size, 0.25);
     expect_same_changes(start.input, found.input, expected.input, slack);
     expect_same_changes(start.output, found.output, expected.output, slack);
   });

@@ -62,7 +62,7 @@ TEST_F(RanksVectors, CutARunIntoManyRoundsOrSayThatTheyCannot) {
   const std::string command = on_ranks(2) + "weft-skipgram text --size 2 -o v --threads ";
   EXPECT_THAT(run(command + "2 --epochs 50").err,
               AllOf(testing::ContainsRegex("in 1,[0-9]{3} rounds"), Not(HasSubstr("worse"))));
-  EXPECT_THAT(run(command + "16").err, HasSubstr("use fewer ranks or threads"));
+  EXPECT_THAT(run(command + "16 --epochs 1").err, HasSubstr("use fewer ranks or threads"));
 }
 
 TEST_F(RanksVectors, WorkForWord2vecAndRefuseUnequalOptions) {
