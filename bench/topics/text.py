@@ -46,14 +46,14 @@ def vocabulary_speed(lab: Lab) -> Iterator[Verdict]:
 
 
 def vocabulary_memory(lab: Lab) -> Iterator[Verdict]:
-    """Two million distinct words just fit in 160M. Two threads and the program may take 25 MB more."""
+    """Two million distinct words just fit in 160M. The manual allows each thread 20 MB more."""
     files = [lab.scratch / f"distinct-{number}" for number in range(200)]
     for number, file in enumerate(files):
         file.write_text("".join(f"{number}x{word}\n" for word in range(10_000)))
     for megabytes in (40, 160):
         options: list[Argument] = ["--min-count", 1, "--memory", f"{megabytes}M", "--threads", 2]
         run = lab.weft("vocab", *files, *options, "-o", "/dev/null")
-        yield at_most(f"peak MB with --memory {megabytes}M", megabytes + 25, run.megabytes)
+        yield at_most(f"peak MB with --memory {megabytes}M", megabytes + 2 * 20, run.megabytes)
 
 
 def phrases(lab: Lab) -> Iterator[Verdict]:
