@@ -12,12 +12,11 @@ from lab import Lab, has, logged
 from parts import markdown, tables
 from topics import nbest
 from topics.cpu_bound import FLOPS_PER_WEIGHT, language_model_weights, large_product, translation_weights
+from topics.scaling import UPDATE_BYTES
 from word_vectors import train
 
 # NVIDIA's figures for an H100 SXM, in a second.
 CARD_FP32, CARD_BF16, CARD_BYTES = 67e12, 989e12, 3.35e12
-# Adam reads four floats for each weight, and writes three and a bf16 copy.
-UPDATE_BYTES = 30
 # Of the Swahili list: its tokens, and its distinct contexts of six words.
 LIST_TOKENS, LIST_CONTEXTS = 2_574_182, 255_112
 
