@@ -67,7 +67,9 @@ warnings := -Wall -Wextra -Wshadow -Wno-restrict -Wno-stringop-overflow -Wno-arr
   -Wno-subobject-linkage -Wno-unknown-warning-option \
   $(if $(WERROR),-Werror)
 sanitizers := $(if $(SANITIZE),-O1 -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
-compile := $(CXX) -std=c++20 -Isrc -pthread $(warnings) $(CPPFLAGS) $(CXXFLAGS) \
+# The same objects make the tools and the shared library, which exports only what its header marks.
+shareable := -fPIC -fvisibility=hidden
+compile := $(CXX) -std=c++20 -Isrc -pthread $(shareable) $(warnings) $(CPPFLAGS) $(CXXFLAGS) \
   $(if $(filter readers,$(SANITIZE)),,$(sanitizers))
 link := $(CXX) -pthread $(sanitizers) -Wl,--as-needed $(LDFLAGS)
 libraries := -lopenblas -lsentencepiece_train -lsentencepiece -lfmt -lz $(LDLIBS)
@@ -81,7 +83,7 @@ ifeq ($(BACKEND),cuda)
   architectures := $(foreach a,$(CUDA_ARCH),-gencode=arch=compute_$(a),code=sm_$(a)) \
     $(foreach a,$(lastword $(CUDA_ARCH)),-gencode=arch=compute_$(a),code=compute_$(a))
   compile_cuda := $(NVCC) -std=c++20 -Isrc -O3 -lineinfo -ftz=true --expt-relaxed-constexpr $(architectures) \
-    $(addprefix -Xcompiler=,$(warnings)) $(if $(WERROR),-Werror=all-warnings) $(CPPFLAGS) $(NVCCFLAGS)
+    $(addprefix -Xcompiler=,$(shareable) $(warnings)) $(if $(WERROR),-Werror=all-warnings) $(CPPFLAGS) $(NVCCFLAGS)
   cuda_root := $(dir $(realpath $(shell command -v $(NVCC))))..
   libraries += -L$(cuda_root)/lib64 -Wl,-rpath,$(abspath $(cuda_root)/lib64) -lcublas -lcudart_static -ldl -lrt
 endif
