@@ -164,7 +164,7 @@ Targets
   make demo-translate    the same for a model from German and French to English
   make test        run the tests
   make lint        check format, layers, scripts and manual pages, and run clang-tidy
-  make bench       time weft beside its peers, and print the tables of docs/performance.md
+  make bench       time weft beside its peers, and renew the tables of docs/performance.md
   make accept      run the checks that need public data or a peer
   make install     copy the tools and manual pages under PREFIX; `make uninstall` removes them
   make clean       remove build/

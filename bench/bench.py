@@ -1,30 +1,36 @@
-"""Times weft beside its peers, and prints the Markdown tables of docs/performance.md."""
+"""Times weft beside its peers, prints the tables, and writes them into docs/performance.md."""
 
 import platform
 import re
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
-from lab import Lab, ProcessError, UnavailableError, open_lab
+from lab import Lab, ProcessError, UnavailableError, has, open_lab
+from page import publish
 from parts import Part, tables
 
+PEERS = ("gensim", "fasttext", "torch", "kenlm")
 
-def describe(lab: Lab) -> None:
+
+def machine(lab: Lab) -> list[str]:
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    settings = [f"BACKEND={lab.backend}", f"CORPUS={lab.corpus.name}", "DATA=dir" if lab.data else ""]
-    command = " ".join(filter(None, ["make bench", *settings, lab.only and f"ONLY={lab.only}"]))
-    print(f"Measured by `{command}` with {lab.threads} threads", end=" ")
-    print(f"on {processor[1] if processor else platform.machine()}, where `weft-info` says:")
-    print(f"\n```\n{lab.weft('info').output}```", flush=True)
+    host = f"{lab.threads} threads of {processor[1] if processor else platform.machine()}"
+    peers = ", ".join(f"{name} {version(name)}" for name in PEERS if has(name)) or "none"
+    return [
+        f"`make bench BACKEND={lab.backend} DATA=dir`, with {host}. Peers: {peers}. `weft-info` says:",
+        "",
+        *(f"    {line}" for line in lab.weft("info").output.splitlines()),
+    ]
 
 
 def print_tables(lab: Lab, parts: list[Part[str]]) -> bool:
     """Returns whether no program failed. One that does costs only its own table."""
-    describe(lab)
+    publish(lab, "machine", machine(lab))
     is_sound = True
     for part in parts:
         try:
-            print("", *part.measure(lab), sep="\n", flush=True)
+            publish(lab, part.name, list(part.measure(lab)))
         except UnavailableError as reason:
             print(f"Skipped {part.name}: {reason}.", file=sys.stderr)
         except ProcessError as error:

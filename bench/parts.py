@@ -67,7 +67,7 @@ class Parts(Generic[T]):
         self.all.append(Part(name, measure, backends, long_on))
 
     def chosen(self, lab: Lab, strict: bool = True) -> list[Part[T]]:
-        """If strict, a pattern that matches nothing ends the program."""
+        """In the order of the patterns. If strict, a pattern that matches nothing ends the program."""
         for topic in sorted((Path(__file__).parent / "topics").glob("*.py")):
             importlib.import_module(f"topics.{topic.stem}")
         parts = [part for part in self.all if lab.backend in part.backends]
@@ -78,7 +78,8 @@ class Parts(Generic[T]):
             if strict and not any(fnmatch(part.name, pattern) for part in parts):
                 names = (f"  {part.name}{' (long)' if lab.backend in part.long_on else ''}" for part in parts)
                 sys.exit("\n".join([f"Nothing is named '{pattern}'. The names are:", *names]))
-        return [part for part in parts if any(fnmatch(part.name, pattern) for pattern in patterns)]
+        named = (part for pattern in patterns for part in parts if fnmatch(part.name, pattern))
+        return list({part.name: part for part in named}.values())
 
 
 tables = Parts[str]()

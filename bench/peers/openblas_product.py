@@ -5,7 +5,7 @@ import sys
 import time
 from array import array
 
-SIDE, RUNS = 4096, 3
+SIDE, RUNS = 4096, 10
 ROW_MAJOR, PLAIN = 101, 111
 
 blas = ctypes.CDLL(sys.argv[1])

@@ -46,8 +46,8 @@ def speed_table(lab: Lab) -> Iterator[str]:
 
 
 def lstm_table(lab: Lab) -> Iterator[str]:
-    yield from ("### LSTM language model", "", f"`weft-nmt {PTB_RECIPE}`")
-    yield f"reaches a test perplexity of {lstm_perplexity(lab):.1f} on PTB."
+    yield from ("### LSTM language model", "", f"With `{PTB_RECIPE}`,")
+    yield f"weft-nmt reaches a test perplexity of {lstm_perplexity(lab):.1f} on PTB."
 
 
 def good_enough(lab: Lab) -> Iterator[Verdict]:

@@ -21,7 +21,8 @@ def speed_row(lab: Lab, mode: str) -> list[str]:
 def speed_table(lab: Lab) -> Iterator[str]:
     header = ["Mode", "M words/s, training alone", "weft, s", "weft, MB"]
     header += ["gensim, s", "gensim, MB", "Times as fast"] if has("gensim") else []
-    rows = (speed_row(lab, mode) for mode in ("skipgram", "cbow", "skipgram-hs"))
+    modes = ["skipgram", "cbow", "skipgram-hs", *(["subwords"] if lab.backend == "cuda" else [])]
+    rows = (speed_row(lab, mode) for mode in modes)
     yield from markdown("Word vectors: speed", header, rows)
     yield f"\nSize 128, {SETTINGS}. Seconds and peak memory are those of the whole process, on a second run."
     if not has("gensim"):
@@ -31,8 +32,7 @@ def speed_table(lab: Lab) -> Iterator[str]:
 def subwords_table(lab: Lab) -> Iterator[str]:
     ours = train(lab, "weft", "subwords")
     runs = {"weft": ours.process}
-    if lab.backend == "cpu":
-        runs |= {name: train(lab, name.lower(), "subwords").process for name in ("gensim", "fastText")}
+    runs |= {name: train(lab, name.lower(), "subwords").process for name in ("gensim", "fastText")}
     rows = [
         [name, f"{run.seconds:.2f}", f"{run.megabytes:.0f}", f"{run.seconds / ours.process.seconds:.1f}"]
         for name, run in runs.items()
@@ -103,7 +103,7 @@ def sizes(lab: Lab) -> Iterator[Verdict]:
 
 
 tables.add("speed", speed_table)
-tables.add("subwords", subwords_table, long_on=["cpu"])
+tables.add("subwords", subwords_table, ["cpu"], long_on=["cpu"])
 tables.add("sizes", size_table)
 checks.add("sizes", sizes)
 checks.add("speed-skipgram", skipgram_on_gpu, ["cuda"])
