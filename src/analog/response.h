@@ -6,6 +6,9 @@
 
 namespace weft {
 
+// The least of 1, 2, 5, 10, 20, ... and their tenths that is not below the value.
+double round_number_from(double value);
+
 class Response {
  public:
   static constexpr int devices = 100;

@@ -40,8 +40,8 @@ void attend(const Attention& job) {
       job.shares.raw(row)[source] = share;
     }
     const Gaze gaze = job.gaze(row, static_cast<int>(source), share);
-    Real *const a = job.weights.raw(row) + source * memory.width, *const context =
-                                                                      job.contexts.raw(row) + source * size;
+    Real* const a = job.weights.raw(row) + source * memory.width;
+    Real* const context = job.contexts.raw(row) + source * size;
     std::fill_n(a, memory.width, 0);
     std::fill_n(context, size, 0);
     if (gaze.length == 0) return;

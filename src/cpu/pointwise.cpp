@@ -1,5 +1,4 @@
-// Bias, activation and dropout on the CPU. A column is summed by one thread, in order, so sums repeat
-// exactly.
+// Bias, activation and dropout on the CPU. A column is summed by one thread, in order, so sums repeat.
 #include "compute/pointwise.h"
 
 #include "cpu/kernels.h"

@@ -38,8 +38,8 @@ std::vector<Piece> cut_into_pieces(const Layout& layout, const OptimizerSettings
   if (pieces.empty())
     throw UsageError(
         "--freeze leaves nothing to train (either of its names freezes a tied table); name fewer parts");
+  if (settings.clip_mode == ClipMode::matrix) return pieces;
   for (Piece& piece : pieces) {
-    if (settings.clip_mode == ClipMode::matrix) break;
     piece.group_begin = 0;
     piece.group_end = static_cast<std::int32_t>(pieces.size());
   }

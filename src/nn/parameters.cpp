@@ -10,13 +10,22 @@
 namespace weft {
 namespace {
 
-// Costs nothing where the types are the same, as they are in every build but the tests' double one.
+// These two cost nothing where the types are the same, as in every build but the tests' double one.
 template <class To, class From>
 std::vector<To> converted(std::vector<From> values) {
   if constexpr (std::is_same_v<To, From>) {
     return values;
   } else {
     return {values.begin(), values.end()};
+  }
+}
+
+template <class To>
+void upload_as(std::span<const float> values, DeviceSpan<To> to) {
+  if constexpr (std::is_same_v<To, float>) {
+    upload(values, to);
+  } else {
+    upload(std::vector<To>(values.begin(), values.end()), to);
   }
 }
 
@@ -81,10 +90,8 @@ void save_values(const Layout& layout, const ParameterValues& values, ModelFile&
 
 void load_values(const Layout& layout, const ModelFile& file, ParameterValues& values,
                  const std::string& prefix) {
-  for (const Layout::Entry& entry : layout.entries()) {
-    const std::span<const float> stored = file.get<float>(prefix + entry.name, entry.shape());
-    upload(std::vector<Real>(stored.begin(), stored.end()), values.vector(entry.place));
-  }
+  for (const Layout::Entry& entry : layout.entries())
+    upload_as(file.get<float>(prefix + entry.name, entry.shape()), values.vector(entry.place));
 }
 
 void require_values(const Layout& layout, const ModelFile& file) {

@@ -25,6 +25,9 @@ using Floats = Real __attribute__((vector_size(vector_bytes)));
 using LooseFloats = Real __attribute__((vector_size(vector_bytes), aligned(sizeof(Real))));
 using Integers = decltype(Floats{} > Floats{});
 
+// std::min would be a weak symbol wherever it was not inlined.
+WEFT_FORMULA Index at_most(Index limit, Index x) { return x < limit ? x : limit; }
+
 struct Lanes {
   Lanes() = default;
   WEFT_FORMULA Lanes(Floats all) : values(all) {}
@@ -108,6 +111,12 @@ WEFT_FORMULA Real sum(Lanes x) {
   Real total = 0;
   for (int lane = 0; lane < lane_count; ++lane) total += x.values[lane];
   return total;
+}
+
+WEFT_FORMULA Real largest(Lanes x) {
+  Real result = x.values[0];
+  for (int lane = 1; lane < lane_count; ++lane) result = x.values[lane] > result ? x.values[lane] : result;
+  return result;
 }
 
 // Adds each lane to its partner `distance` away. The lower of the two keeps x's sum, the upper y's.

@@ -7,8 +7,6 @@
 namespace weft {
 namespace {
 
-WEFT_FORMULA Index at_most(Index limit, Index x) { return x < limit ? x : limit; }
-
 // Some rows of a or columns of b, which are its strands, over a stretch of the depth.
 struct Strands {
   const Real* values;

@@ -14,7 +14,7 @@ WEFT_FORMULA void for_each_noisy_stretch(Index count, Real noise, std::uint64_t 
   constexpr int run = 256;
   alignas(vector_bytes) Real draws[run];
   for (Index first = 0; first < count; first += run) {
-    const Index size = count - first < run ? count - first : run;
+    const Index size = at_most(run, count - first);
     const auto start = static_cast<std::uint32_t>(first),
                drawn = static_cast<std::uint32_t>(round_up(size, lane_count));
     for (std::uint32_t i = 0; i < drawn; ++i) draws[i] = normal(quick_bits(key, start + i));
@@ -27,12 +27,6 @@ WEFT_FORMULA void for_each_noisy_stretch(Index count, Real noise, std::uint64_t 
 }
 
 WEFT_FORMULA Lanes larger_magnitude(Lanes peak, Lanes x) { return select(abs(x) > peak, abs(x), peak); }
-
-WEFT_FORMULA Real largest(Lanes x) {
-  Real result = 0;
-  for (int lane = 0; lane < lane_count; ++lane) result = x.values[lane] > result ? x.values[lane] : result;
-  return result;
-}
 
 template <class Part>
 WEFT_FORMULA Lanes input_of(const TileRead& read, Index example, Part part) {

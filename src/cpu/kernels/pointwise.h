@@ -16,7 +16,7 @@ WEFT_FORMULA void for_each_run(Block block, Dropout dropout, const Body& body) {
   const std::uint64_t key = dropout.is_on() ? dropout.key() : 0;
   for (Index band = block.first_row; band < block.end_row; band += Dropout::band) {
     for (Index first = block.first_column; first < block.end_column; first += run) {
-      const Index count = block.end_column - first < run ? block.end_column - first : run;
+      const Index count = at_most(run, block.end_column - first);
       if (dropout.is_on()) {
         for (int i = 0; i < run; ++i) dropout.draw(key, band, first + i, factors + i, run);
       }
@@ -59,7 +59,7 @@ inline void sum_block_rows(ConstMatrix x, Real* sums) {
   constexpr Index at_once = 8;
   Index first = 0;
   do {
-    const Index end = first + at_once < x.rows() ? first + at_once : x.rows();
+    const Index end = at_most(x.rows(), first + at_once);
     for_each_stretch(x.columns(), [&](auto part) {
       Lanes total = first > 0 ? part.get(sums) : Real{0};
       for (Index row = first; row < end; ++row) total += part.get(x.raw(row));

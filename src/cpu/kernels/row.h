@@ -24,10 +24,7 @@ inline Real add_and_find_max(const Real* from, Real* to, Index count) {
     part.set(to, x);
     highest = select(x > highest, x, highest);
   });
-  Real result = minus_infinity;
-  for (int lane = 0; lane < lane_count; ++lane)
-    result = highest.values[lane] > result ? highest.values[lane] : result;
-  return result;
+  return largest(highest);
 }
 
 // Sums a few vectors at a time in Real, and those sums in double: a long row would lose its small terms.
@@ -36,7 +33,7 @@ inline Real sum_exp(const Real* x, Index count, Real shift, Real* exps) {
   double total = 0;
   for (Index first = 0; first < count; first += run) {
     Lanes sums = Real{0};
-    for_each_stretch(count - first < run ? count - first : run, [&](auto part) {
+    for_each_stretch(at_most(run, count - first), [&](auto part) {
       const Lanes e = exp(part.get(x + first, minus_infinity) - shift);
       if (exps != nullptr) part.set(exps + first, e);
       sums += e;

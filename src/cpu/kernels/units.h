@@ -38,7 +38,7 @@ inline void draw_mask_row(Dropout dropout, Id name, Real* row, Index count) {
   for (Index first = 0; first < count; first += MaskRun::columns) {
     for (int i = 0; i < MaskRun::draws; ++i)
       MaskRun::draw(dropout, key, name, first / MaskRun::columns, i, factors + i, MaskRun::draws);
-    for_each_stretch(count - first < MaskRun::columns ? count - first : MaskRun::columns,
+    for_each_stretch(at_most(MaskRun::columns, count - first),
                      [&](auto part) { part.set(row + first, part.get(factors)); });
   }
 }
