@@ -12,13 +12,16 @@ namespace {
 
 class CslmScorer final : public Scorer {
  public:
-  explicit CslmScorer(const ModelFile& file)
-      : model_(file),
+  CslmScorer(std::shared_ptr<const CslmModel> model, bool is_self_normalized)
+      : shared_(std::move(model)),
         predictor_(model_),
         distinct_(model_.architecture.width()),
-        is_self_normalized_(
-            model_.output.kind == OutputKind::nce ||
-            (file.options.contains("self-normalize") && file.options.at("self-normalize") != "0")) {}
+        is_self_normalized_(is_self_normalized || model_.output.kind == OutputKind::nce) {}
+
+  // A crossbar holds its workspace itself.
+  std::unique_ptr<Scorer> sibling() const override {
+    return model_.analog ? nullptr : std::make_unique<CslmScorer>(shared_, is_self_normalized_);
+  }
 
   Index unknown_words() const override { return std::max<Index>(1, model_.lexicon.folded_words); }
   bool offers_unnormalized() const override { return is_self_normalized_; }
@@ -103,7 +106,8 @@ class CslmScorer final : public Scorer {
     return best;
   }
 
-  const CslmModel model_;
+  const std::shared_ptr<const CslmModel> shared_;
+  const CslmModel& model_ = *shared_;
   Predictor predictor_;
   DistinctNgrams distinct_;
   bool is_self_normalized_;
@@ -111,6 +115,10 @@ class CslmScorer final : public Scorer {
 
 }  // namespace
 
-std::unique_ptr<Scorer> make_cslm_scorer(const ModelFile& file) { return std::make_unique<CslmScorer>(file); }
+std::unique_ptr<Scorer> make_cslm_scorer(const ModelFile& file) {
+  return std::make_unique<CslmScorer>(
+      std::make_shared<CslmModel>(file),
+      file.options.contains("self-normalize") && file.options.at("self-normalize") != "0");
+}
 
 }  // namespace weft

@@ -27,19 +27,33 @@ std::vector<Real> biases_of_list_alone(std::span<const Real> biases, std::span<c
 
 class ShortlistScorer final : public Scorer {
  public:
+  ShortlistScorer(std::shared_ptr<CslmModel> model, std::shared_ptr<const BackoffModel> backoff)
+      : model_(std::move(model)),
+        backoff_(std::move(backoff)),
+        predictor_(*model_),
+        shortlist_(*model_, predictor_, backoff_) {}
+
   ShortlistScorer(const ModelFile& file, std::shared_ptr<const BackoffModel> backoff)
-      : model_(file), predictor_(model_), shortlist_(model_, predictor_, std::move(backoff)) {}
+      : ShortlistScorer(std::make_shared<CslmModel>(file), std::move(backoff)) {
+    shortlist_.mask_outputs();
+  }
+
+  // A crossbar holds its workspace itself.
+  std::unique_ptr<Scorer> sibling() const override {
+    return model_->analog ? nullptr : std::make_unique<ShortlistScorer>(model_, backoff_);
+  }
 
   Index unknown_words() const override { return 1; }
   bool offers_unnormalized() const override { return false; }
 
   std::vector<SentenceScore> score(std::span<const Sentence> sentences,
                                    const ScoreRequest& request) override {
-    return shortlist_.score(sentences, request);
+    return shortlist_.score_masked(sentences, request);
   }
 
  private:
-  CslmModel model_;
+  const std::shared_ptr<CslmModel> model_;
+  const std::shared_ptr<const BackoffModel> backoff_;
   Predictor predictor_;
   Shortlist shortlist_;
 };
@@ -84,13 +98,24 @@ std::vector<bool> Shortlist::list_flags() const {
 
 std::vector<SentenceScore> Shortlist::score(std::span<const Sentence> sentences,
                                             const ScoreRequest& request) {
+  const std::vector<Real> trained = mask_outputs();
+  std::vector<SentenceScore> scores = score_masked(sentences, request);
+  upload(trained, model_.weights.vector(model_.output.bias));
+  return scores;
+}
+
+std::vector<Real> Shortlist::mask_outputs() {
   const Vector biases = model_.weights.vector(model_.output.bias);
-  const std::vector<Real> trained = download(biases);
+  std::vector<Real> trained = download(biases);
   upload(biases_of_list_alone(trained, listed_), biases);
+  return trained;
+}
+
+std::vector<SentenceScore> Shortlist::score_masked(std::span<const Sentence> sentences,
+                                                   const ScoreRequest& request) {
   const Batch batch = number(sentences, request.starts);
   std::vector<SentenceScore> scores = score_tokens(batch, request.ends);
   if (request.best_words || request.next_words > 0) add_likeliest_words(batch, request, scores);
-  upload(trained, biases);
   return scores;
 }
 

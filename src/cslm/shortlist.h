@@ -27,6 +27,11 @@ class Shortlist {
 
   std::vector<SentenceScore> score(std::span<const Sentence> sentences, const ScoreRequest& request);
 
+  // The same in two steps, for a model whose training is over. The first changes the output biases and
+  // returns the old ones. The second only reads the model.
+  std::vector<Real> mask_outputs();
+  std::vector<SentenceScore> score_masked(std::span<const Sentence> sentences, const ScoreRequest& request);
+
  private:
   struct Batch;
   struct Place {

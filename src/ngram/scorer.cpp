@@ -11,8 +11,9 @@ namespace {
 
 class NgramScorer final : public Scorer {
  public:
-  explicit NgramScorer(BackoffModel model) : model_(std::move(model)) {}
+  explicit NgramScorer(std::shared_ptr<const BackoffModel> model) : shared_(std::move(model)) {}
 
+  std::unique_ptr<Scorer> sibling() const override { return std::make_unique<NgramScorer>(shared_); }
   Index unknown_words() const override { return 1; }
   bool offers_unnormalized() const override { return false; }
 
@@ -52,14 +53,15 @@ class NgramScorer final : public Scorer {
     return score;
   }
 
-  const BackoffModel model_;
+  const std::shared_ptr<const BackoffModel> shared_;
+  const BackoffModel& model_ = *shared_;
   std::optional<LikeliestWords> likeliest_;
 };
 
 }  // namespace
 
 std::unique_ptr<Scorer> make_ngram_scorer(BackoffModel model) {
-  return std::make_unique<NgramScorer>(std::move(model));
+  return std::make_unique<NgramScorer>(std::make_shared<BackoffModel>(std::move(model)));
 }
 
 Passage passage_of(const BackoffModel& model, std::span<const Sentence> sentences, bool starts) {

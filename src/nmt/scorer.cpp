@@ -12,8 +12,10 @@ namespace {
 
 class NmtScorer final : public Scorer {
  public:
-  explicit NmtScorer(const ModelFile& file) : model_(file), forcer_(model_), stream_(model_) {}
+  explicit NmtScorer(std::shared_ptr<const TranslationModel> model)
+      : shared_(std::move(model)), forcer_(model_), stream_(model_) {}
 
+  std::unique_ptr<Scorer> sibling() const override { return std::make_unique<NmtScorer>(shared_); }
   Index unknown_words() const override { return std::max<Index>(1, model_.target().lexicon.folded_words); }
   bool offers_unnormalized() const override { return model_.network.shape.output == OutputKind::nce; }
   bool offers_streaming() const override { return model_.sources() == 0; }
@@ -67,13 +69,16 @@ class NmtScorer final : public Scorer {
             cuts_words() ? lexicon.words[word] : ""};
   }
 
-  const TranslationModel model_;
+  const std::shared_ptr<const TranslationModel> shared_;
+  const TranslationModel& model_ = *shared_;
   Forcer forcer_;
   StreamScorer stream_;
 };
 
 }  // namespace
 
-std::unique_ptr<Scorer> make_nmt_scorer(const ModelFile& file) { return std::make_unique<NmtScorer>(file); }
+std::unique_ptr<Scorer> make_nmt_scorer(const ModelFile& file) {
+  return std::make_unique<NmtScorer>(std::make_shared<TranslationModel>(file));
+}
 
 }  // namespace weft

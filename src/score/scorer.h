@@ -1,6 +1,7 @@
 // The one interface to every model that gives sentences a probability.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -54,6 +55,10 @@ class Scorer {
 
   virtual std::vector<SentenceScore> score(std::span<const Sentence> sentences,
                                            const ScoreRequest& request) = 0;
+
+  // A scorer on the same weights with a workspace of its own, for another thread; or null, if there can be
+  // none. Any thread may ask at any time.
+  virtual std::unique_ptr<Scorer> sibling() const { return nullptr; }
 
   // How many training words <unk> stands for; at least 1.
   virtual Index unknown_words() const = 0;
