@@ -2,6 +2,7 @@
 
 BACKEND ?= cpu
 PREFIX ?= /usr/local
+LIBDIR ?= lib
 CXXFLAGS ?= -O3
 CUDA_HOME ?= /usr/local/cuda
 NVCC ?= $(or $(shell command -v nvcc),$(CUDA_HOME)/bin/nvcc)
@@ -19,9 +20,12 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 .DELETE_ON_ERROR:
 .SECONDARY:
 
+# All else waits for these, which puts `make deps demo` and `make clean all` in order.
+first_goals := $(filter deps clean,$(MAKECMDGOALS))
+
 # ---- What is built
 
-sources := $(filter-out src/cpu/%,$(wildcard src/*/*.cpp))
+sources := $(filter-out src/cpu/% src/libweft/%,$(wildcard src/*/*.cpp))
 ifeq ($(BACKEND),cpu)
   sources += $(wildcard src/cpu/*.cpp)
   instruction_sets := portable $(if $(filter x86_64,$(MACHINE)),avx2 avx512)
@@ -31,12 +35,13 @@ endif
 test_sources := $(filter-out tests/cpu/% tests/cuda/% tests/double/%,$(wildcard tests/*/*.cpp)) \
   $(wildcard tests/$(BACKEND)/*.cpp)
 tool_sources := $(wildcard tools/*.cpp)
+shared_sources := $(wildcard src/libweft/*.cpp)
 
 # The files of each of these folders are compiled as one, which makes a whole build several times as fast.
 # So private names must differ within such a folder. The other folders stay apart, so that a tool links only
 # the libraries that it uses. `make BUNDLES=` compiles every file by itself.
 BUNDLES ?= $(addprefix src/,base text formats nn score ranks train skipgram embed cslm rerank recurrent nmt ngram analog) \
-  $(addprefix tests/,base compute cslm formats support text tools nmt ngram analog rerank score) $(MORE_BUNDLES)
+  src/libweft $(addprefix tests/,api base compute cslm formats support text tools nmt ngram analog rerank score) $(MORE_BUNDLES)
 bundle = $(strip $(foreach folder,$(BUNDLES),$(if $(filter $(folder)/%,$(1)),build/bundles/$(folder).cpp)) \
   $(filter-out $(BUNDLES:%=%/%),$(1)))
 
@@ -44,8 +49,11 @@ object_of = $(patsubst %,$(BUILD)/obj/%.o,$(call bundle,$(1)))
 kernel_objects := $(instruction_sets:%=$(BUILD)/obj/kernels/%.o)
 link_object := $(BUILD)/obj/src/ranks/link/$(if $(filter 1,$(MPI)),mpi,none).cpp.o
 library_objects := $(call object_of,$(sources)) $(kernel_objects) $(link_object)
-objects := $(library_objects) $(call object_of,$(test_sources) $(tool_sources))
+objects := $(library_objects) $(call object_of,$(test_sources) $(tool_sources) $(shared_sources))
 library := $(BUILD)/libweft.a
+# The number changes only if a program that was linked before would break.
+soname := libweft.so.1
+shared_library := $(BUILD)/$(soname)
 tools := $(tool_sources:tools/%.cpp=$(BUILD)/bin/%)
 tests := $(BUILD)/weft-tests
 
@@ -99,7 +107,7 @@ endif
 step = $(if $(V),,@echo '$(1) $(2)';) mkdir -p $(@D);
 
 .PHONY: all
-all: $(tools)
+all: $(tools) $(shared_library)
 
 $(BUILD)/obj/tests/% $(BUILD)/obj/build/bundles/tests/%: private folder_flags := -Itests -O0
 $(BUILD)/obj/tests/cuda/%: private folder_flags := -Itests -Icuda -O0
@@ -113,7 +121,7 @@ $(BUILD)/obj/src/ranks/link/mpi.%: private folder_flags = -DOMPI_SKIP_MPICXX -DM
   $(MPI_CFLAGS:-I%=-isystem %)
 $(BUILD)/obj/cuda/%: private folder_flags := -isystem $(cuda_root)/include
 
-$(BUNDLES:%=build/bundles/%.cpp): build/bundles/%.cpp: FORCE | $(filter clean,$(MAKECMDGOALS))
+$(BUNDLES:%=build/bundles/%.cpp): build/bundles/%.cpp: FORCE | $(filter clean,$(first_goals))
 	@mkdir -p $(@D); text=$$(printf '#include "../../../%s"\n' $(sort $(wildcard $*/*.cpp))); \
 	  echo "$$text" | cmp -s - $@ || echo "$$text" > $@
 
@@ -137,19 +145,24 @@ $(library): $(library_objects) $(BUILD)/mpi
 $(BUILD)/bin/%: $(BUILD)/obj/tools/%.cpp.o $(library)
 	$(call step,link,$@) $(link) $^ $(libraries) $(mpi_libraries) -o $@
 
-$(tests): $(call object_of,$(test_sources)) $(library)
+$(shared_library): $(call object_of,$(shared_sources)) $(library) src/libweft/exports.map
+	$(call step,link,$@) $(link) -shared -Wl,-soname,$(soname),--version-script,$(filter %.map,$^) \
+	  $(if $(SANITIZE),,-Xlinker --no-undefined) $(filter-out %.map,$^) $(filter-out -lopenblas,$(libraries)) -o $@
+
+# The tests of the public header run the real shared library.
+$(tests): $(call object_of,$(test_sources)) $(library) $(shared_library)
 $(double_tests): $(double_objects) $(library)
 $(tests) $(double_tests):
-	$(call step,link,$@) $(link) $^ -lgmock -lgtest_main -lgtest $(libraries) $(mpi_libraries) -o $@
+	$(call step,link,$@) $(link) $^ -Wl,-rpath,'$$ORIGIN' -lgmock -lgtest_main -lgtest $(libraries) \
+	  $(mpi_libraries) -o $@
 
-# Changes when a compiler or a flag does, which rebuilds everything. Since every object needs it, it is also
-# where `make deps demo` and `make clean all` are put in order.
+# Changes when a compiler or a flag does, which rebuilds everything.
 settings := $(compile) $(compile_cuda) $(link) $(libraries)
-$(BUILD)/settings: FORCE | $(filter deps clean,$(MAKECMDGOALS))
+$(BUILD)/settings: FORCE | $(first_goals)
 	@mkdir -p $(@D); echo '$(settings)' | cmp -s - $@ || echo '$(settings)' > $@
 
 $(BUILD)/obj/src/ranks/link/mpi.cpp.o: $(BUILD)/mpi
-$(BUILD)/mpi: FORCE | $(filter deps clean,$(MAKECMDGOALS))
+$(BUILD)/mpi: FORCE | $(first_goals)
 	@mkdir -p $(@D); echo '$(mpi_libraries)' | cmp -s - $@ || echo '$(mpi_libraries)' > $@
 
 -include $(objects:.o=.d) $(double_objects:.o=.d)
@@ -158,7 +171,7 @@ $(BUILD)/mpi: FORCE | $(filter deps clean,$(MAKECMDGOALS))
 
 define help
 Targets
-  make             build the tools into $(BUILD)/bin
+  make             build the tools into $(BUILD)/bin, and libweft
   make deps        install the missing Debian or Ubuntu packages; goes with any target, as in `make deps demo`
   make demo        train on real English and show the results
   make demo-translate    the same for a model from German and French to English
@@ -166,13 +179,19 @@ Targets
   make lint        check format, layers, scripts and manual pages, and run clang-tidy
   make bench       time weft beside its peers, and renew the tables of docs/performance.md
   make accept      run the checks that need public data or a peer
-  make install     copy the tools and manual pages under PREFIX; `make uninstall` removes them
+  make install     copy the tools, libweft, manuals and completion under PREFIX; `make uninstall` removes them
+  make dist        pack the source as build/weft-$(version).tar.gz
+  make deb         make a Debian package in build/; MAINTAINER='Name <address>' names you in it
+  make test-arm    run the tests of the portable kernels for 64-bit Arm, under qemu
+  make release-check     install from a clone and from the package, try both, and run test-arm
   make clean       remove build/
 
 Settings
   BACKEND=cuda     build for the GPU, for the cards in CUDA_ARCH [$(CUDA_ARCH)]
   MPI=1            let mpirun spread the trainers; MPI_CFLAGS and MPI_LIBS name an MPI other than the system's
   PREFIX=dir       where to install [$(PREFIX)]
+  LIBDIR=dir       where to install libweft, from PREFIX on unless it begins with / [$(LIBDIR)]
+  DESTDIR=dir      install under this folder as if it were /
   CORPUS=file      demo, bench, accept: this text in place of the English corpus
   PARALLEL=file    demo-translate: this corpus, with two sources and a target between tabs on each line
   DATA=dir         bench, accept: the public data that bench/README.md lists
@@ -185,15 +204,17 @@ Settings
 endef
 
 packages := g++ libopenblas-dev libcli11-dev libfmt-dev zlib1g-dev libgtest-dev libgmock-dev \
-  nlohmann-json3-dev libsentencepiece-dev $(if $(filter 1,$(MPI)),libopenmpi-dev openmpi-bin pkg-config)
-manuals := $(wildcard man/*.1)
+  nlohmann-json3-dev libsentencepiece-dev $(if $(filter 1,$(MPI)),libopenmpi-dev openmpi-bin pkg-config) \
+  $(if $(filter deb release-check,$(MAKECMDGOALS)),dpkg-dev) \
+  $(if $(filter release-check,$(MAKECMDGOALS)),git pkg-config) \
+  $(if $(filter test-arm release-check,$(MAKECMDGOALS)),g++-aarch64-linux-gnu qemu-user)
 english := build/data/english.txt
 corpus := $(or $(CORPUS),$(english))
 corpus_to_make := $(if $(CORPUS),,$(english))
 measure = @bench/python.sh bench/requirements.txt bench/$@.py --backend $(BACKEND) --bin '$(BUILD)/bin' \
   --corpus '$(corpus)' $(if $(DATA),--data '$(DATA)') $(if $(ONLY),--only '$(ONLY)')
 
-.PHONY: FORCE help deps demo demo-translate test lint units bench accept cpu-tools install uninstall clean
+.PHONY: FORCE help deps demo demo-translate test lint units bench accept cpu-tools clean
 
 help:
 	@:$(info $(help))
@@ -201,13 +222,13 @@ help:
 deps:
 	@data/deps.sh $(packages)
 
-$(english): data/english.sh data/packages.sh data/paragraphs.pl | $(filter deps clean,$(MAKECMDGOALS))
+$(english): data/english.sh data/packages.sh data/paragraphs.pl | $(first_goals)
 	$(call step,prepare,$@) data/english.sh $@
 
 demo: $(tools) $(corpus_to_make)
 	@data/demo.sh '$(BUILD)/bin' '$(corpus)' build/demo
 
-build/data/parallel.tsv: data/parallel.sh data/packages.sh data/catalogues.pl | $(filter deps clean,$(MAKECMDGOALS))
+build/data/parallel.tsv: data/parallel.sh data/packages.sh data/catalogues.pl | $(first_goals)
 	$(call step,prepare,$@) data/parallel.sh $@
 
 demo-translate: $(tools) $(if $(PARALLEL),,build/data/parallel.tsv)
@@ -221,7 +242,7 @@ lint:
 	@.ci/run lint
 
 # What the compiler is given, for clang-tidy.
-units: $(call bundle,$(wildcard src/*/*.cpp src/cpu/kernels/*.cpp tools/*.cpp tests/*/*.cpp))
+units: $(call bundle,$(wildcard src/*/*.cpp src/cpu/kernels/*.cpp tools/*.cpp tests/*/*.cpp examples/*.cpp))
 	@echo $^
 
 bench: $(tools) $(corpus_to_make)
@@ -231,18 +252,10 @@ bench: $(tools) $(corpus_to_make)
 accept: $(tools) $(corpus_to_make) $(if $(filter cuda,$(BACKEND)),cpu-tools)
 	$(measure)
 
-cpu-tools: | $(filter deps clean,$(MAKECMDGOALS))
+cpu-tools: | $(first_goals)
 	@$(MAKE) --silent BACKEND=cpu BUILD=build/cpu SANITIZE=
-
-install: $(tools)
-	install -D -m 755 -t '$(DESTDIR)$(PREFIX)/bin' $(tools)
-	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man1' $(manuals)
-	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/man/man7' man/weft.7
-
-uninstall:
-	$(RM) $(tools:$(BUILD)/bin/%='$(DESTDIR)$(PREFIX)/bin/%')
-	$(RM) $(manuals:man/%='$(DESTDIR)$(PREFIX)/share/man/man1/%')
-	$(RM) '$(DESTDIR)$(PREFIX)/share/man/man7/weft.7'
 
 clean:
 	$(RM) -r build
+
+include packaging/release.mk

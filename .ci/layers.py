@@ -9,8 +9,8 @@ from pathlib import Path
 # From the top down. A folder includes itself and the folders of lower rows.
 ROWS = [
     ["tests"],
-    ["tools"],
-    ["cli"],
+    ["tools", "examples"],
+    ["cli", "libweft"],
     ["api"],
     ["skipgram", "embed", "cslm", "nmt", "rerank"],
     ["train", "ngram", "recurrent"],

@@ -7,15 +7,15 @@
 #include "formats/model_file.h"
 #include "ngram/arpa.h"
 #include "ngram/scorer.h"
+#include "nmt/model.h"
 #include "nmt/scorer.h"
 
 namespace weft {
 
-ScorerSetup::ScorerSetup(DeviceChoice device, const std::vector<std::string>& backoff_paths,
+ScorerSetup::ScorerSetup(std::function<void()> open_device, const std::vector<std::string>& backoff_paths,
                          AnalogRequest analog)
-    : unopened_(device), analog_(std::move(analog)) {
+    : open_device_(std::move(open_device)), analog_(std::move(analog)) {
   check_inputs(backoff_paths);
-  if (device.kind != DeviceChoice::Kind::automatic) need_device();
   for (const std::string& path : backoff_paths) {
     const auto model = std::make_shared<BackoffModel>(read_backoff_model(path));
     backoffs_.push_back({model, input_name(path), model->file().checksum()});
@@ -23,7 +23,7 @@ ScorerSetup::ScorerSetup(DeviceChoice device, const std::vector<std::string>& ba
 }
 
 void ScorerSetup::need_device() {
-  if (unopened_) open_device(*std::exchange(unopened_, std::nullopt));
+  if (open_device_) std::exchange(open_device_, nullptr)();
 }
 
 std::shared_ptr<const BackoffModel> ScorerSetup::backoff_of(const ModelFile& model) {
@@ -60,8 +60,8 @@ std::unique_ptr<Scorer> open_scorer(const std::string& path, ScorerSetup& setup)
   setup.need_device();
   if (model.kind() == CslmModel::kind) setup.analog().apply(model);
   if (model.options.contains("shortlist")) return make_shortlist_scorer(model, setup.backoff_of(model));
-  if (model.kind() == "cslm") return make_cslm_scorer(model);
-  if (model.kind() == "nmt") return make_nmt_scorer(model);
+  if (model.kind() == CslmModel::kind) return make_cslm_scorer(model);
+  if (model.kind() == TranslationModel::kind) return make_nmt_scorer(model);
   throw Error(
       "{}: this weft cannot score with a model of the kind {}; give one from weft-cslm, weft-nmt or "
       "weft-ngram",

@@ -1,11 +1,10 @@
 // Opens a model of any kind for scoring.
 #pragma once
 
+#include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 
-#include "compute/device.h"
 #include "cslm/analog.h"
 #include "ngram/backoff_model.h"
 #include "score/scorer.h"
@@ -15,10 +14,9 @@ namespace weft {
 // What some models need besides their own file.
 class ScorerSetup {
  public:
-  // Reads the back-off models. A device that was named is opened now, and any other by the first network, so
-  // that back-off models alone need no card.
-  explicit ScorerSetup(DeviceChoice device = {}, const std::vector<std::string>& backoff_paths = {},
-                       AnalogRequest analog = {});
+  // Reads the back-off models. Only the first network calls `open_device`, so back-off models need no card.
+  ScorerSetup(std::function<void()> open_device, const std::vector<std::string>& backoff_paths,
+              AnalogRequest analog = {});
 
   void need_device();
 
@@ -37,7 +35,7 @@ class ScorerSetup {
     bool is_used = false;
   };
 
-  std::optional<DeviceChoice> unopened_;
+  std::function<void()> open_device_;  // until it is called
   std::vector<Backoff> backoffs_;
   AnalogScoring analog_;
 };

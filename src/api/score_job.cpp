@@ -64,7 +64,8 @@ Scorers open_columns(const ScoreJob& job) {
   check_inputs(job.models);
   std::optional<SentenceReader> tuning;
   if (!job.tuning_text.empty()) tuning.emplace(std::vector{job.tuning_text}, job.keyed);
-  ScorerSetup setup(job.device, job.backoffs, job.analog);
+  if (job.device.kind != DeviceChoice::Kind::automatic) open_device(job.device);  // a wrong one fails early
+  ScorerSetup setup([&] { open_device(job.device); }, job.backoffs, job.analog);
   Scorers scorers = open_models(job, setup);
   if (job.options.unnormalized) warn("these scores are unnormalised, and only close to log probabilities");
   if (!job.is_mixture()) return scorers;

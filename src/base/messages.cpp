@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "base/company.h"
+#include "base/message_listener.h"
 
 namespace weft {
 namespace {
@@ -14,6 +15,7 @@ std::mutex terminal;
 std::string program_name = "weft";
 bool status_is_shown = false;
 std::atomic<bool> be_quiet = false;
+MessageListener message_listener = nullptr;
 
 // A message that cannot be shown must not end a long run, so failure is ignored.
 void replace_status(std::string_view text, bool is_status) {
@@ -28,13 +30,20 @@ void set_program_name(std::string name) { program_name = std::move(name); }
 void set_quiet(bool quiet) { be_quiet = quiet; }
 bool is_quiet() { return be_quiet || company.is_silent; }
 
+void divert_messages(MessageListener listener) {
+  message_listener = listener;
+  set_quiet(true);
+}
+
 void say(std::string_view text) {
   if (company.is_silent) return;
+  if (message_listener != nullptr) return message_listener(text);
   const std::lock_guard lock(terminal);
   replace_status(fmt::format("{}: {}\n", program_name, text), false);
 }
 
 void show_status(std::string_view text) {
+  if (message_listener != nullptr) return;
   const std::lock_guard lock(terminal);
   replace_status(text, !text.empty());
 }

@@ -158,16 +158,16 @@ int chosen_count = 0;
 std::unique_ptr<Pool> pool;
 std::atomic<bool> pool_is_taken = false;
 
-// Holds the pool, if it was free, for as long as it lives.
+// Holds the pool, if there is one and it was free, for as long as it lives.
 struct PoolClaim {
-  const bool granted = !pool_is_taken && !pool_is_taken.exchange(true);
+  const bool granted = thread_count() > 1 && !pool_is_taken && !pool_is_taken.exchange(true);
   ~PoolClaim() {
     if (granted) pool_is_taken = false;
   }
 };
 
 void run_job(Index count, const Body& body, Index shares) {
-  if (const PoolClaim claim; claim.granted && count > 1 && thread_count() > 1) {
+  if (const PoolClaim claim; claim.granted && count > 1) {
     if (!pool) pool = std::make_unique<Pool>(thread_count());
     pool->run(count, body, shares);
   } else {

@@ -27,6 +27,7 @@ void hide_cores() {
 }
 
 // The first runs before the libraries' constructors, and the second after theirs but before the program's.
+// Only a program can do this, so libweft has a host_product of its own.
 [[gnu::used, gnu::section(".preinit_array")]] void (*before_libraries)() = hide_cores;
 [[gnu::constructor(101)]] void restore_cores() {
   if (CPU_COUNT(&all_cores) > 0) sched_setaffinity(0, sizeof all_cores, &all_cores);

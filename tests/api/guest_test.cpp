@@ -1,0 +1,77 @@
+// libweft leaves its program alone, and shows it nothing but the public header.
+#include <cfenv>
+
+#include "compute/backend.h"
+#include "library.h"
+#include "support/backend.h"
+
+namespace weft {
+namespace {
+
+class LibraryAsGuest : public InFolder {
+ protected:
+  const std::string library = "\"${PATH%%:*}\"/../libweft.so.1";
+};
+
+TEST_F(LibraryAsGuest, KeepsWarningsForWhoeverAsksAndPrintsNothing) {
+  write_file("arpa", "\\data\\\nngram 1=3\n\n\\1-grams:\n-99\t<s>\n-1\t</s>\n-1\ta\n\n\\end\\\n");
+  write_file("glove", "a 1 2\nb 3 4\na 5 6\n");
+  const std::string printed = messages_of([] {
+    const Model model("arpa");
+    const Vectors vectors("glove");
+    model.score({"a <s> a"});
+    EXPECT_THAT(model.warnings(), ElementsAre(StartsWith("arpa: the model has no <unk>")));
+    EXPECT_THAT(vectors.warnings(), ElementsAre(StartsWith("glove: ")));
+  });
+  EXPECT_EQ(printed, "");
+}
+
+TEST_F(LibraryAsGuest, StartsNoThreadAndTouchesNoSignalOrCore) {
+  if (backend_name() != "cpu") GTEST_SKIP() << "NVIDIA's runtime has threads of its own";
+  const auto settings = [] {
+    Lines lines = split_lines(read_file("/proc/thread-self/status"));
+    std::erase_if(lines, [](const std::string& line) {
+      const std::string name = line.substr(0, line.find(':'));
+      return name != "Threads" && name != "SigBlk" && name != "SigIgn" && name != "SigCgt" &&
+             name != "Cpus_allowed";
+    });
+    return lines;
+  };
+  const Lines before = settings();
+  const Model model(stored("cslm-1.weft"));
+  const Vectors vectors(stored("cslm-1.weft"));
+  model.score(Lines(1000, "the cat sat"));  // enough for the tools to use their threads
+  vectors.nearest("cat");
+  EXPECT_EQ(settings(), before);
+}
+
+TEST_F(LibraryAsGuest, NeitherHeedsNorChangesTheCallersArithmetic) {
+  SKIP_WITHOUT_DEVICE();
+  const std::string path = stored("cslm-1.weft");
+  const auto score = [&] { return Model(path).score({"the cat sat"}).front().total; };
+  const double usual = score();
+  std::fesetround(FE_UPWARD);
+  std::feclearexcept(FE_ALL_EXCEPT);
+  const double found = score();
+  const int rounding = std::fegetround(), raised = std::fetestexcept(FE_ALL_EXCEPT);
+  std::fesetround(FE_TONEAREST);
+  EXPECT_EQ(found, usual);
+  EXPECT_EQ(rounding, FE_UPWARD);
+  EXPECT_EQ(raised, 0);
+  const volatile float least_normal = std::numeric_limits<float>::min();
+  EXPECT_NE(least_normal / 2, 0);  // denormals are not flushed
+}
+
+// A name may be added here. None may change or go, for programs that were linked before need it.
+TEST_F(LibraryAsGuest, ExportsThePublicHeaderAloneAndNeedsNoOpenBlas) {
+  const Lines names = split_lines(output_of("nm -D --defined-only --demangle " + library +
+                                            " | cut -d ' ' -f 3 | sed 's/[[(@].*//' | LC_ALL=C sort -u"));
+  EXPECT_THAT(names, ElementsAre("WEFT_1", "weft::Model::Model", "weft::Model::score", "weft::Model::sources",
+                                 "weft::Model::warnings", "weft::Vectors::Vectors", "weft::Vectors::lookup",
+                                 "weft::Vectors::nearest", "weft::Vectors::size", "weft::Vectors::warnings"));
+  EXPECT_THAT(output_of("readelf --dynamic " + library),
+              AllOf(HasSubstr("[libweft.so.1]"), Not(HasSubstr("openblas")), Not(HasSubstr("libmpi"))));
+}
+
+}  // namespace
+}  // namespace weft
