@@ -1,6 +1,4 @@
 // weft-cslm: trains a continuous-space language model.
-#include <unistd.h>
-
 #include <cmath>
 
 #include "cli/analog_options.h"
@@ -33,7 +31,8 @@ class CslmTool : public TrainerTool {
         "--corpus-weights", [&](const std::string& text) { set_corpus_weights(text); },
         "The share of each text that an epoch takes, such as 1,0.1")
         .value_name("LIST");
-    option("--valid", job_.validation_paths, "Validation text").default_text("some lines of the text");
+    option("--valid", job_.validation_paths, "Validation text (repeatable)")
+        .default_text("some lines of the text");
     option("--vectors", job_.vectors_path, "Start from these word vectors");
     option("--parent", job_.parent_path, "Adapt this model to the text").value_name("MODEL");
     add_network_options();
@@ -61,21 +60,16 @@ class CslmTool : public TrainerTool {
     add_shape("hidden", "LIST", "Sizes of the hidden layers, or none");
     add_shape("activation", "LIST",
               "For all hidden layers, or each: " + join_list(names_of(Activation()), ", "));
-    custom_flag(
-        "--tie", [&](bool on) { choose("tie", on ? "true" : "false"); },
-        "Use the word vectors in the output layer too")
-        .default_text("on");
-    custom_flag(
-        "--no-tie", [&](bool on) { choose("tie", on ? "false" : "true"); },
-        "Give the output layer vectors of its own");
+    flag_pair(
+        "tie", [&](bool on) { choose("tie", on ? "true" : "false"); },
+        "Use the word vectors in the output layer too", "Give the output layer vectors of its own");
     add_shape("output-layer", "class|full|nce",
               "Class softmax, full softmax, or noise-contrastive estimation");
-    add_class_options(*this, job_.classes);
+    add_output_layer_options(*this, job_.classes, job_.output.noise_words);
     option("--self-normalize", job_.output.self_normalization,
            "full: add this times (ln Z)^2 to the loss, such as 0.1")
         .above(0)
         .value_name("ALPHA");
-    option("--negative", job_.output.noise_words, "nce: noise words").at_least(1).at_most(1 << 20);
     add_shape("shortlist", "N", "full: predict only this many of the commonest words");
     option("--backoff", job_.backoff_path, "The ARPA or binary model that scores the other words");
   }
@@ -113,12 +107,9 @@ class CslmTool : public TrainerTool {
     for (const char* name : {"--vocab", "--min-count", "--max-vocab", "--vectors", "--classes",
                              "--class-file", "--init-range", "--shortlist"})
       refuse_both("--parent", name);
-    refuse_both("--classes", "--class-file");
     refuse_both("--backoff", "--self-normalize");
-    refuse_both("--tie", "--no-tie");
-    refuse_without("--class-layout", "--class-file");
     settle_analog_training(*this, analog_, job_.training);
-    if (analog_.serves_output_layer) imply_output_layer("--analog-output", "full");
+    imply_output_layer("--analog-output", "full");
     if (analog_.serves_output_layer) choose("tie", "false");
     for (const char* name : {"--classes", "--class-file"}) imply_output_layer(name, "class");
     for (const char* name : {"--self-normalize", "--shortlist"}) imply_output_layer(name, "full");
@@ -128,10 +119,8 @@ class CslmTool : public TrainerTool {
     if (given("--corpus-weights") &&
         job_.corpus_weights.size() != std::max<size_t>(1, job_.source.paths.size()))
       throw UsageError("--corpus-weights has {} numbers; give one for each text", job_.corpus_weights.size());
-    if (output() == "-" && isatty(STDOUT_FILENO) != 0)
-      throw UsageError("a model cannot go to a terminal; name a file with -o");
     if (job_.training.optimizer.kind == OptimizerKind::sgd) settle_sgd();
-    refuse_idle_options(*this, job_.training);
+    check_training_options(*this, job_.training);
   }
 
   // SGD has CSLM's step, and its defaults unless it is analog.

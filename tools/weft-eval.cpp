@@ -1,5 +1,6 @@
 // weft-eval: scores translations or transcripts against references.
 #include "base/messages.h"
+#include "cli/metric_options.h"
 #include "cli/options.h"
 #include "cli/tool.h"
 #include "rerank/evaluate.h"
@@ -11,10 +12,7 @@ void add_options(Tool& tool, EvalJob& job) {
   tool.option("text", job.hypotheses, "The output to score, a sentence on each line, plain or gzip")
       .default_text("stdin");
   tool.option("--ref", job.references, "A reference for each line (repeatable)").required();
-  tool.choice("--metric", job.metric.kind, "BLEU, chrF or the word error rate");
-  tool.flag("--lowercase", job.metric.lowercase, "Ignore case");
-  tool.choice("--tokenize", job.metric.tokenization,
-              "13a splits off punctuation and smooths, as sacrebleu does");
+  add_metric_options(tool, job.metric);
   tool.flag("--smooth", job.metric.smooth, "Keep BLEU above 0 when an order of n-grams has no match");
   tool.option("--against", job.against, "Compare with this other output, by a paired bootstrap");
   add_seed_option(tool, job.seed);

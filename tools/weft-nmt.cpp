@@ -1,6 +1,4 @@
 // weft-nmt: trains a translation model, or with no source an LSTM language model.
-#include <unistd.h>
-
 #include "cli/options.h"
 #include "cli/trainer_tool.h"
 #include "cli/training_options.h"
@@ -30,7 +28,7 @@ class NmtTool : public TrainerTool {
     option("--log", log_path_, "Write a line of JSON for each check");
     files_.add_options(*this);
     add_counting_options(*this, job_.counting);
-    option("--pieces", job_.pieces, "Cut the words of each side into this many SentencePiece subwords")
+    option("--pieces", job_.pieces, "Cut the words of each side into this many pieces, by SentencePiece")
         .at_least(1)
         .at_most(1 << 20);
     option("--max-length", job_.max_length, "Do not train on lines with more tokens")
@@ -38,8 +36,7 @@ class NmtTool : public TrainerTool {
         .at_most(1 << 16);
     option("--parent", job_.parent_path, "Start from this model").value_name("MODEL");
     add_shape_options(*this, job_.shape);
-    add_class_options(*this, job_.classes);
-    option("--negative", job_.noise_words, "nce: noise words").at_least(1).at_most(1 << 20);
+    add_output_layer_options(*this, job_.classes, job_.noise_words);
     option("--smoothing", job_.smoothing, "full: the share of each target that is spread over all words")
         .at_least(0)
         .at_most(0.99)
@@ -49,7 +46,8 @@ class NmtTool : public TrainerTool {
         .at_most(100);
     option("--source-dropout", job_.source_dropout, "Chance that a source is hidden from a line")
         .at_least(0)
-        .at_most(0.99);
+        .at_most(0.99)
+        .default_text("0");
     flag("--stream", is_stream_, "With no source: carry the state from line to line");
     option("--bptt", stream_steps_, "--stream: the steps of a batch").at_least(1).at_most(1 << 16);
     add_training_options(
@@ -78,21 +76,21 @@ class NmtTool : public TrainerTool {
       if (!given("--schedule")) job_.training.schedule = Schedule::plateau;
     }
     refuse_contradictions();
-    refuse_idle_options(*this, job_.training);
-    if (output() == "-" && isatty(STDOUT_FILENO) != 0)
-      throw UsageError("a model cannot go to a terminal; name a file with -o");
+    check_training_options(*this, job_.training);
   }
 
   void refuse_contradictions() const {
     for (const char* name : {"--target-vocab", "--target-spm", "--classes", "--class-file", "--forget-bias"})
       refuse_both("--parent", name);
     if (job_.shape.sources == 0) refuse_both("--parent", "--init-range");
+    for (const char* name :
+         {"--source-vocab", "--target-vocab", "--source-spm", "--target-spm", "--pieces", "--parent"})
+      refuse_both("--vocab", name);
+    for (const char* name : {"--source-vectors", "--target-vectors"}) refuse_both("--vectors", name);
     refuse_both("--source-spm", "--source-vocab");
     refuse_both("--target-spm", "--target-vocab");
     refuse_both("--stream", "--source");
     refuse_both("--stream", "--max-length");
-    refuse_both("--classes", "--class-file");
-    refuse_without("--class-layout", "--class-file");
     refuse_without("--bptt", "--stream");
     if (job_.source_dropout > 0 && job_.shape.sources < 2)
       throw UsageError(

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/input_file.h"
+#include "cli/metric_options.h"
 #include "cli/options.h"
 #include "cli/tool.h"
 #include "rerank/rerank.h"
@@ -54,10 +55,7 @@ class RerankTool : public Tool {
   Option& add_references(Command& to) {
     Option& references =
         to.option("--ref", job_.references, "A reference for each id, counted from 0 (repeatable)");
-    to.choice("--metric", job_.metric.kind, "BLEU, chrF or the word error rate");
-    to.flag("--lowercase", job_.metric.lowercase, "Ignore case");
-    to.choice("--tokenize", job_.metric.tokenization,
-              "13a splits off punctuation and smooths, as sacrebleu does");
+    add_metric_options(to, job_.metric);
     return references;
   }
 

@@ -35,9 +35,9 @@ void declare(Tool& tool, Request& request) {
   tool.option("--context-output", request.context_output_path, "Write the context vectors too");
   tool.option("--log", request.log_path, "Write a line of JSON for each epoch");
   add_corpus_options(tool, request.source);
-  tool.option("--vectors", request.vectors_path, "Go on from these vectors, and add the new words to them");
+  tool.option("--vectors", request.vectors_path, "Start from these vectors, and add the new words to them");
   tool.option("--context-vectors", request.context_vectors_path, "Their --context-output");
-  tool.option("--size", settings.size, "Values in a vector")
+  tool.option("--size", settings.size, "Values in a vector; follows --vectors")
       .at_least(1)
       .at_most(SkipgramSettings::largest_size);
   tool.custom_option("--window", set_window, "Farthest context word; all is the whole line")

@@ -65,12 +65,14 @@ class TranslateTool : public Tool {
     option("--length-penalty", search.length_penalty, "Rank by the score over the length to this power")
         .at_least(0)
         .at_most(10);
-    option("--word-bonus", search.word_bonus, "Add this for each token before that")
+    option("--word-bonus", search.word_bonus, "Add this to the score for each token, before ranking")
         .at_least(-1000)
-        .at_most(1000);
+        .at_most(1000)
+        .default_text("0");
     option("--min-ratio", search.min_ratio, "Write at least this many tokens for each of the source")
         .at_least(0)
-        .at_most(100);
+        .at_most(100)
+        .default_text("0");
     option("--max-ratio", search.max_ratio, "Write at most this many, and 10 more").at_least(0).at_most(100);
     flag("--no-unk", search.bans_unknown, "Never write <unk>");
     choice("--ensemble", search.ensembling, "Average the models' probabilities, or their logarithms");

@@ -20,7 +20,7 @@ class VectorsTool : public Tool {
              "weft-vectors nearest vectors.bin king") {
     Command& nearest =
         add("nearest", "Print the nearest neighbours of words.", "king queen", [&] { answer(1); });
-    nearest.option("words", words_, "One query each [the lines of stdin]");
+    nearest.option("words", words_, "One query each").default_text("the lines of stdin");
     nearest.option("--plus", answers_.plus, "Add this word to every query (repeatable)").value_name("WORD");
     nearest.option("--minus", answers_.minus, "Subtract this word from every query (repeatable)")
         .value_name("WORD");
@@ -28,12 +28,12 @@ class VectorsTool : public Tool {
 
     Command& analogy =
         add("analogy", "Complete 'a is to b as c is to ...'.", "man king woman", [&] { answer(3); });
-    analogy.option("words", words_, "Three for each query [the lines of stdin]");
+    analogy.option("words", words_, "Three for each query").default_text("the lines of stdin");
     add_top(analogy);
     add_method(analogy);
 
     Command& lookup = add("lookup", "Print the vectors of words.", "king queen", [&] { look_up(); });
-    lookup.option("words", words_, "The words to print [the lines of stdin]");
+    lookup.option("words", words_, "The words to print").default_text("the lines of stdin");
     add_unit(lookup);
 
     Command& eval = add("eval", "Score vectors on analogies and word pairs.",
@@ -59,7 +59,7 @@ class VectorsTool : public Tool {
 
     Command& plot = add("plot", "Draw a map of words and their neighbours, as SVG.",
                         "king violin whale -o map.svg", [&] { draw(); });
-    plot.option("words", words_, "The words to show [the lines of stdin]");
+    plot.option("words", words_, "The words to show").default_text("the lines of stdin");
     plot.option("--top", answers_.top, "Neighbours of each word").at_least(0);
     add_seed_option(plot, seed_);
   }

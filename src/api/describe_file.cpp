@@ -36,6 +36,7 @@ bool ends_in_count(const std::vector<std::string_view>& fields) {
 Kind guess_kind(std::string_view start) {
   if (start.substr(0, 64).find('\0') != std::string_view::npos) return Kind::vectors;
   const std::string_view first = take_line(start), second = take_line(start);
+  if (first.find("|||") != std::string_view::npos) return Kind::text;  // an n-best line ends in a number too
   const std::vector<std::string_view> fields = split_tokens(first);
   if (ends_in_count(fields) && parse_number<Index>(fields[0])) return Kind::vectors;
   if (ends_in_count(fields) && (second.empty() || ends_in_count(split_tokens(second))))

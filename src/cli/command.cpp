@@ -31,8 +31,19 @@ Option& Command::custom_option(std::string names, Option::Parser parser, std::st
 }
 
 Option& Command::flag(std::string names, bool& variable, std::string help) {
-  return custom_flag(
+  Option& added = custom_flag(
       std::move(names), [&variable](bool value) { variable = value; }, std::move(help));
+  added.is_on_ = &variable;
+  return added;
+}
+
+void Command::flag_pair(const std::string& name, const std::function<void(bool)>& set, std::string help_if_on,
+                        std::string help_if_off) {
+  Option& on = custom_flag("--" + name, set, std::move(help_if_on)).default_text("on");
+  Option& off = custom_flag(
+      "--no-" + name, [set](bool value) { set(!value); }, std::move(help_if_off));
+  on.opposite_ = &off;
+  off.opposite_ = &on;
 }
 
 Option& Command::custom_flag(std::string names, const std::function<void(bool)>& set, std::string help) {

@@ -30,7 +30,10 @@ class Command {
 
   Option& custom_option(std::string names, Option::Parser parser, std::string help);
   Option& flag(std::string names, bool& variable, std::string help);
-  Option& custom_flag(std::string names, const std::function<void(bool)>& set, std::string help);
+
+  // --NAME, which is the default, and --no-NAME. They set one value, so only one of them may be given.
+  void flag_pair(const std::string& name, const std::function<void(bool)>& set, std::string help_if_on,
+                 std::string help_if_off);
 
   // The variable is an enumeration with names; see base/choices.h.
   template <class Choice>
@@ -43,7 +46,8 @@ class Command {
         .default_text(name_of(variable));
   }
 
-  // Whether the user gave the option of this long name, such as "--rate".
+  // Whether the user gave the option of this long name, such as "--rate". A flag that was cleared, as by
+  // "stream = false", counts as left out, unless it is one of a pair.
   bool given(std::string_view name) const;
 
   // Throws a UsageError if the user gave both.
@@ -61,6 +65,8 @@ class Command {
  private:
   friend class CommandLine;
   friend class Tool;
+
+  Option& custom_flag(std::string names, const std::function<void(bool)>& set, std::string help);
 
   std::string name_, summary_, example_;
   Syntax syntax_;

@@ -33,6 +33,7 @@ CommandLine::Request CommandLine::parse(Command& tool, const std::vector<std::st
   for (const Option& option : request.command->options_) {
     if (option.is_required_ && !option.given_)
       throw UsageError("{} is missing; for example: {}", option.name(), request.command->example_);
+    if (option.opposite_ != nullptr) request.command->refuse_both(option.name(), option.opposite_->name());
   }
   return request;
 }
@@ -62,14 +63,22 @@ CommandLine::Request CommandLine::parse_word2vec(Command& tool, const std::vecto
 
 std::string CommandLine::word2vec_help(const Command& tool) {
   std::string text = fmt::format("{}\nUsage: {} -FLAG VALUE ...\n\nFlags:\n", tool.summary_, tool.name_);
+  const auto add_line = [&](const std::string& names, const std::string& help) {
+    text += fmt::format("  {:<22}{}\n", names, help);
+  };
   for (const Option& option : tool.options_)
-    text += fmt::format("  {:<22}{}\n", option.name() + " " + option.value_name_, option.help());
+    add_line(option.name() + " " + option.value_name_, option.help());
+  add_line("-h,--help", "Print this help");
+  add_line("--version", "Print the version and the back end");
   return text + fmt::format("\nExample:\n  {}\n", tool.example_);
 }
 
 // The command line wins over the file.
 void CommandLine::read_config(Command& command) {
   std::set<const Option*> set_here;
+  const auto is_on_command_line = [&](const Option* option) {
+    return option != nullptr && option->given_ && !set_here.contains(option);
+  };
   LineReader in(command.config_);
   for (std::string_view line; in.next(line);) {
     line = trim(line);
@@ -86,7 +95,7 @@ void CommandLine::read_config(Command& command) {
                        quote(name));
     if (set_here.contains(option) && !option->is_repeatable_)
       throw UsageError("{}{} is set twice; delete one", place, quote(name));
-    if (option->given_ && !set_here.contains(option)) continue;
+    if (is_on_command_line(option) || is_on_command_line(option->opposite_)) continue;
     set_here.insert(option);
     option->set(std::string(value_in(line.substr(equals + 1))), place);
   }

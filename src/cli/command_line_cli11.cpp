@@ -82,6 +82,11 @@ CommandLine::Request CommandLine::parse_weft(Command& tool, const std::vector<st
                                              const std::string& version) {
   CLI::App app(tool.summary_, tool.name_);
   Cli11 mirror(tool, app, version);
+  // A subcommand's options are only in its own help.
+  const auto help_command = [&] {
+    const std::vector<CLI::App*> chosen = app.get_subcommands();
+    return fmt::format("{}{} --help", tool.name_, chosen.empty() ? "" : " " + chosen[0]->get_name());
+  };
   try {
     app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
   } catch (const CLI::CallForHelp&) {
@@ -91,11 +96,10 @@ CommandLine::Request CommandLine::parse_weft(Command& tool, const std::vector<st
   } catch (const CLI::ExtrasError&) {
     const std::vector<std::string> extra = app.remaining(true);
     const std::string first = extra.empty() ? "" : extra.front();
-    throw UsageError("{} {}; see {} --help",
-                     first.starts_with('-') ? "unknown option" : "unexpected argument", quote(first),
-                     tool.name_);
+    throw UsageError("{} {}; see {}", first.starts_with('-') ? "unknown option" : "unexpected argument",
+                     quote(first), help_command());
   } catch (const CLI::ParseError& wrong) {
-    throw UsageError("{}; see {} --help", wrong.what(), tool.name_);
+    throw UsageError("{}; see {}", wrong.what(), help_command());
   }
   return {.command = &mirror.set_options(words), .answer = {}};
 }

@@ -31,8 +31,8 @@ class Option {
   Option& value_name(std::string name);    // as in "--size N"
   Option& default_text(std::string text);  // for the help, where the variable's own value does not say it
 
-  // Whether the command line or the configuration file had it.
-  bool given() const { return given_; }
+  // Whether the command line or the configuration file had it, and did not just clear a flag.
+  bool given() const { return given_ && (is_on_ == nullptr || *is_on_); }
 
   // The last of its names, such as "--output".
   std::string name() const { return names_.substr(names_.rfind(',') + 1); }
@@ -87,6 +87,8 @@ class Option {
   Parser parser_;
   std::vector<std::string> choices_;
   std::optional<double> least_, above_, most_;
+  const bool* is_on_ = nullptr;       // of a plain flag
+  const Option* opposite_ = nullptr;  // of --tie, --no-tie
   bool is_flag_ = false, is_repeatable_ = false, is_required_ = false, given_ = false;
 };
 

@@ -1,6 +1,8 @@
 // The options that every trainer of a network has.
 #include "cli/training_options.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "cli/options.h"
@@ -30,7 +32,9 @@ void add_training_options(Command& command, TrainingSettings& settings, const Na
   command.option("--max-steps", settings.max_steps, "Stop after this many steps")
       .at_least(1)
       .default_text("no limit");
-  command.option("--checks", settings.checks, "Validations in an epoch").at_least(1).at_most(1e6);
+  command.option("--checks", settings.checks, "Checks of the validation text in an epoch")
+      .at_least(1)
+      .at_most(1e6);
   command.option("--patience", settings.patience, "Stop after this many checks without a gain; 0 never does")
       .at_least(0);
   command.choice("--optimizer", optimizer.kind, "adam is AdamW");
@@ -44,7 +48,9 @@ void add_training_options(Command& command, TrainingSettings& settings, const Na
       .above(0)
       .at_most(1);
   command.option("--decay-from", settings.decay_from, "step: the first epoch that is cut").at_least(1);
-  command.option("--weight-decay", optimizer.weight_decay, "Decoupled from the gradient").at_least(0);
+  command.option("--weight-decay", optimizer.weight_decay, "Decoupled from the gradient")
+      .at_least(0)
+      .default_text(fmt::format("{}", optimizer.weight_decay));
   command.option("--clip", optimizer.clip, "Longest mean gradient")
       .at_least(0)
       .default_text(optimizer.clip > 0 ? fmt::format("{}", optimizer.clip) : "0: no clipping");
@@ -59,7 +65,7 @@ void add_training_options(Command& command, TrainingSettings& settings, const Na
   add_checkpoint_options(command, settings.checkpoint_minutes, settings.restart);
 }
 
-void add_class_options(Command& command, ClassChoice& classes) {
+void add_output_layer_options(Command& command, ClassChoice& classes, int& noise_words) {
   command.option("--classes", classes.count, "class: find this many by the exchange algorithm")
       .at_least(1)
       .default_text("the square root of the vocabulary");
@@ -67,9 +73,10 @@ void add_class_options(Command& command, ClassChoice& classes) {
   command.option("--class-layout", classes.layout, "Of that file")
       .one_of(class_layout_names())
       .default_text("from the content");
+  command.option("--negative", noise_words, "nce: noise words").at_least(1).at_most(1 << 20);
 }
 
-void refuse_idle_options(const Command& command, const TrainingSettings& settings) {
+void check_training_options(const Command& command, const TrainingSettings& settings) {
   const std::string schedule = name_of(settings.schedule);
   const auto require_schedule = [&](std::string_view name, const Names& users) {
     if (command.given(name) && std::find(users.begin(), users.end(), schedule) == users.end())
@@ -80,6 +87,10 @@ void refuse_idle_options(const Command& command, const TrainingSettings& setting
   require_schedule("--decay", {"step", "plateau", "recover"});
   require_schedule("--decay-from", {"step"});
   if (settings.optimizer.clip == 0) command.refuse_without("--clip-mode", "--clip");
+  command.refuse_both("--classes", "--class-file");
+  command.refuse_without("--class-layout", "--class-file");
+  if (command.output() == "-" && isatty(STDOUT_FILENO) != 0)
+    throw UsageError("a model cannot go to a terminal; name a file with -o");
 }
 
 }  // namespace weft

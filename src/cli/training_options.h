@@ -10,11 +10,11 @@ namespace weft {
 // What `settings` holds are the defaults. `parts` are the names that --freeze takes.
 void add_training_options(Command& command, TrainingSettings& settings, const Names& parts);
 
-// --classes, --class-file and --class-layout.
-void add_class_options(Command& command, ClassChoice& classes);
+// --classes, --class-file, --class-layout and --negative.
+void add_output_layer_options(Command& command, ClassChoice& classes, int& noise_words);
 
-// Throws a UsageError for an option that the others leave without effect. Call it once the schedule is
-// settled.
-void refuse_idle_options(const Command& command, const TrainingSettings& settings);
+// Throws a UsageError for one of the options above that the others leave without effect, and for a model
+// that would go to a terminal. Call it once the schedule is settled.
+void check_training_options(const Command& command, const TrainingSettings& settings);
 
 }  // namespace weft

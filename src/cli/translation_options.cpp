@@ -1,6 +1,8 @@
 // The options of weft-nmt's files and network.
 #include "cli/translation_options.h"
 
+#include "base/input_file.h"
+
 namespace weft {
 
 void SideOptions::add_options(Command& command) {
@@ -12,8 +14,10 @@ void SideOptions::add_options(Command& command) {
   command.option("--source-vocab", vocabularies_,
                  "Know only the words of this file from weft-vocab, for each source");
   command.option("--target-vocab", target_.vocabulary, "The same for the target");
+  command.option("--vocab", every_side_.vocabulary, "The same, with one file for every side");
   command.option("--source-vectors", vectors_, "Start from these word vectors, for each source");
   command.option("--target-vectors", target_.vectors, "The same for the target");
+  command.option("--vectors", every_side_.vectors, "The same, with one file for every side");
   command.option("--source-spm", pieces_, "Cut words with this SentencePiece model, for each source");
   command.option("--target-spm", target_.pieces, "The same for the target");
 }
@@ -35,18 +39,21 @@ std::vector<SideFiles> SideOptions::sides() const {
   share_out("--source-vectors", vectors_, &SideFiles::vectors);
   share_out("--source-spm", pieces_, &SideFiles::pieces);
   all.push_back(target_);
+
+  const auto give_to_all = [&](const char* name, std::string SideFiles::*file) {
+    const std::string& path = every_side_.*file;
+    if (path.empty()) return;
+    if (all.size() > 1 && check_input(path) == 0)
+      throw UsageError("{} is read once for each side, but {} is a pipe or empty; name a file", name,
+                       input_name(path));
+    for (SideFiles& side : all) side.*file = path;
+  };
+  give_to_all("--vocab", &SideFiles::vocabulary);
+  give_to_all("--vectors", &SideFiles::vectors);
   return all;
 }
 
 void add_shape_options(Command& command, NetworkShape& shape) {
-  const auto add_switch = [&](const std::string& name, bool& member, std::string if_on, std::string if_off) {
-    command
-        .custom_flag(
-            "--" + name, [&member](bool on) { member = on; }, std::move(if_on))
-        .default_text("on");
-    command.custom_flag(
-        "--no-" + name, [&member](bool on) { member = !on; }, std::move(if_off));
-  };
   command.option("--size", shape.size, "Values in a word vector and in a state; follows the vectors")
       .at_least(1)
       .at_most(NetworkShape::largest_size);
@@ -59,9 +66,12 @@ void add_shape_options(Command& command, NetworkShape& shape) {
   command.option("--window", shape.window, "local: the positions on either side")
       .at_least(1)
       .at_most(NetworkShape::widest_window);
-  add_switch("feed", shape.feed, "Feed each step's output to the next", "Give the decoder only the words");
-  add_switch("tie", shape.tie, "Use the target's word vectors in the output layer too",
-             "Give the output layer vectors of its own");
+  command.flag_pair(
+      "feed", [&shape](bool on) { shape.feed = on; }, "Feed each step's output to the next",
+      "Give the decoder only the words");
+  command.flag_pair(
+      "tie", [&shape](bool on) { shape.tie = on; }, "Use the target's word vectors in the output layer too",
+      "Give the output layer vectors of its own");
   command.choice("--output-layer", shape.output,
                  "Class softmax, full softmax, or noise-contrastive estimation");
 }
@@ -73,13 +83,12 @@ std::set<std::string> settle_shape_options(const Command& command, NetworkShape&
     if (command.given("--" + name)) chosen.insert(name);
   }
   for (const std::string name : {"feed", "tie"}) {
-    command.refuse_both("--" + name, "--no-" + name);
     if (command.given("--" + name) || command.given("--no-" + name)) chosen.insert(name);
   }
   for (const char* name : {"--encoder", "--combiner", "--attention", "--window", "--feed", "--no-feed"})
     command.refuse_without(name, "--source");
 
-  if (shape.attention == AttentionKind::none && command.given("--feed"))
+  if (shape.attention == AttentionKind::none && command.given("--feed") && shape.feed)
     throw UsageError("without attention there is nothing to feed; leave out --feed");
 
   const auto imply = [&]<class Choice>(const char* name, const std::string& owner, Choice& member,

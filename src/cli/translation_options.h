@@ -15,7 +15,7 @@ class SideOptions {
 
  private:
   std::vector<std::string> texts_, validation_, vocabularies_, vectors_, pieces_;  // of the sources
-  SideFiles target_;
+  SideFiles target_, every_side_;
 };
 
 void add_shape_options(Command& command, NetworkShape& shape);

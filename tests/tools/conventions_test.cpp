@@ -72,6 +72,17 @@ TEST_F(Tools, TakeAConfigurationFileThatTheCommandLineOverrides) {
   EXPECT_TRUE(fails_with("weft-vocab --config " + write_file("c", "min-count 2"), 2, "c:1:"));
 }
 
+TEST_F(Tools, TakeAClearedFlagForOneThatWasLeftOut) {
+  write_file("conf", "nbest = false\nquiet = true\n");
+  output_of("weft-ngram text --order 1 -o m");
+  EXPECT_THAT(output_of("weft-score -m m --config conf --keyed text"), StartsWith("a\t-"));
+  EXPECT_TRUE(fails_with("weft-score -m m --config conf --name F text", 2, "does nothing without --nbest"));
+}
+
+TEST_F(Tools, PointToTheHelpOfTheSubcommand) {
+  EXPECT_TRUE(fails_with("weft-vectors lookup text --top 3", 2, "see weft-vectors lookup --help"));
+}
+
 TEST_F(Tools, AllowACommentAfterAValueInAConfigurationFile) {
   write_file("a", "min-count = 2  # it's small\noutput = a#1\t# the first\n");
   write_file("b", "min-count = '2'#\noutput = 'b #2' # the 'second'\n");
@@ -115,6 +126,7 @@ TEST_F(Tools, InfoDescribesTheBuildAndTellsFilesByContent) {
   EXPECT_EQ(output_of("weft-info text"), "kind: text\nlines: 2\ntokens: 6\nwords: 3\n");
   EXPECT_EQ(output_of("weft-vocab text --min-count 2 | weft-info -"),
             "kind: vocabulary\nwords: 2\ntokens: 7\n");
+  EXPECT_THAT(output_of("printf '0 ||| %s ||| F= 1 ||| 2\\n' a b | weft-info -"), StartsWith("kind: text"));
   write_file("vectors", "a 1 2 3\nb 4 5 6\n");
   for (const std::string format : {"text", "binary", "glove"}) {
     EXPECT_EQ(output_of("weft-vectors convert vectors --format " + format + " | gzip | weft-info -"),

@@ -163,6 +163,27 @@ TEST_F(Translation, StartsFromAParentOrVectorsAndLeavesFrozenPartsAlone) {
       fails_with(nmt("--size 6 --target train.de --target-vectors vectors"), 2, "these vectors have size 8"));
 }
 
+TEST_F(Translation, TakesOneVocabularyAndOneSetOfVectorsForEverySide) {
+  write_file("vocabulary", "a 5\nb1 5\n");
+  write_file("vectors", "2 8\na 1 2 3 4 5 6 7 8\nb1 8 7 6 5 4 3 2 1\n");
+  const std::string texts = " --source train.de --target train.en";
+  output_of(nmt("--vocab vocabulary --vectors vectors --freeze source-vectors,target-vectors" + texts));
+  for (const std::string side : {"source1", "target"}) {
+    EXPECT_THAT(output_of("weft-vectors lookup m a b1 --side " + side),
+                MatchesRegex("a 1[.0]* 2.* 8[.0]*\nb1 8[.0]* 7.* 1[.0]*\n"));
+  }
+  output_of(nmt("--vocab <(cat vocabulary) --target train.en"));
+  EXPECT_TRUE(fails_with(nmt("--vocab <(cat vocabulary)" + texts), 2, "once for each side"));
+  EXPECT_TRUE(fails_with(nmt("--vectors vectors --target-vectors vectors" + texts), 2, "do not go together"));
+}
+
+TEST_F(Translation, LetsTheCommandLineTurnAroundAFlagOfTheConfiguration) {
+  output_of("echo 'tie = true' >> brief");
+  EXPECT_THAT(output_of(nmt("--target train.en --no-tie && weft-info m")), HasSubstr("option tie: false"));
+  EXPECT_TRUE(
+      fails_with(nmt("--target train.en --tie --no-tie"), 2, "--tie and --no-tie do not go together"));
+}
+
 TEST_F(Translation, RefusesWhatCannotWork) {
   EXPECT_TRUE(fails_with(nmt("--source train.de --source test.fr --target train.en"), 1,
                          "train.de has 320 lines, test.fr has 30 lines, train.en has 320 lines"));
