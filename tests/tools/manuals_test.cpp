@@ -1,48 +1,80 @@
-// The manual pages keep up with the tools.
+// The manual pages and the guides keep up with the tools, and with each other.
 #include <algorithm>
+#include <cctype>
+#include <map>
 
+#include "base/choices.h"
+#include "support/pages.h"
 #include "support/shell.h"
-#include "text/tokens.h"
 
 namespace weft {
 namespace {
 
 namespace fs = std::filesystem;
 
-// The options and subcommands of a help text are the first words of the lines that are indented by two.
-std::vector<std::string> entries_under(const std::string& help, const std::vector<std::string>& headings) {
-  std::vector<std::string> entries;
-  bool is_wanted = false;
-  for (const std::string& line : split_lines(help)) {
-    if (!line.starts_with(' '))
-      is_wanted = std::find(headings.begin(), headings.end(), line) != headings.end();
-    if (is_wanted && line.find_first_not_of(' ') == 2) entries.emplace_back(split_tokens(line)[0]);
+class Manuals : public testing::Test {
+ protected:
+  void SetUp() override { SKIP_OUTSIDE_THE_SOURCE_TREE(); }
+
+  // As a link spells them.
+  static std::vector<std::string> headings_of(const std::string& path) {
+    std::vector<std::string> anchors;
+    for (const std::string& line : split_lines(read_file(path))) {
+      if (!line.starts_with('#')) continue;
+      std::string& anchor = anchors.emplace_back();
+      for (const unsigned char letter : line.substr(line.find(' ') + 1)) {
+        if (letter == ' ' || letter == '-') anchor += '-';
+        if (std::isalnum(letter) != 0 || letter == '_') anchor += static_cast<char>(std::tolower(letter));
+      }
+    }
+    return anchors;
   }
-  return entries;
+};
+
+TEST_F(Manuals, HaveAnEntryForEachOptionOfTheirToolAndNoOther) {
+  std::map<std::string, std::set<std::string>> entries;
+  for (const Page& page : manual_pages()) entries[page.name] = page.entries;
+  for (const std::string& tool : tool_names()) {
+    const std::set<std::string> options = help_of(tool).entries;
+    EXPECT_GE(options.size(), 5) << tool;
+    EXPECT_THAT(entries["man/" + tool + ".1"], testing::ContainerEq(options)) << tool;
+    EXPECT_THAT(read_file("man/weft.7"), HasSubstr(".BR weft\\" + tool.substr(4) + " (1)"));
+  }
 }
 
-void expect_options_in(const std::string& page, const std::string& command) {
-  const std::string help = output_of(command + " --help");
-  const std::vector<std::string> options = entries_under(help, {"Options:", "Flags:"});
-  EXPECT_THAT(options, Not(IsEmpty())) << command;
-  for (const std::string& names : options) {
-    const std::string name = names.substr(names.rfind(',') + 1);
-    EXPECT_TRUE(testing::Value(page, testing::ContainsRegex(name + "[^-a-z]"))) << command << " " << name;
+TEST_F(Manuals, AndGuidesSpeakOnlyOfOptionsThatExist) {
+  std::map<std::string, std::set<std::string>> options;
+  for (const std::string& tool : tool_names()) {
+    options[tool] = help_of(tool).entries;
+    options[""].insert(options[tool].begin(), options[tool].end());
   }
-  for (const std::string& subcommand : entries_under(help, {"Subcommands:"}))
-    expect_options_in(page, command + " " + subcommand);
+  for (const std::vector<Page>& pages : {guides(), manual_pages()}) {
+    for (const Page& page : pages) {
+      const std::string commands = join_list(page.commands, "\n");
+      for (const auto& [tool, option] : page.mentions) {
+        const bool is_of_another_program = tool.empty() && commands.find(option) != std::string::npos;
+        EXPECT_TRUE(options[tool].contains(option) || is_of_another_program)
+            << page.name << ": " << option << " is no option of " << (tool.empty() ? "any tool" : tool);
+      }
+    }
+  }
 }
 
-TEST(Manuals, HaveEveryOptionOfTheirTools) {
-  if (!fs::exists("man/weft.7")) GTEST_SKIP() << "run the tests from the top of the source tree";
-  for (const fs::path& source : fs::directory_iterator("tools")) {
-    if (source.extension() != ".cpp") continue;
-    const std::string tool = source.stem(), path = "man/" + tool + ".1";
-    EXPECT_TRUE(fs::exists(path)) << path;
-    if (!fs::exists(path)) continue;
-    std::string page = read_file(path);
-    std::erase(page, '\\');  // roff writes a dash as \-
-    expect_options_in(page, tool);
+TEST_F(Manuals, LinksLeadSomewhereAndTheReadmeHasOneToEachGuide) {
+  const std::vector<Page> pages = guides();
+  for (const Page& page : pages) {
+    if (page.name != "README.md") {
+      EXPECT_THAT(pages[0].links, testing::Contains(page.name));
+    }
+    for (const std::string& link : page.links) {
+      if (link.starts_with("https:")) continue;
+      const size_t mark = link.find('#');
+      const std::string path =
+          mark == 0 ? page.name : (fs::path(page.name).parent_path() / link.substr(0, mark)).string();
+      EXPECT_TRUE(fs::exists(path)) << page.name << ": " << link;
+      if (mark == std::string::npos) continue;
+      EXPECT_THAT(headings_of(path), testing::Contains(link.substr(mark + 1))) << page.name;
+    }
   }
 }
 

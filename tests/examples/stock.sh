@@ -1,0 +1,53 @@
+#!/bin/bash
+# Fills the current folder with tiny files under the names that the documentation uses without making them.
+# The tools must be on the PATH.
+set -euo pipefail
+here=$(dirname "$0")
+
+# sentences LINES SEED
+sentences() {
+  awk -v lines="$1" -v state="$2" 'BEGIN {
+    count = split("the president of king queen man woman france whale violin monday new york red house", words)
+    for (line = 0; line < lines; line++) {
+      for (i = 0; i < 5; i++) {
+        state = (75 * state + 74) % 65537
+        printf "%s%s", words[state % count + 1], (i < 4 ? " " : "\n")
+      }
+    }
+  }'
+}
+
+# copy FILE NAME...
+copy() { tee "${@:2}" <"$1" >/dev/null; }
+
+mkdir books crawl
+sentences 60 1 >train.txt
+sentences 2 2 >test.txt
+copy train.txt book.txt books/{1,2}.txt crawl/1.xz {baskets,corpus,crawl,domain,new,news,ptb.train}.txt \
+  {corpus,crawl}.txt.xz train.{de,fr,en} big.{fr,en} small.{uz,en}
+copy test.txt {dev,heard,hypotheses,ptb.valid,said}.txt {val,test}.{de,fr,en} {dev,test}.{src,ref} test.ref{0,1} \
+  {new,old,test}.out
+gzip -k crawl.txt test.txt
+
+printf ': royalty\nman king woman queen\n' >questions-words.txt
+printf 'king\tqueen\t9\nking\twhale\t2\nman\twoman\t8\n' >wordsim353.tsv
+printf '[weight]\nLM0= 0.5\nWordPenalty0= -1\n' >moses.ini
+copy moses.ini tuned.ini
+for list in {dev,test,moses}.nbest; do
+  # shellcheck source=tests/examples/stand_ins.sh
+  (. "$here/stand_ins.sh" && moses -f moses.ini -n-best-list "$list" <test.txt >/dev/null)
+done
+
+weft-skipgram corpus.txt --size 4 --char-ngrams 3-6 --buckets 50 --format fasttext --quiet -o cc.en.300.bin.gz
+weft-skipgram corpus.txt --size 4 --quiet -o vectors.bin
+weft-vectors convert vectors.bin -o vectors.npy
+weft-vectors convert vectors.bin --format glove -o glove.zip
+gzip <glove.zip >glove.txt.gz
+
+weft-ngram train.txt --order 2 --quiet -o kn5.arpa.gz
+copy kn5.arpa.gz big.arpa.gz
+weft-cslm train.txt --size 4 --hidden 16 --max-steps 2 --quiet -o lm.weft
+copy lm.weft {old,new}.weft
+copy "$here/../stored/cslm-1.weft.checkpoint" lm.weft.checkpoint
+weft-nmt --source train.de --source train.fr --target train.en --size 4 --max-steps 2 --quiet -o mt.weft
+copy mt.weft {a,b}.weft
