@@ -14,7 +14,7 @@ struct SearchSettings {
   double length_penalty = 1, word_bonus = 0;
   double min_ratio = 0, max_ratio = 3;
   Ensembling ensembling = Ensembling::mean;
-  std::vector<double> mix{};  // a weight for each model, on any scale; none for equal ones
+  std::vector<double> mix{};  // a weight for each model, summing to 1; none for equal ones
   bool bans_unknown = false, aligns = false;
 };
 

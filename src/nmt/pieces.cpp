@@ -119,8 +119,10 @@ Sentences PieceModel::cut(const Sentences& text) const {
   parallel_for(std::ssize(blocks), [&](Index block, int) {
     for (Index line = block * lines_in_block; line < std::min(lines.size(), (block + 1) * lines_in_block);
          ++line) {
-      for (const std::string_view piece : cut(words_of(lines[line], text.vocabulary.words())))
-        blocks[block].push_back(std::max(all.find(piece), unknown));
+      for (const std::string_view piece : cut(words_of(lines[line], text.vocabulary.words()))) {
+        const Id id = all.find(piece);
+        blocks[block].push_back(id == no_word || id == end_id ? unknown : id);
+      }
       blocks[block].push_back(end_id);
     }
   });

@@ -31,10 +31,7 @@ BeamSearch::BeamSearch(const Ensemble& models, SearchSettings settings)
       bans_(bans_of(models.front()->target(), settings_.bans_unknown), "the search"),
       space_(models.front()->target().pieces ? models.front()->target().lexicon.words.find(PieceModel::space)
                                              : no_word) {
-  std::vector<double>& mix = settings_.mix;
-  mix.resize(models.size(), 1);
-  const double total = std::accumulate(mix.begin(), mix.end(), 0.0);
-  for (double& weight : mix) weight /= total;
+  if (settings_.mix.empty()) settings_.mix.assign(models.size(), 1 / static_cast<double>(models.size()));
   members_.reserve(models.size());
   const WordTable& words = models.front()->target().lexicon.words;
   for (const auto& model : models) {
@@ -79,8 +76,8 @@ std::vector<std::vector<Hypothesis>> BeamSearch::translate(std::span<const std::
     if (settings_.aligns) offers.aligned = align(branches, sources.front());
     Branches next;
     for (Id row = 0; row < branches.size();) {
-      const Id line = branches.lines[row],
-               first_row = std::exchange(row, row + static_cast<Id>(beams[line].live()));
+      const Id line = branches.lines[row], first_row = row;
+      row += static_cast<Id>(beams[line].live());
       beams[line].extend(offers, first_row, line, next);
     }
     branches = std::move(next);
@@ -95,14 +92,14 @@ Offers BeamSearch::find_offers(const Branches& branches) {
   std::vector<ConstMatrix> scores;
   for (Member& each : members_) scores.push_back(each.score(branches));
   const Index count = std::min<Index>(settings_.beam + (space_ == no_word ? 0 : 1), bans_.size());
-  best_words_.choose(mixed(scores), bans_.span(), count,
+  best_words_.choose(mix_on_device(scores), bans_.span(), count,
                      std::vector(branches.size(), members_.front().model.target().lexicon.end));
 
   Offers offers;
   offers.per_row = count + 1;
   for (const ConstMatrix& own : scores) offers.of_models.push_back(best_words_.scores_in(own));
   offers.words = best_words_.words();
-  for (size_t offer = 0; offer < offers.words.size(); ++offer) offers.scores.push_back(mixed(offers, offer));
+  for (size_t offer = 0; offer < offers.words.size(); ++offer) offers.scores.push_back(mix_offer(offers, offer));
   if (std::any_of(offers.scores.begin(), offers.scores.end(),
                   [](double score) { return !std::isfinite(score); }))
     throw Error("a model gives scores that are not finite; train it again, with a lower --rate");
@@ -110,7 +107,7 @@ Offers BeamSearch::find_offers(const Branches& branches) {
 }
 
 // Only for choosing among a row's words: a mean is left as a probability.
-ConstMatrix BeamSearch::mixed(std::span<const ConstMatrix> scores) {
+ConstMatrix BeamSearch::mix_on_device(std::span<const ConstMatrix> scores) {
   if (scores.size() == 1) return scores.front();
   const Matrix total = mix_room_(scores.front().rows(), scores.front().columns());
   for (size_t i = 0; i < scores.size(); ++i) {
@@ -121,7 +118,7 @@ ConstMatrix BeamSearch::mixed(std::span<const ConstMatrix> scores) {
   return total;
 }
 
-double BeamSearch::mixed(const Offers& offers, size_t offer) const {
+double BeamSearch::mix_offer(const Offers& offers, size_t offer) const {
   if (members_.size() == 1) return offers.of_models.front()[offer];
   const bool is_mean = settings_.ensembling == Ensembling::mean;
   double total = 0;

@@ -33,8 +33,8 @@ class BeamSearch {
   };
 
   Offers find_offers(const Branches& branches);
-  ConstMatrix mixed(std::span<const ConstMatrix> scores);
-  double mixed(const Offers& offers, size_t offer) const;
+  ConstMatrix mix_on_device(std::span<const ConstMatrix> scores);
+  double mix_offer(const Offers& offers, size_t offer) const;
   std::vector<Id> align(const Branches& branches, std::span<const Line> sources) const;
 
   SearchSettings settings_;

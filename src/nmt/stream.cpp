@@ -1,6 +1,7 @@
 // Scores a text as one row.
 #include "nmt/stream.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "compute/units.h"
@@ -21,20 +22,16 @@ void StreamScorer::restart() { fill_zero(decoder_.start(1).all.span()); }
 
 TokenScores StreamScorer::score(Line text, const ScoreRequest& request) {
   constexpr Index longest_stretch = 256;
-  const Id end = model_.target().lexicon.end;
-  std::vector<Id> inputs(text.size(), model_.opener()), rows(longest_stretch);
-  for (size_t at = 1; at < text.size(); ++at) {
-    if (text[at - 1] != end) inputs[at] = text[at - 1];
-  }
+  // What the decoder reads: an opener, and then the text with an opener for each line end.
+  std::vector<Id> inputs(1 + text.size(), model_.opener()), rows(longest_stretch);
+  std::ranges::replace_copy(text, inputs.begin() + 1, model_.target().lexicon.end, model_.opener());
   std::iota(rows.begin(), rows.end(), 0);
 
   TokenScores results(std::ssize(text), request);
   for (Index first = 0; first < std::ssize(text); first += longest_stretch) {
     const Index count = std::min(longest_stretch, std::ssize(text) - first);
-    // A batch reads a line's opener and then its own words, so its line is what follows the first input.
-    std::vector<Id> shifted(inputs.begin() + first + 1, inputs.begin() + first + count);
-    shifted.push_back(end);
-    stretch_.set(std::vector<Line>{shifted}, {&inputs[first], 1});
+    const Line line = Line(inputs).subspan(first + 1, count);
+    stretch_.set({&line, 1}, /*openers=*/{&inputs[first], 1});
     out_ = out_room_(count, model_.network.shape.size);
     run_stretch_(count);
     const TokenScores part =

@@ -12,8 +12,7 @@ struct ReadTexts {
   TranslationTexts texts;
 };
 
-// A parent, if there is one, gives its target language. The counts of lines are compared before any slow
-// work.
+// A parent, if there is one, gives its target language. Line counts are compared before any slow work.
 ReadTexts read_texts(const TranslationJob& job, const TranslationModel* parent);
 
 }  // namespace weft

@@ -14,8 +14,7 @@ class TokenScores {
     Real score = 0;
   };
 
-  // Best words are kept only as far as the request needs them: the first for any token, and more for the
-  // last.
+  // Best words are kept only if the request needs them: one for any token, and more for a line's last.
   TokenScores(Index tokens, const ScoreRequest& request)
       : scores(tokens), best_(request.best_words || request.next_words > 0 ? tokens : 0) {}
 

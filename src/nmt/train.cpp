@@ -71,8 +71,8 @@ class TranslatorPreparation {
     parent_ = std::make_unique<TranslationModel>(ModelFile::read(job_.parent_path));
     const std::string name = input_name(job_.parent_path);
     if (parent_->sources() != job_.shape.sources)
-      throw UsageError("{}: this model has {} sources, not {}; give as many", name, parent_->sources(),
-                       job_.shape.sources);
+      throw UsageError("{}: this model has {} source{}, not {}; give as many", name, parent_->sources(),
+ parent_->sources() == 1 ? "" : "s",                       job_.shape.sources);
     require_same_choices(job_.chosen, job_.shape.options(), parent_->network.shape.options(),
                          job_.parent_path);
     job_.shape = parent_->network.shape;

@@ -1,17 +1,15 @@
 // The whole job of weft-translate.
 #include "nmt/translate.h"
 
-#include <unistd.h>
-
 #include <numeric>
-#include <set>
 
 #include "base/input_file.h"
 #include "base/messages.h"
 #include "base/numbers.h"
 #include "base/progress.h"
 #include "base/stopwatch.h"
-#include "nmt/lines.h"
+#include "base/terminal.h"
+#include "nmt/source_numbering.h"
 
 namespace weft {
 namespace {
@@ -35,85 +33,13 @@ Index lines_at_once(const TranslationModel& model, const TranslationRequest& req
   return std::clamp<Index>(rows / beam, 1, request.batch);
 }
 
-// What has been said of a source, whichever model it was that noticed.
-struct Warned {
-  bool of_absence = false, of_words = false;
-  std::set<Index> of_lengths;  // by line
-};
-
-// Numbers the sources for one model, and warns of what looks like a mistake.
-class SourceNumbering {
- public:
-  SourceNumbering(const TranslationModel& model, Index max_input, std::vector<Warned>& warned)
-      : model_(model), max_input_(max_input), warned_(warned), sides_(model.sources()) {}
-
-  // The sources of one line after another.
-  NumberedLines number(std::span<const SourceLine> lines) {
-    NumberedLines all;
-    for (const SourceLine& line : lines) {
-      const bool is_blank = std::all_of(line.sources.begin(), line.sources.end(),
-                                        [](const Tokens& each) { return each.empty(); });
-      for (int side = 0; side < model_.sources(); ++side) {
-        all.add(number(line, side));
-        if (!is_blank && line.sources[side].empty()) notice_absence(line.number, side);
-      }
-    }
-    for (int side = 0; side < model_.sources(); ++side) notice_unknown_words(side);
-    return all;
-  }
-
- private:
-  struct Side {
-    Index words = 0, unknown = 0;
-  };
-
-  std::vector<Id> number(const SourceLine& line, int side) {
-    const Language& language = model_.languages[side];
-    Tokens units = language.cut(line.sources[side]);
-    if (std::ssize(units) > max_input_) {
-      if (warned_[side].of_lengths.insert(line.number).second)
-        warn(
-            "line {}: source {} has {} tokens, of which the first {} are translated; break it into "
-            "sentences, or raise --max-input",
-            line.number, side + 1, show_count(std::ssize(units)), show_count(max_input_));
-      units.resize(max_input_);
-    }
-    std::vector<Id> ids = language.ids_of(units);
-    sides_[side].words += std::ssize(units);
-    sides_[side].unknown += std::count(ids.begin(), ids.end(), language.lexicon.unknown);
-    return ids;
-  }
-
-  void notice_absence(Index line, int side) {
-    if (model_.was_absent[side] == 0 && !std::exchange(warned_[side].of_absence, true))
-      warn(
-          "line {}: source {} is absent, which it never was in training; expect worse results, or train with "
-          "--source-dropout",
-          line, side + 1);
-  }
-
-  void notice_unknown_words(int side) {
-    constexpr Index enough_to_tell = 20;
-    const Side& own = sides_[side];
-    if (own.words >= enough_to_tell && 2 * own.unknown > own.words &&
-        !std::exchange(warned_[side].of_words, true))
-      warn("the model does not know {}% of the words of source {}; check its language and tokens{}",
-           100 * own.unknown / own.words, side + 1,
-           sides_.size() > 1 ? ", and whether the sources are swapped" : "");
-  }
-
-  const TranslationModel& model_;
-  Index max_input_;
-  std::vector<Warned>& warned_;
-  std::vector<Side> sides_;
-};
-
 class Translator {
  public:
   Translator(const Ensemble& models, const TranslationRequest& request)
       : sources_(models.front()->sources()),
         search_(models, search_for(request)),
-        batch_(lines_at_once(*models.front(), request)) {
+        batch_(lines_at_once(*models.front(), request)),
+        warned_(sources_) {
     for (const auto& model : models) numberings_.emplace_back(*model, request.max_input, warned_);
   }
 
@@ -153,7 +79,7 @@ class Translator {
   int sources_;
   BeamSearch search_;
   Index batch_;
-  std::vector<Warned> warned_ = std::vector<Warned>(sources_);
+  std::vector<SourceWarnings> warned_;
   std::vector<SourceNumbering> numberings_;
 };
 
@@ -198,7 +124,7 @@ Ensemble open_ensemble(const std::vector<std::string>& paths, int sources,
 void translate_text(const Ensemble& models, SourceReader& text, const TranslationRequest& request,
                     OutputFile& out) {
   constexpr Index batches_sorted_together = 16;
-  const bool shows_results = out.name() == "stdout" && isatty(STDOUT_FILENO) != 0;
+  const bool shows_results = goes_to_terminal(out);
   const Stopwatch clock;
   Translator translator(models, request);
   std::optional<Progress> progress(std::in_place, "translating", text.total_bytes(), "bytes");

@@ -1,5 +1,4 @@
-// The whole job of weft-translate: reads lines, searches those of a like length together, and prints in
-// order.
+// The whole job of weft-translate: searches lines of a like length together, and prints them in order.
 #pragma once
 
 #include "nmt/translation_printer.h"

@@ -10,8 +10,7 @@ class Bleu final : public Metric {
  public:
   static constexpr size_t order = 4;
 
-  // Places in the statistics. Matches and totals have one for each order, and a text's length is its
-  // unigrams.
+  // Places in the statistics. Matches and totals have one for each order; a length counts unigrams.
   static constexpr size_t matches = 0, totals = order, hypothesis_length = totals,
                           reference_length = 2 * order;
 

@@ -19,9 +19,7 @@ std::vector<std::string> paths_of(const EvalJob& job) {
 // Calls take(output, statistics) for each line of each output.
 template <class Take>
 void count_lines(const EvalJob& job, Metric& metric, Take take) {
-  // Bounds the time of an edit distance, which grows with the square of the length.
-  constexpr size_t longest_line = size_t{1} << 22;
-  ParallelReader in(paths_of(job), longest_line);
+  ParallelReader in(paths_of(job), longest_judged_line);
   Progress progress("scoring", 0, "lines");
   while (in.next()) {
     const size_t outputs = in.lines().size() - job.references.size();

@@ -23,15 +23,13 @@ void warn_of_missing_ids(std::span<const Index> ids, Index sentences, const std:
   while (first < std::ssize(ids) && ids[first] == first) ++first;
   warn(
       "{}: there is no hypothesis for {} of the {} sentences, first for the id {}, so they count as empty; "
-      "check that "
-      "the list is whole, and that any references are its own",
+      "check that the list is whole, and that any references are its own",
       list_name, sentences - std::ssize(ids), sentences, first);
 }
 
 Judge::Judge(const std::vector<std::string>& paths, const MetricOptions& options)
     : kind_(options.kind), metric_(make_metric(options)), name_(input_name(paths.front())) {
-  constexpr size_t longest_reference = size_t{1} << 22;
-  for (ParallelReader in(paths, longest_reference); in.next();)
+  for (ParallelReader in(paths, longest_judged_line); in.next();)
     references_.emplace_back(in.lines().begin(), in.lines().end());
 }
 
@@ -55,8 +53,7 @@ double Judge::gain(const Statistics& sum) const {
 }
 
 double Judge::sentence_gain(Statistics sentence) const {
-  if (kind_ == MetricKind::wer)
-    return -sentence[WordErrorRate::edits];  // there is no rate if the reference is empty
+  if (kind_ == MetricKind::wer) return -sentence[WordErrorRate::edits];  // an empty reference has no rate
   for (size_t i = 1; kind_ == MetricKind::bleu && i < Bleu::order; ++i) {
     ++sentence[Bleu::matches + i];
     ++sentence[Bleu::totals + i];

@@ -122,8 +122,8 @@ class MertSearch {
     const double size = size_of_weights(space_.weights_at(next));
     if (size == 0 || !std::isfinite(size)) return false;
     for (double& weight : next) weight /= size;
-    const double gain =
-        space_.gain_at(next);  // rounding can make parallel lines cross, and break the promise
+    // Rounding can make parallel lines cross, and so break the promise.
+    const double gain = space_.gain_at(next);
     if (gain <= gain_) return false;
     point_ = next;
     return gain - std::exchange(gain_, gain) > least_gain;

@@ -24,6 +24,9 @@ struct MetricOptions {
   bool smooth = false;  // for BLEU, which 13a smooths anyway
 };
 
+// In bytes. It bounds the time of an edit distance, which grows with the square of the length.
+constexpr size_t longest_judged_line = size_t{1} << 22;
+
 // Counts whose meaning is the metric's own. Doubles add whole numbers exactly, and can be weighted too.
 struct Statistics {
   std::array<double, 18> counts{};  // chrF needs the most

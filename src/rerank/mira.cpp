@@ -20,8 +20,7 @@ class Mira {
     background_.counts.fill(1);
   }
 
-  // Moves towards the hope, which scores high and is good, and away from the fear, which scores high and is
-  // bad.
+  // Both the hope and the fear score high. Moves towards the one, which is good, and away from the other.
   void learn_from(const Candidates& sentence) {
     scores_.clear();
     gains_.clear();

@@ -11,15 +11,18 @@
 namespace weft {
 namespace {
 
+std::string_view up_to_space(std::string_view text) {
+  return {text.begin(), std::find_if(text.begin(), text.end(), is_space)};
+}
+
 // A # starts a comment, except inside a name: sparse features are often named after words.
 std::string_view without_comment(std::string_view line) {
   line = trim(line);
   if (line.starts_with('#')) return {};
-  const std::string_view first(line.begin(), std::find_if(line.begin(), line.end(), is_space));
-  const bool is_name = !first.starts_with('[') || first.ends_with('=');
-  const size_t name_end = parse_number<double>(first.substr(0, first.find('#'))) || !is_name
-                              ? 0
-                              : std::min(first.size(), first.rfind('='));
+  const std::string_view first = up_to_space(line);
+  const bool is_heading = first.starts_with('[') && !first.ends_with('=');
+  const bool is_number = parse_number<double>(first.substr(0, first.find('#'))).has_value();
+  const size_t name_end = is_heading || is_number ? 0 : std::min(first.size(), first.rfind('='));
   return trim(line.substr(0, line.find('#', name_end)));
 }
 
@@ -78,7 +81,7 @@ WeightFile::WeightFile(const std::string& path) {
 
 // "Name= 1 2", "Name: 1", "Name 1", "Name = 1" or "Name=1". A name that recurs goes on counting.
 void WeightFile::read_named(std::string_view text, Index line) {
-  std::string_view name(text.begin(), std::find_if(text.begin(), text.end(), is_space));
+  std::string_view name = up_to_space(text);
   if (name.size() == text.size()) name = name.substr(0, name.rfind('=') + 1);
   std::string_view rest = trim(text.substr(name.size()));
   if (name.ends_with('=') || name.ends_with(':')) {

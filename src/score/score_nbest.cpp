@@ -1,14 +1,13 @@
 // Adds the scores of models to an n-best list.
 #include "score/score_nbest.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <deque>
 #include <numbers>
 
 #include "base/input_file.h"
 #include "base/progress.h"
+#include "base/terminal.h"
 #include "score/nbest_reader.h"
 #include "score/tally.h"
 
@@ -25,6 +24,10 @@ std::vector<std::string> all_names(const NewFeatures& features) {
   std::vector<std::string> names = features.names;
   if (!features.length.empty()) names.push_back(features.length);
   return names;
+}
+
+std::string_view after_name(FeatureForm form) {
+  return form == FeatureForm::moses ? "= " : form == FeatureForm::old_moses ? ": " : "=";
 }
 
 class ListScoring {
@@ -115,11 +118,7 @@ class ListScoring {
                       std::span<const SentenceScore> scores) {
     for (size_t i = 0; i < names_.size(); ++i) {
       out_.write(" ");
-      if (form != FeatureForm::unlabelled)
-        out_.print("{}{}", names_[i],
-                   form == FeatureForm::moses  ? "= "
-                   : form == FeatureForm::pair ? "="
-                                               : ": ");
+      if (form != FeatureForm::unlabelled) out_.print("{}{}", names_[i], after_name(form));
       if (i == scores.size()) return out_.print("{}", input.sentence.tokens.size());
       const double score = ScoreTally().add(scores[i]).log_probability();
       if (!std::isfinite(score)) {
@@ -167,7 +166,7 @@ void NewFeatures::settle(size_t models) {
 
 void score_nbest(const Scorers& scorers, const std::string& path, SourceReader& sources,
                  const NewFeatures& features, const ScoreOptions& options, OutputFile& out) {
-  const bool shows_results = out.name() == "stdout" && isatty(STDOUT_FILENO) != 0;
+  const bool shows_results = goes_to_terminal(out);
   Progress progress("scoring", check_input(path), "bytes");
   ListScoring scoring(scorers, path, sources, features, options, out);
   while (scoring.read_batch()) {

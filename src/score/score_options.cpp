@@ -1,31 +1,16 @@
 // What a user can ask of the scores of a text.
 #include "score/score_options.h"
 
-#include <fmt/format.h>
-
-#include <algorithm>
-#include <array>
-
 #include "base/error.h"
-#include "text/tokens.h"
 
 namespace weft {
-namespace {
-
-Field field_named(std::string_view name) {
-  constexpr std::array names = {"logprob", "mean", "tokens", "oov", "text"};  // in the order of the enum
-  const auto* const found = std::find(names.begin(), names.end(), name);
-  if (found == names.end()) throw UsageError("expected some of {}", fmt::join(names, ","));
-  return static_cast<Field>(found - names.begin());
-}
-
-}  // namespace
 
 std::vector<Field> parse_fields(std::string_view list) {
   std::vector<Field> fields;
-  for (size_t start = 0, end = 0; start <= list.size(); start = end + 1) {
-    end = std::min(list.find(',', start), list.size());
-    fields.push_back(field_named(trim(list.substr(start, end - start))));
+  for (const std::string& name : split_list(list)) {
+    const std::optional<Field> field = choice_named<Field>(name);
+    if (!field) throw UsageError("expected some of {}", join_list(names_of(Field())));
+    fields.push_back(*field);
   }
   return fields;
 }

@@ -4,11 +4,13 @@
 #include <string_view>
 #include <vector>
 
+#include "base/choices.h"
 #include "score/scorer.h"
 
 namespace weft {
 
 enum class Field { logprob, mean, tokens, oov, text };
+inline Names names_of(Field) { return {"logprob", "mean", "tokens", "oov", "text"}; }
 
 // A list such as "logprob,text". Throws a UsageError that says what it should have been.
 std::vector<Field> parse_fields(std::string_view list);

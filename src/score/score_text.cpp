@@ -1,11 +1,10 @@
 // Scores a text under one model or several.
 #include "score/score_text.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "base/progress.h"
+#include "base/terminal.h"
 #include "score/score_printer.h"
 
 namespace weft {
@@ -15,8 +14,7 @@ namespace {
 template <class Take>
 void score_lines(const Scorers& scorers, SentenceReader& text, const ScoreOptions& options, OutputFile& out,
                  const Take& take) {
-  // A bar would be in the way of results on the terminal, and says nothing while the tool waits for input.
-  const bool shows_results = !options.perplexity && out.name() == "stdout" && isatty(STDOUT_FILENO) != 0;
+  const bool shows_results = !options.perplexity && goes_to_terminal(out);
   Progress progress("scoring", text.total_bytes(), "bytes");
   for (;;) {
     const std::span<const InputLine> batch = text.next_batch(tokens_per_batch, Index{1} + options.next_words);

@@ -5,14 +5,13 @@
 
 #include "base/input_file.h"
 #include "base/machine.h"
-#include "base/messages.h"
 #include "text/text_blocks.h"
 #include "text/tokens.h"
 
 namespace weft {
 namespace {
 
-constexpr size_t most_bytes = size_t{1} << 22;  // end a batch, for text with few spaces
+constexpr size_t most_bytes = size_t{1} << 22;  // of a batch, for text with few spaces
 constexpr double bytes_per_token = 100;         // about what is held while a token is scored
 
 // Free of branches, so that the compiler counts a vector of bytes at a time.
@@ -23,18 +22,7 @@ Index count_tokens(std::string_view line) {
   return count;
 }
 
-bool is_mark(std::string_view token) { return token == sentence_start || token == sentence_end; }
-
 }  // namespace
-
-LineMarks MarkStripper::strip(Tokens& tokens, const std::string& file, Index line) {
-  const LineMarks marks = strip_marks(tokens);
-  if (!has_warned_ && std::any_of(tokens.begin(), tokens.end(), is_mark)) {
-    has_warned_ = true;
-    warn("{}:{}: a sentence mark inside a line; it and any others count as <unk>", file, line);
-  }
-  return marks;
-}
 
 void require_room_to_score(std::string_view text, const LineReader& in) {
   if (text.size() <= most_bytes) return;
@@ -42,9 +30,9 @@ void require_room_to_score(std::string_view text, const LineReader& in) {
                  fmt::format("line {} of {}", in.line_number(), in.name()), "break it into sentences");
 }
 
-SentenceReader::SentenceReader(std::vector<std::string> paths, bool keyed,
+SentenceReader::SentenceReader(const std::vector<std::string>& paths, bool keyed,
                                const std::vector<std::string>& sources)
-    : paths_(paths.empty() ? std::vector<std::string>{"-"} : std::move(paths)),
+    : paths_(paths_or_stdin(paths)),
       is_keyed_(keyed),
       total_bytes_(check_inputs(paths_)),
       sources_(sources) {}

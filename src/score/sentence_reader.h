@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/line_reader.h"
+#include "score/line_marks.h"
 #include "score/source_reader.h"
 
 namespace weft {
@@ -18,15 +19,6 @@ struct InputLine {
   LineMarks marks;  // its own, which the sentence lacks
 };
 
-// Strips the marks of lines, and warns once of a mark inside one.
-class MarkStripper {
- public:
-  LineMarks strip(Tokens& tokens, const std::string& file, Index line);
-
- private:
-  bool has_warned_ = false;
-};
-
 // Throws if the text, from the line that was read last, is too long to be scored.
 void require_room_to_score(std::string_view text, const LineReader& in);
 
@@ -34,7 +26,7 @@ class SentenceReader {
  public:
   // Checks that every file can be read. No path at all means stdin. In keyed text, a line's first token is
   // its key. The sources are read in step with the texts, and must have as many lines as all of them.
-  SentenceReader(std::vector<std::string> paths, bool keyed, const std::vector<std::string>& sources = {});
+  SentenceReader(const std::vector<std::string>& paths, bool keyed, const std::vector<std::string>& sources = {});
 
   // Valid until the next call, and empty at the end. A batch ends once it has `tokens` tokens, for which each
   // line counts as its words and `tokens_per_line` more.

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/input_file.h"
+#include "score/line_marks.h"
 #include "text/parallel_reader.h"
 #include "text/tokens.h"
 
@@ -13,14 +14,6 @@ namespace {
 constexpr std::string_view absent_source = "none";
 
 }  // namespace
-
-LineMarks strip_marks(Tokens& tokens) {
-  if (tokens.empty()) return {};
-  const LineMarks marks{tokens.front() == sentence_start, tokens.back() == sentence_end};
-  if (marks.end) tokens.pop_back();
-  if (marks.start) tokens.erase(tokens.begin());
-  return marks;
-}
 
 SourceReader::SourceReader(const std::vector<std::string>& paths) {
   std::vector<std::string> present;
@@ -85,9 +78,7 @@ void SourceReader::forget_lines() {
 void SourceReader::refuse_lengths(const std::string& text_name, Index text_lines) {
   std::vector<FileLength> lengths;
   for (File& file : files_) {
-    if (!file.in) continue;
-    for (std::string_view line; file.in->next(line);) continue;
-    lengths.push_back({file.in->name(), file.in->line_number()});
+    if (file.in) lengths.push_back(read_to_end(*file.in));
   }
   if (!text_name.empty()) lengths.push_back({text_name, text_lines});
   throw unequal_lengths(lengths);

@@ -13,13 +13,6 @@
 
 namespace weft {
 
-struct LineMarks {
-  bool start = false, end = false;
-};
-
-// Removes a leading <s> and a trailing </s>, and tells which there were.
-LineMarks strip_marks(Tokens& tokens);
-
 struct SourceLine {
   std::span<const Tokens> sources;  // without their marks; an absent source has no tokens
   Index number;                     // from 1

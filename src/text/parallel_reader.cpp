@@ -33,11 +33,13 @@ bool ParallelReader::next() {
 
 void ParallelReader::refuse_lengths() {
   std::vector<FileLength> lengths;
-  for (LineReader& file : files_) {
-    for (std::string_view line; file.next(line);) continue;
-    lengths.push_back({file.name(), file.line_number()});
-  }
+  for (LineReader& file : files_) lengths.push_back(read_to_end(file));
   throw unequal_lengths(lengths);
+}
+
+FileLength read_to_end(LineReader& file) {
+  for (std::string_view line; file.next(line);) continue;
+  return {file.name(), file.line_number()};
 }
 
 Error unequal_lengths(std::span<const FileLength> files) {

@@ -1,5 +1,4 @@
-// Reads files whose lines belong together, such as a translation and its references, a line of each at a
-// time.
+// Reads in step files whose lines belong together, such as a translation and its references.
 #pragma once
 
 #include <span>
@@ -15,6 +14,8 @@ struct FileLength {
   std::string name;
   Index lines;
 };
+
+FileLength read_to_end(LineReader& file);
 
 // For files that should have had equal lengths.
 Error unequal_lengths(std::span<const FileLength> files);

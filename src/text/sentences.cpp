@@ -108,9 +108,8 @@ std::vector<WordCount> ordinary_words(const Vocabulary& vocabulary) {
   return found;
 }
 
-// The ordinary words of a text that can matter to its vocabulary, and how many it has in all. A table of them
-// all would double the memory of the counts. The commonest is always kept, so that a message can give its
-// count.
+// The ordinary words of a text that can matter to its vocabulary, and how many it has in all: a table of them
+// all would double the memory. The commonest is always kept, so that a message can give its count.
 std::pair<Vocabulary, Index> seen_words(const WordCounter& counter, VocabularyLimits limits) {
   std::vector<WordCount> kept;
   Index all = 0;

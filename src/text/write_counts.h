@@ -5,8 +5,7 @@
 
 namespace weft {
 
-// Writes the vocabulary of count_words without making its table, which could take as much memory as the
-// counts.
+// Writes the vocabulary of count_words without making its table, which could double the memory.
 void write_counts(const CorpusSource& source, OutputFile& out);
 
 }  // namespace weft

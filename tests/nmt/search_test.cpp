@@ -55,7 +55,7 @@ TEST_F(Searching, GivesScoresThatForcedScoringConfirms) {
                                  .length_penalty = 0.7,
                                  .word_bonus = 0.2,
                                  .ensembling = ensembling,
-                                 .mix = {3, 1},
+                                 .mix = {0.75, 0.25},
                                  .aligns = true});
     for (Index line = 0; line < 3; ++line) {
       ASSERT_EQ(results[line].size(), 3U);

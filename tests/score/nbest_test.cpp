@@ -1,4 +1,5 @@
 // Reading n-best lists in every dialect, and adding features to them.
+#include "score/brief.h"
 #include "score/score_nbest.h"
 #include "score/unigrams.h"
 #include "support/files.h"
@@ -8,7 +9,7 @@ namespace {
 
 class NbestScoring : public InFolder {
  protected:
-  // Without the ".000000" of whole numbers. "a b" scores -7, and with each further model twice as much.
+  // "a b" scores -7, and with each further model twice as much.
   std::string scored(const std::string& list) {
     Scorers scorers;
     for (size_t i = 0; i < features.names.size(); ++i) {
@@ -21,13 +22,7 @@ class NbestScoring : public InFolder {
     OutputFile out("out");
     score_nbest(scorers, write_file("list", list), reader, features, {}, out);
     out.commit();
-    const std::string whole = read_file("out");
-    std::string brief;
-    for (size_t at = 0; at < whole.size(); ++at) {
-      if (whole[at] == '.' && whole.compare(at, 7, ".000000") == 0) at += 7;
-      if (at < whole.size()) brief += whole[at];
-    }
-    return brief;
+    return without_zero_decimals(read_file("out"));
   }
 
   std::string refusal(const std::string& list) {

@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 
+#include "score/brief.h"
 #include "score/score_text.h"
 #include "support/files.h"
 
@@ -73,10 +74,9 @@ class Scoring : public InFolder {
     return read_file("out");
   }
 
-  // The same without the ".000000" of whole numbers, and with | for a tab.
+  // The same in brief, with | for a tab.
   std::string scores(const std::string& text) {
-    std::string brief = printed(text);
-    for (size_t at = 0; (at = brief.find(".000000", at)) != std::string::npos;) brief.erase(at, 7);
+    std::string brief = without_zero_decimals(printed(text));
     std::replace(brief.begin(), brief.end(), '\t', '|');
     return brief;
   }

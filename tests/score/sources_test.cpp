@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "score/brief.h"
 #include "score/score_text.h"
 #include "support/files.h"
 
@@ -46,9 +47,7 @@ class SourcesOfText : public InFolder {
     OutputFile out("out");
     score_text(scorers, reader, options, out);
     out.commit();
-    std::string brief = read_file("out");
-    for (size_t at = 0; (at = brief.find(".000000", at)) != std::string::npos;) brief.erase(at, 7);
-    return brief;
+    return without_zero_decimals(read_file("out"));
   }
 
   ScoreOptions options;

@@ -156,7 +156,7 @@ TEST_F(Translation, StartsFromAParentOrVectorsAndLeavesFrozenPartsAlone) {
 
   EXPECT_THAT(run(nmt("--source other --target train.fr --parent parent")).err,
               HasSubstr("train.fr: 100% of its words are outside"));
-  EXPECT_TRUE(fails_with(nmt("--parent parent") + both, 2, "this model has 1 sources, not 2"));
+  EXPECT_TRUE(fails_with(nmt("--parent parent") + both, 2, "this model has 1 source, not 2"));
   EXPECT_TRUE(
       fails_with(nmt("--source other --target train.en --parent parent --no-feed"), 2, "has --feed true"));
   EXPECT_TRUE(
