@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 
@@ -45,6 +46,8 @@ class FileSource final : public ByteSource {
   Index offset_ = 0;
 };
 
+constexpr std::string_view gzip_signature = "\x1F\x8B";
+
 struct ForeignFormat {
   std::string_view signature, what, cure;
 };
@@ -52,6 +55,9 @@ struct ForeignFormat {
 constexpr std::array foreign_formats = {
     ForeignFormat{"\xFD\x37zXZ\0"sv, "compressed with xz", "pipe it in with: xzcat {}"},
     ForeignFormat{"\x28\xB5\x2F\xFD", "compressed with zstd", "pipe it in with: zstdcat {}"},
+    ForeignFormat{"\x04\x22\x4D\x18", "compressed with lz4", "pipe it in with: lz4cat {}"},
+    ForeignFormat{gzip_signature, "compressed with gzip twice", "pipe it in with: zcat {}"},
+    ForeignFormat{"7z\xBC\xAF\x27\x1C", "a 7z archive", "pipe it in with: 7z e -so {}"},
     ForeignFormat{"PK\3\4", "a zip archive", "pipe it in with: unzip -p {}"},
     ForeignFormat{"%PDF-", "a PDF document", "pipe its text in with: pdftotext {} -"},
     ForeignFormat{"mmap lm http://kheafield.com/code", "a KenLM binary model",
@@ -63,12 +69,20 @@ bool is_bzip2(ByteReader& bytes) {
   return bytes.starts_with("BZh") && bytes.peek(10).substr(0, 10).ends_with("1AY&SY");
 }
 
+// Its mark lies deep in the first block, so this looks only at what has come. A pipe must not stall.
+bool is_tar(ByteReader& bytes) {
+  constexpr size_t mark_offset = 257;
+  const std::string_view seen = bytes.peek(), mark = seen.substr(std::min(mark_offset, seen.size()));
+  return mark.starts_with("ustar\0"sv) || mark.starts_with("ustar  \0"sv);
+}
+
 void refuse_foreign(ByteReader& bytes, const std::string& path) {
   const auto refuse = [&](std::string_view what, std::string_view cure) {
     throw Error("{}: this is {}; {}", bytes.name(), what,
                 fmt::format(fmt::runtime(cure), path == "-" ? "FILE" : path));
   };
   if (is_bzip2(bytes)) refuse("compressed with bzip2", "pipe it in with: bzcat {}");
+  if (is_tar(bytes)) refuse("a tar archive", "unpack it, or pipe all its files in with: tar -xOf {}");
   for (const ForeignFormat& format : foreign_formats) {
     if (bytes.starts_with(format.signature)) refuse(format.what, format.cure);
   }
@@ -124,7 +138,7 @@ ByteReader open_input(const std::string& path) {
   Descriptor file = path == "-" ? take_stdin() : Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.is_open()) throw cannot_open(path);
   ByteReader bytes(input_name(path), std::make_unique<FileSource>(input_name(path), std::move(file)));
-  if (bytes.starts_with("\x1F\x8B")) bytes = gunzip(std::move(bytes));
+  if (bytes.starts_with(gzip_signature)) bytes = gunzip(std::move(bytes));
   refuse_foreign(bytes, path);
   return bytes;
 }

@@ -2,7 +2,8 @@
 #include "base/line_reader.h"
 
 #include "base/input_file.h"
-#include "support/files.h"
+#include "support/encodings.h"
+#include "support/shell.h"
 
 namespace weft {
 namespace {
@@ -39,15 +40,6 @@ Lines lines_of(LineReader in) {
 
 Lines read_lines(const std::string& bytes) { return lines_of(LineReader(write_file("in.txt", bytes))); }
 
-std::string utf16(std::u16string_view text, bool big_endian) {
-  std::string bytes;
-  for (const char16_t unit : text) {
-    bytes += static_cast<char>(big_endian ? unit >> 8 : unit);
-    bytes += static_cast<char>(big_endian ? unit : unit >> 8);
-  }
-  return bytes;
-}
-
 using Reader = InFolder;
 
 TEST_F(Reader, GivesTheSameLinesHoweverTheFileWasSaved) {
@@ -56,7 +48,7 @@ TEST_F(Reader, GivesTheSameLinesHoweverTheFileWasSaved) {
        {"a café\n\n😀 b\n"s, "a café\n\n😀 b"s, "a café\r\n\r\n😀 b\r\n"s, "a café\r\r😀 b\r"s,
         "\xEF\xBB\xBF"
         "a café\n\n😀 b\n"s,
-        utf16(u"\uFEFFa café\r\n\r\n😀 b", false), utf16(u"\uFEFFa café\n\n😀 b\n", true)}) {
+        as_utf16("\uFEFFa café\r\n\r\n😀 b"), as_utf16("\uFEFFa café\n\n😀 b\n", /*big_endian=*/true)}) {
     const auto read_all_ways = [&] {
       EXPECT_EQ(read_lines(bytes), expected);
       EXPECT_EQ(read_lines(gzipped(bytes)), expected);
@@ -106,13 +98,19 @@ TEST_F(Reader, RefusesOtherFormatsWithTheCure) {
       {"\xFD\x37zXZ\0.."s, "xzcat in.txt"},
       {"\x28\xB5\x2F\xFD..", "zstdcat in.txt"},
       {"PK\3\4..", "unzip -p in.txt"},
+      {"7z\xBC\xAF\x27\x1C..", "7z e -so in.txt"},
+      {"\x04\x22\x4D\x18..", "lz4cat in.txt"},
+      {gzipped(gzipped("text")), "zcat in.txt"},
+      {output_of("echo text > one; tar -cz one"), "tar -xOf in.txt"},
+      {output_of("tar -c --format=posix one"), "tar -xOf in.txt"},
       {"%PDF-1.7", "pdftotext in.txt -"},
       {"mmap lm http://kheafield.com/code format version 5\n", "ARPA"},
-      {utf16(u"no mark here\n", false), "iconv -f UTF-16LE"},
-      {utf16(u"\uFEFFone\ntwo", false) + "x", "in.txt:2: a cut or invalid UTF-16LE"}};
+      {as_utf16("no mark here\n"), "iconv -f UTF-16LE"},
+      {as_utf16("\uFEFFone\ntwo") + "x", "in.txt:2: a cut or invalid UTF-16LE"}};
   for (const auto& each : cures)
     EXPECT_THAT(error_of([&] { read_lines(each.first); }), HasSubstr(each.second));
   EXPECT_THAT(read_lines("BZh is a word"), ElementsAre("BZh is a word"));
+  EXPECT_THAT(read_lines(std::string(256, ' ') + "mustard\n"), ElementsAre(testing::EndsWith("mustard")));
 }
 
 TEST_F(Reader, NeverTakesACutGzipStreamForAShorterText) {
