@@ -203,7 +203,7 @@ Settings
   V=1              print whole commands
 endef
 
-packages := g++ libopenblas-dev libcli11-dev libfmt-dev zlib1g-dev libgtest-dev libgmock-dev \
+packages := g++ libopenblas-dev libcli11-dev libfmt-dev zlib1g-dev libgtest-dev libgmock-dev locales \
   nlohmann-json3-dev libsentencepiece-dev $(if $(filter 1,$(MPI)),libopenmpi-dev openmpi-bin pkg-config) \
   $(if $(filter deb release-check,$(MAKECMDGOALS)),dpkg-dev) \
   $(if $(filter release-check,$(MAKECMDGOALS)),git pkg-config) \

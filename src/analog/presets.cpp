@@ -1,7 +1,7 @@
 // The presets. Their numbers are those that aihwkit fitted to published measurements.
 #include "analog/presets.h"
 
-#include <cctype>
+#include "text/letter_case.h"
 
 namespace weft {
 namespace {
@@ -87,10 +87,8 @@ std::optional<AnalogSettings> preset_named(std::string_view name) {
 }
 
 std::string plain_spelling(std::string_view name) {
-  std::string plain;
-  for (const unsigned char letter : name) {
-    if (letter != '-' && letter != '_') plain += static_cast<char>(std::tolower(letter));
-  }
+  std::string plain = lower_case(name);
+  std::erase_if(plain, [](char letter) { return letter == '-' || letter == '_'; });
   return plain;
 }
 

@@ -1,7 +1,6 @@
 // Words for error messages.
 #include "base/error.h"
 
-#include <cctype>
 #include <system_error>
 
 #include "base/utf8.h"
@@ -10,7 +9,7 @@ namespace weft {
 
 std::string system_message(int number) {
   std::string message = std::generic_category().message(number);
-  message[0] = static_cast<char>(std::tolower(message[0]));
+  if (message[0] >= 'A' && message[0] <= 'Z') message[0] += 'a' - 'A';  // tolower would follow the locale
   return message;
 }
 

@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <fstream>
 #include <limits>
+#include <locale>
 #include <string>
 #include <vector>
 
@@ -91,7 +92,9 @@ Index usable_memory() {
 
 Index memory_left() {
   Index mapped = 0, resident = 0, data = 0, other = 0;
-  std::ifstream("/proc/self/statm") >> mapped >> resident >> other >> other >> other >> data;
+  std::ifstream pages("/proc/self/statm");
+  pages.imbue(std::locale::classic());  // in French, a space would join two numbers
+  pages >> mapped >> resident >> other >> other >> other >> data;
   const Index page = sysconf(_SC_PAGESIZE);
   return std::min({usable_memory() - resident * page, limit_on(RLIMIT_AS) - mapped * page,
                    limit_on(RLIMIT_DATA) - data * page});

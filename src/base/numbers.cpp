@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 
 namespace weft {
 
@@ -13,7 +12,9 @@ std::optional<Index> parse_bytes(std::string_view text) {
   const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
   const std::optional<double> number = parse_number<double>(text.substr(0, digits));
   std::string unit(text.substr(digits));
-  for (char& letter : unit) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  for (char& letter : unit) {
+    if (letter >= 'a' && letter <= 'z') letter -= 'a' - 'A';  // toupper would follow the locale
+  }
 
   double scale = 1;
   for (const std::string prefix : {"", "K", "M", "G", "T"}) {

@@ -99,7 +99,8 @@ Offers BeamSearch::find_offers(const Branches& branches) {
   offers.per_row = count + 1;
   for (const ConstMatrix& own : scores) offers.of_models.push_back(best_words_.scores_in(own));
   offers.words = best_words_.words();
-  for (size_t offer = 0; offer < offers.words.size(); ++offer) offers.scores.push_back(mix_offer(offers, offer));
+  for (size_t offer = 0; offer < offers.words.size(); ++offer)
+    offers.scores.push_back(mix_offer(offers, offer));
   if (std::any_of(offers.scores.begin(), offers.scores.end(),
                   [](double score) { return !std::isfinite(score); }))
     throw Error("a model gives scores that are not finite; train it again, with a lower --rate");

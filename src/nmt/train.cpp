@@ -72,7 +72,7 @@ class TranslatorPreparation {
     const std::string name = input_name(job_.parent_path);
     if (parent_->sources() != job_.shape.sources)
       throw UsageError("{}: this model has {} source{}, not {}; give as many", name, parent_->sources(),
- parent_->sources() == 1 ? "" : "s",                       job_.shape.sources);
+                       parent_->sources() == 1 ? "" : "s", job_.shape.sources);
     require_same_choices(job_.chosen, job_.shape.options(), parent_->network.shape.options(),
                          job_.parent_path);
     job_.shape = parent_->network.shape;

@@ -173,8 +173,9 @@ void score_nbest(const Scorers& scorers, const std::string& path, SourceReader& 
     scoring.write_batch();
     if (!shows_results && !scoring.is_paused()) progress.update(scoring.bytes_read());
   }
-  // Sources of unequal length are out of step somewhere, which may be in the lines that were used.
-  while (sources.names().size() > 1 && sources.read_to(sources.lines_read() + 1)) sources.forget_lines();
+  // Only their ends show sources that are out of step, or a damaged gzip file. A lone pipe may never end.
+  const bool needs_checking = sources.names().size() > 1 || sources.total_bytes() > 0;
+  while (needs_checking && sources.read_to(sources.lines_read() + 1)) sources.forget_lines();
 }
 
 }  // namespace weft

@@ -26,7 +26,8 @@ class SentenceReader {
  public:
   // Checks that every file can be read. No path at all means stdin. In keyed text, a line's first token is
   // its key. The sources are read in step with the texts, and must have as many lines as all of them.
-  SentenceReader(const std::vector<std::string>& paths, bool keyed, const std::vector<std::string>& sources = {});
+  SentenceReader(const std::vector<std::string>& paths, bool keyed,
+                 const std::vector<std::string>& sources = {});
 
   // Valid until the next call, and empty at the end. A batch ends once it has `tokens` tokens, for which each
   // line counts as its words and `tokens_per_line` more.
