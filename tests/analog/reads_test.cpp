@@ -39,6 +39,17 @@ TEST_F(AnalogReads, HalveTheInputsOfAnExampleWhileItsOutputClips) {
               are_near({12}));
 }
 
+// Halving never brings such an input within the bounds.
+TEST_F(AnalogReads, OfInputsThatAreNotFiniteComeToAnEnd) {
+  for_each_kernel_set([] {
+    TestLayer layer(quiet("linear-step", "out_noise=0"), 1, 2, {0.5});
+    const Numbers y = layer.forward({INFINITY, 1, NAN, 1, 1, 0});
+    EXPECT_FALSE(std::isfinite(y[0]));
+    EXPECT_FALSE(std::isfinite(y[1]));
+    EXPECT_NEAR(y[2], 0.517647, 1e-5);
+  });
+}
+
 TEST_F(AnalogReads, HaveNoiseThatGrowsWithTheLargestInput) {
   const double deviation = 2 * std::hypot(0.06, 24.0 / 510 / std::sqrt(12));
   for_each_kernel_set([&] {

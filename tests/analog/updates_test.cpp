@@ -179,6 +179,19 @@ TEST_F(AnalogUpdates, OfTikiTakaTakeTheColumnsInTurnAndShowAShareOfTheFastArray)
   EXPECT_THAT(layer.tensor("analog.t.visible"), are_near({0.062, 0.031, 0.031}));
 }
 
+// An identity matrix to read these columns by would have more than 2^32 values.
+TEST_F(AnalogUpdates, OfTikiTakaTransferFromAVeryWideTile) {
+  constexpr Index columns = 70'000;
+  TestLayer layer(
+      quiet("constant-step",
+            "transfer_forward.is_perfect=true,transfer_lr=10,scale_transfer_lr=false,max_input_size=0",
+            UpdateRule::tiki_taka),
+      1, columns);
+  const Numbers slow = layer.step(Numbers(columns, 1), {-1}, 1e-6);
+  EXPECT_NEAR(slow.front(), 0.031, 1e-5);
+  EXPECT_EQ(std::count(slow.begin(), slow.end(), 0), columns - 1);
+}
+
 TEST_F(AnalogUpdates, OfMixedPrecisionSendWholeGranulesAfterEachBatchButTheFirst) {
   TestLayer layer(quiet("constant-step", "dw_min=1/1024", UpdateRule::mixed), 1, 1);
   for (const float granules : {0, 5, 7, 10})

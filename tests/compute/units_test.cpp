@@ -140,5 +140,19 @@ TEST_F(Units, AreChosenBestFirstWithTiesToTheLowerColumn) {
   }
 }
 
+// No float holds this id, and it lies far beyond 16 bits.
+TEST_F(Units, AreChosenAmongMoreColumnsThanAFloatCanCount) {
+  constexpr Id winner = (1 << 24) + 1, columns = winner + 2;
+  Buffer<Real> values(columns, "a test"), picked(1, "a test");
+  fill_zero(values.span());
+  upload(std::vector<Real>{7}, values.span().part(winner, 1));
+  Buffer<Id> best(1, "a test");
+  const Matrix scores(values.span(), 1, columns, columns);
+  find_best_columns(scores, {}, {best.span(), 1, 1, 1});
+  pick_columns(scores, {best.span(), 1, 1, 1}, as_column(picked.span()));
+  EXPECT_EQ(download(best.span())[0], winner);
+  EXPECT_EQ(download(picked.span())[0], 7);
+}
+
 }  // namespace
 }  // namespace weft

@@ -1,4 +1,6 @@
 // Whole passes through a network, with each output layer.
+#include <gmock/gmock.h>
+
 #include <cmath>
 
 #include "nn/optimizer.h"
@@ -30,10 +32,54 @@ TEST_P(EachOutputLayer, SumsToOneAndGivesATargetTheSameScoreAlone) {
     double sum = 0;
     for (size_t word = 0; word < 11; ++word) sum += std::exp(all[11 * row + word]);
     EXPECT_NEAR(sum, 1, 1e-5);
-    if (targets[row] == no_word) continue;
+    EXPECT_EQ(outcomes[row].counted, targets[row] != no_word);
+    if (targets[row] == no_word) {
+      EXPECT_EQ(outcomes[row].loss, 0);
+      continue;
+    }
     EXPECT_NEAR(all[11 * row + targets[row]], -outcomes[row].loss, 1e-5);
     if (GetParam() == OutputKind::classes) continue;
     EXPECT_NEAR(raw[row] - outcomes[row].log_normalizer, -outcomes[row].loss, 1e-5);
+  }
+}
+
+// exp(1000) overflows even a double. Adding so much rounds each score.
+TEST_P(EachOutputLayer, IgnoresAConstantAddedToEveryScore) {
+  CslmModel model = small_model(architecture);
+  Network network(model);
+  SmallBatch batch;
+  const auto all_scores = [&] {
+    const ConstMatrix h = network.encode(batch.contexts.span());
+    network.output().score(model.weights, h, batch.targets.span(), batch.outcomes.span());
+    std::vector<Real> scores = download(network.output().score_all(model.weights, h));
+    for (const Outcome& each : download(batch.outcomes.span())) scores.push_back(each.loss);
+    return scores;
+  };
+  const std::vector<Real> before = all_scores();
+  for (const Layout::Entry& entry : model.layout.entries()) {
+    if (entry.name != "output.bias" && entry.name != "output.class.bias") continue;
+    std::vector<Real> biases = download(model.weights.vector(entry.place));
+    for (Real& bias : biases) bias += 1000;
+    upload(biases, model.weights.vector(entry.place));
+  }
+  EXPECT_THAT(all_scores(), testing::Pointwise(testing::FloatNear(1e-3), before));
+}
+
+// All values and gradients are 1. SGD takes a step of 0.1, and a tenth of that again from each weight matrix.
+TEST_P(EachOutputLayer, StepsAndDecaysByTheRuleOfEveryOtherLayer) {
+  Architecture untied = architecture;
+  untied.tie = false;
+  CslmModel model = small_model(untied);
+  ParameterValues gradients(model.layout, "a test");
+  for (ParameterValues* values : {&model.weights, &gradients})
+    upload(std::vector<Real>(model.layout.size(), 1), values->all());
+  Buffer<StepState> state = on_device<StepState>({{.rate = 0.1}});
+  Optimizer(model.layout, {.kind = OptimizerKind::sgd, .weight_decay = 0.1, .frozen = {}})
+      .finish_step(model.weights, gradients, on_device<Outcome>({{.counted = 1}}).span(), state.span());
+  for (const Layout::Entry& entry : model.layout.entries()) {
+    EXPECT_THAT(download(model.weights.vector(entry.place)),
+                testing::Each(testing::FloatNear(entry.name.ends_with(".weight") ? 0.89 : 0.9, 1e-6)))
+        << entry.name;
   }
 }
 

@@ -18,7 +18,7 @@ using testing::FloatNear;
 using testing::Pointwise;
 
 // Its ids are </s>, a, b, <unk> and <s>.
-std::unique_ptr<const TranslationModel> random_model(NetworkShape shape, std::uint64_t key) {
+std::unique_ptr<TranslationModel> random_model(NetworkShape shape, std::uint64_t key) {
   const Vocabulary vocabulary({{"</s>", 9}, {"a", 3}, {"b", 2}, {"<unk>", 1}}, {.min_count = 0});
   shape.size = 6;
   auto model = std::make_unique<TranslationModel>(
@@ -93,6 +93,19 @@ TEST_F(Searching, FindsEveryTranslationThatItsLimitsAllow) {
   EXPECT_EQ(distinct.size(), 1024U);
   const std::vector<Real> tokens = forced(0, 0, all.front().words);  // a ban renormalises nothing
   EXPECT_NEAR(all.front().of_models[0], std::accumulate(tokens.begin(), tokens.end(), 0.0), 1e-3);
+}
+
+TEST_F(Searching, WritesATokenEvenIfTheModelWouldRatherEnd) {
+  std::unique_ptr<TranslationModel> curt = random_model({.sources = 2}, 1);
+  upload(std::vector<Real>{50}, curt->network.values.vector(curt->network.output.bias).part(0, 1));
+  models_.front() = std::move(curt);
+  ASSERT_GT(forced(0, 0, {}).front(), -1e-6);
+  for (const int beam : {1, 5}) {
+    for (const std::vector<Hypothesis>& of_line : search({.beam = beam, .length_penalty = 0})) {
+      ASSERT_THAT(of_line, Not(IsEmpty()));
+      for (const Hypothesis& each : of_line) EXPECT_THAT(each.words, Not(IsEmpty()));
+    }
+  }
 }
 
 TEST_F(Searching, GivesALineTheSameAloneAsInABatch) {

@@ -87,6 +87,25 @@ TEST_F(AnalogTools, KeepTheDevicesOfAParentAndLeaveFrozenOnesAlone) {
   EXPECT_TRUE(fails_with(adapt, 2, "parent: this model is analog"));
 }
 
+// All devices have the mean bounds of +-0.05, give or take 30%, and the weights start in +-0.1.
+TEST_F(AnalogTools, TellHowFarTheDrawnBoundsReachAndWhatTheyClamp) {
+  EXPECT_THAT(
+      train("--analog constant-step --analog-set w_min=-0.05 --analog-set w_max=0.05 --init-range 0.1 "
+            "--max-steps 1"),
+      testing::ContainsRegex("bounds reach from -0.(0[7-9]|1)[0-9]* to 0.(0[7-9]|1)[0-9]*; "
+                             "[45][0-9.]+% of the weights were clamped"));
+  EXPECT_THAT(output_of("weft-cslm --help"), HasSubstr("w_min and w_max are mean bounds"));
+}
+
+// A run that diverges leaves a checkpoint, with no race against a signal.
+TEST_F(AnalogTools, StopAtAValueThatIsNotFiniteAndGoOnOnlyWithTheSameSettings) {
+  const std::string command =
+      "weft-cslm text --config tiny --analog ecram --rate 1e30 --clip 0 --checkpoint-every 0 --quiet ";
+  EXPECT_TRUE(fails_with(command, 1, "a value is not finite in step"));
+  EXPECT_FALSE(std::filesystem::exists("m"));
+  EXPECT_TRUE(fails_with(command + "--analog-set dw_min=0.01", 1, "device.dw_min '0.002', not '0.01'"));
+}
+
 using AnalogOptions = InFolder;
 
 TEST_F(AnalogOptions, ThatConflictAreNamed) {

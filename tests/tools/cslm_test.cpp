@@ -96,6 +96,8 @@ TEST_F(Cslm, EachOutputLayerLearnsSumsToOneAndScoresAsItValidated) {
       EXPECT_NEAR(std::accumulate(chances.begin(), chances.end(), 0.0), 1, 1e-4);
       EXPECT_TRUE(std::is_sorted(chances.rbegin(), chances.rend()));
     }
+    EXPECT_THAT(rows_of("echo c0 and new | weft-score -m m --per-word").at(2),
+                ElementsAre("new", StartsWith("-"), "c1"));
   }
 }
 

@@ -37,6 +37,7 @@ inline const std::map<std::string, std::string> sample_files = {
     {"device.conf", "preset = ecram\n# é\nforward.out_noise = 0.25\n"}};
 
 // Each reads the sample files that it names, and prints what depends on every one of them.
+// A list keeps its line ends, so those are made alike.
 inline const std::vector<std::string> host_readers = {
     "weft-tokenize text.txt",
     "weft-phrases text.txt --vocab vocab.txt --min-count 0 --threshold 0",
@@ -54,8 +55,8 @@ inline const std::vector<std::string> host_readers = {
     "weft-ngram --from model.arpa",
     "weft-score -m model.arpa text.txt --fields logprob,text",
     "weft-score -m model.arpa -m ngram.weft --tune other.txt --perplexity < text.txt",
-    R"(weft-score -m model.arpa --nbest list.nbest | tr -s '\r' '\n' | grep .)",  // lists keep their line
-                                                                                  // ends
+    R"(weft-score -m model.arpa --nbest list.nbest | tr -s '\r' '\n' | grep .)",
+    // ends
     R"(weft-rerank sort list.nbest --weights weights.txt | tr -s '\r' '\n' | grep .)",
     "weft-rerank tune list.nbest --ref text.txt --ref other.txt",
     "weft-rerank best --weights moses.ini < list.nbest",
@@ -67,7 +68,8 @@ inline const std::vector<std::string> host_readers = {
     "weft-info vectors.txt",
     "weft-info glove.txt",
     "weft-info model.arpa",
-    "weft-info --analog device.conf --pulses 2"};
+    "weft-info --analog device.conf --pulses 2",
+};
 
 inline const std::vector<std::string> device_readers = {
     "weft-skipgram text.txt --vocab vocab.txt --vectors vectors.txt --context-vectors glove.txt --sample 0 "

@@ -4,6 +4,7 @@
 #include <numbers>
 #include <set>
 
+#include "compute/device.h"
 #include "support/topics.h"
 #include "support/training.h"
 
@@ -37,6 +38,40 @@ TEST_F(Training, WorksInAPipelineAndOnOneGiantLine) {
   expect_neighbours_share_their_topic("v");
 }
 
+TEST_F(Training, IsNotHeldUpByBlankLines) {
+  output_of("(yes '' || true) | head -n 200000 > blank");
+  output_of("weft-skipgram blank text blank --size 16 --sample 0 --epochs 3 -o v");
+  expect_neighbours_share_their_topic("v");
+  EXPECT_TRUE(fails_with("weft-skipgram blank", 1, "blank: there are no words"));
+}
+
+// A cut after any even number of bytes would fall inside a character.
+TEST_F(Training, TakesPathsAndWordsOfAnyLength) {
+  std::string folder = ".", word = "x";
+  for (int level = 0; level < 12; ++level) folder += "/" + std::string(250, 'f');
+  for (int letter = 0; letter < 200'000; ++letter) word += "é";
+  std::filesystem::create_directories(folder);
+  write_file(folder + "/text", "a " + word + " b\n");
+  write_file("query", word);
+  for (const int binary : {0, 1}) {
+    const std::string found = output_of(
+        fmt::format("weft-word2vec -train {0}/text -output {0}/v -size 2 -min-count 1 -binary {1} &&"
+                    "weft-vectors lookup {0}/v < query",
+                    folder, binary));
+    EXPECT_TRUE(found.starts_with(word + " ")) << "binary " << binary;
+  }
+}
+
+// Tables for all the two million buckets would take 800 MB.
+TEST_F(Training, NeedsLittleMemoryForATinyText) {
+  const std::string limit = "ulimit -v 100000; ";
+  if (!device_is_host() || run(limit + "weft-skipgram --version").status != 0)
+    GTEST_SKIP() << "sanitizers and cards need far more address space";
+  EXPECT_THAT(
+      output_of(limit + "weft-skipgram text --threads 1 --epochs 1 --hs --negative 5 --char-ngrams 3-6"),
+      StartsWith("40 100\n"));
+}
+
 TEST_F(Training, WritesWord2vecsFormatsWithoutASentenceEnd) {
   const std::string text = output_of("weft-skipgram text --size 2 --max-vocab 3 --context-output c.bin");
   EXPECT_THAT(text, testing::MatchesRegex("3 2\n([a-d][0-9] (-?[0-9]+\\.[0-9]{6} ){2}\n){3}"));
@@ -52,8 +87,7 @@ TEST_F(Training, RefusesBadInputAndKeepsTheOldOutput) {
   EXPECT_TRUE(fails_with("weft-skipgram text absent -o v", 1, "absent: cannot open"));
   EXPECT_TRUE(fails_with("weft-skipgram empty -o absent/v", 1, "absent/v: cannot write"));
   EXPECT_TRUE(fails_with("weft-skipgram text -o v --context-output v", 1, "another run or option"));
-  EXPECT_TRUE(
-      fails_with("seq 100000 | weft-skipgram --min-count 1 --size 16000000 -o v", 1, "not enough memory"));
+  EXPECT_TRUE(fails_with("seq 100000 | weft-skipgram --min-count 1 --size 16000000 -o v", 1, " TB needed"));
   EXPECT_TRUE(fails_with("weft-skipgram text --size 16777217 -o v", 2, "16777216 or less"));
   EXPECT_TRUE(fails_with("weft-skipgram text --window 0 -o v", 2, "--window"));
   EXPECT_TRUE(fails_with("weft-skipgram text --negative 0 -o v", 2, "--hs"));
@@ -125,6 +159,8 @@ TEST_F(Training, Word2vecTakesItsOwnCommandLine) {
   EXPECT_TRUE(fails_with("weft-word2vec -train text -size ten", 2, "-size cannot be 'ten'"));
   EXPECT_TRUE(fails_with("weft-word2vec -output v", 2, "-train is missing"));
   EXPECT_TRUE(fails_with("weft-word2vec -train text -output v -negative 0", 2, "-hs 0"));
+  EXPECT_TRUE(fails_with("weft-word2vec -train text -output v -window 0", 2, "-window cannot be '0'"));
+  EXPECT_TRUE(fails_with("weft-word2vec -train text -output v -min-count 9999", 1, "lower -min-count"));
   EXPECT_TRUE(fails_with("weft-word2vec -train text -output v -alpha 50 -sample 0 -debug 0", 1, "-alpha"));
 }
 

@@ -192,8 +192,11 @@ TEST_F(Translation, RefusesWhatCannotWork) {
                  "test.en has 30 lines"));
   EXPECT_TRUE(fails_with("sed 's/$/ a/' train.en | " + nmt("--target - --max-length 1 --quiet"), 1,
                          "no line is left"));
-  EXPECT_TRUE(fails_with(nmt("--optimizer sgd --rate 1e38 --clip 0 --quiet") + both, 1, "training diverged"));
   EXPECT_FALSE(std::filesystem::exists("m"));
+  write_file("m", "old");
+  EXPECT_TRUE(fails_with(nmt("--optimizer sgd --rate 1e38 --clip 0 --quiet") + both, 1, "training diverged"));
+  EXPECT_TRUE(fails_with(nmt("--size 65536 --layers 32 --quiet") + both, 1, " TB needed"));
+  EXPECT_EQ(read_file("m"), "old");
   for (const auto& [options, message] : std::vector<std::pair<std::string, std::string>>{
            {"--size 7", "choose an even size"},
            {"--combiner copy", "takes one source"},
