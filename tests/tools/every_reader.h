@@ -72,18 +72,18 @@ inline const std::vector<std::string> host_readers = {
 };
 
 inline const std::vector<std::string> device_readers = {
-    "weft-skipgram text.txt --vocab vocab.txt --vectors vectors.txt --context-vectors glove.txt --sample 0 "
-    "--threads 1",
+    ("weft-skipgram text.txt --vocab vocab.txt --vectors vectors.txt --context-vectors glove.txt --sample 0 "
+     "--threads 1"),
     "weft-word2vec -train text.txt -read-vocab vocab.txt -output - -size 2 -sample 0 -threads 1",
-    "weft-cslm text.txt --valid other.txt --vocab vocab.txt --class-file classes.txt --vectors glove.txt "
-    "--analog device.conf --hidden 3 --config brief && grep -o valid_perplexity.* log",
+    ("weft-cslm text.txt --valid other.txt --vocab vocab.txt --class-file classes.txt --vectors glove.txt "
+     "--analog device.conf --hidden 3 --config brief && grep -o valid_perplexity.* log"),
     "weft-cslm text.txt --shortlist 2 --backoff model.arpa --size 2 --hidden 3 --config brief",
-    "weft-nmt --source text.txt --target other.txt --valid-source third.txt --valid-target fourth.txt "
-    "--source-vocab vocab.txt --source-vectors vectors.txt --target-vectors glove.txt "
-    "--class-file classes.txt --config brief && grep -o valid_perplexity.* log",
+    ("weft-nmt --source text.txt --target other.txt --valid-source third.txt --valid-target fourth.txt "
+     "--source-vocab vocab.txt --source-vectors vectors.txt --target-vectors glove.txt "
+     "--class-file classes.txt --config brief && grep -o valid_perplexity.* log"),
     "weft-translate -m mt.weft --source text.txt --source other.txt --top 2",
-    "weft-translate -m mt.weft --source - --source none --replace-unk --dictionary dictionary.txt < "
-    "words.txt",
+    ("weft-translate -m mt.weft --source - --source none --replace-unk --dictionary dictionary.txt < "
+     "words.txt"),
     "weft-score -m mt.weft --source text.txt --source third.txt other.txt",
     R"(weft-score -m mt.weft --source text.txt --source none --nbest list.nbest | tr -s '\r' '\n' | grep .)"};
 
