@@ -124,8 +124,7 @@ __global__ __launch_bounds__(threads, 4) void look(Attention job) {
 
   float highest = -INFINITY;
   for (int j = gaze.first + lane(); j < gaze.end; j += warp_size) highest = fmaxf(highest, e[j]);
-  for (int distance = warp_size / 2; distance > 0; distance /= 2)
-    highest = fmaxf(highest, __shfl_xor_sync(whole_warp, highest, distance));
+  highest = across_warp(highest, [](float a, float b) { return fmaxf(a, b); });
   const float sum = sum_over(gaze, [&](int j) { return exp(e[j] - highest); });
   rewrite(gaze, job.memory.width, e, weights,
           [&](int j) { return exp(e[j] - highest) / sum * gaze.gaussian(j); });

@@ -1,6 +1,7 @@
 // Sums and maxima across a block of whole warps.
 #pragma once
 
+#include "compute/step.h"
 #include "warp.h"
 
 namespace weft {
@@ -9,8 +10,7 @@ namespace weft {
 template <class T, class Combine>
 __device__ T across_block(T value, Combine combine) {
   __shared__ T of_warp[warp_size];
-  for (int distance = warp_size / 2; distance > 0; distance /= 2)
-    value = combine(value, __shfl_xor_sync(whole_warp, value, distance));
+  value = across_warp(value, combine);
   __syncthreads();  // an earlier call may still be reading
   if (lane() == 0) of_warp[warp()] = value;
   __syncthreads();
@@ -26,6 +26,12 @@ __device__ T block_sum(T value) {
 
 __device__ inline float block_max(float value) {
   return across_block(value, [](float a, float b) { return fmaxf(a, b); });
+}
+
+__device__ inline Tally block_tally(DeviceSpan<const Outcome> outcomes) {
+  Tally own;
+  for (Index row = threadIdx.x; row < outcomes.size(); row += blockDim.x) own.add(outcomes.raw()[row]);
+  return {block_sum(own.loss), block_sum(own.counted), block_sum(own.missed)};
 }
 
 }  // namespace weft

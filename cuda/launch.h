@@ -6,6 +6,7 @@
 #include "base/types.h"
 #include "check.h"
 #include "streams.h"
+#include "warp.h"
 
 namespace weft {
 
@@ -15,6 +16,14 @@ void launch(std::string_view step, void (*kernel)(Parameters...), Index blocks, 
   if (blocks == 0) return;
   kernel<<<blocks, threads, 0, stream()>>>(arguments...);
   check(cudaGetLastError(), step);
+}
+
+// For a kernel in which a warp owns an item, the warp_index()-th. The last block may have warps to spare.
+template <class... Parameters, class... Arguments>
+void launch_warps(std::string_view step, void (*kernel)(Parameters...), Index items,
+                  const Arguments&... arguments) {
+  constexpr int threads = 256;
+  launch(step, kernel, divide_up(items, threads / warp_size), threads, arguments...);
 }
 
 // What the running kernels were compiled for, such as 80 for sm_80. The card itself may be newer.
@@ -59,5 +68,6 @@ __device__ inline void await_earlier_kernels() {
 }
 
 __device__ inline Index thread_index() { return Index{blockIdx.x} * blockDim.x + threadIdx.x; }
+__device__ inline Index warp_index() { return thread_index() / warp_size; }
 
 }  // namespace weft

@@ -17,7 +17,7 @@ __global__ void draw_each(DeviceSpan<const AliasSlot> distribution, StepView sta
 
 // A warp owns a row.
 __global__ void row_losses(NceLoss job, DeviceSpan<Outcome> outcomes) {
-  const Index row = thread_index() / warp_size;
+  const Index row = warp_index();
   if (row >= job.targets.size()) return;
   float loss = 0;
   for (Index column = lane() - 1; column < job.noise_scores.columns(); column += warp_size)
@@ -34,8 +34,7 @@ void draw_noise(DeviceSpan<const AliasSlot> distribution, StepView state, Device
 }
 
 void nce_loss(const NceLoss& job, DeviceSpan<Outcome> outcomes) {
-  launch("telling words from noise", row_losses, divide_up(job.targets.size() * warp_size, threads), threads,
-         job, outcomes);
+  launch_warps("telling words from noise", row_losses, job.targets.size(), job, outcomes);
 }
 
 }  // namespace weft

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "cards.h"
@@ -89,9 +90,11 @@ void* staging_bytes(Index bytes) {
   static void* memory = nullptr;
   static Index size = 0;
   if (bytes <= size) return memory;
-  cudaFreeHost(memory);
-  size = bytes + bytes / 4;
-  check(cudaMallocHost(&memory, size), "setting host memory aside");
+  const Index wanted = bytes + bytes / 4;
+  cudaFreeHost(std::exchange(memory, nullptr));
+  size = 0;
+  check(cudaMallocHost(&memory, wanted), "setting host memory aside");
+  size = wanted;
   return memory;
 }
 

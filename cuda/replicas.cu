@@ -7,10 +7,8 @@
 namespace weft {
 namespace {
 
-constexpr int threads = 256;
-
 __global__ void take_each_change(Reconciliation job) {
-  const Index i = thread_index() / warp_size;
+  const Index i = warp_index();
   if (i >= job.rows.size()) return;
   const Id row = job.rows.raw()[i];
   for (Index column = lane(); column < job.table.columns(); column += warp_size)
@@ -18,7 +16,7 @@ __global__ void take_each_change(Reconciliation job) {
 }
 
 __global__ void merge_each_change(Reconciliation job, ConstVector movements, float rate, int copies) {
-  const Index i = thread_index() / warp_size;
+  const Index i = warp_index();
   if (i >= job.rows.size()) return;
   const Id row = job.rows.raw()[i];
   const float share = share_of_sum(rate * movements.raw()[i], copies);
@@ -26,16 +24,14 @@ __global__ void merge_each_change(Reconciliation job, ConstVector movements, flo
     job.table.raw(row)[column] = job.agreed.raw(row)[column] += share * job.changes.raw(i)[column];
 }
 
-Index blocks_for(const Reconciliation& job) { return divide_up(job.rows.size() * warp_size, threads); }
-
 }  // namespace
 
 void take_changes(const Reconciliation& job) {
-  launch("reconciling the ranks", take_each_change, blocks_for(job), threads, job);
+  launch_warps("reconciling the ranks", take_each_change, job.rows.size(), job);
 }
 
 void merge_changes(const Reconciliation& job, ConstVector movements, float rate, int copies) {
-  launch("reconciling the ranks", merge_each_change, blocks_for(job), threads, job, movements, rate, copies);
+  launch_warps("reconciling the ranks", merge_each_change, job.rows.size(), job, movements, rate, copies);
 }
 
 }  // namespace weft

@@ -51,10 +51,6 @@ __global__ void scatter(ConstMatrix dx, Ids ids, Matrix dtable, Dropout dropout)
 }
 
 // In these two a warp owns a row, and lane k its columns k, k + 32, ....
-constexpr int threads = 256;
-
-Index blocks_for(Index warps) { return divide_up(warps, threads / warp_size); }
-__device__ Index warp_index() { return thread_index() / warp_size; }
 
 __global__ void add_dots(ConstMatrix x, ConstMatrix y, Vector dots) {
   const Index row = warp_index();
@@ -85,11 +81,11 @@ void scatter_rows(Matrix dx, Ids ids, Matrix dtable, Dropout dropout) {
 }
 
 void add_row_dots(ConstMatrix x, ConstMatrix y, Vector dots) {
-  launch("multiplying rows", add_dots, blocks_for(x.rows()), threads, x, y, dots);
+  launch_warps("multiplying rows", add_dots, x.rows(), x, y, dots);
 }
 
 void scale_rows(ConstMatrix x, ConstVector scales, Matrix y) {
-  launch("scaling rows", scale, blocks_for(x.rows()), threads, x, scales, y);
+  launch_warps("scaling rows", scale, x.rows(), x, scales, y);
 }
 
 }  // namespace weft

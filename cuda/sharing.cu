@@ -7,29 +7,25 @@
 namespace weft {
 namespace {
 
-constexpr int threads = 256;
-
 // One block.
 __global__ void add_outcomes(DeviceSpan<const Outcome> outcomes, DeviceSpan<Outcome> total) {
-  Tally own;
-  for (Index row = threadIdx.x; row < outcomes.size(); row += threads) own.add(outcomes.raw()[row]);
-  const Tally all{block_sum(own.loss), block_sum(own.counted), block_sum(own.missed)};
+  const Tally all = block_tally(outcomes);
   if (threadIdx.x > 0) return;
   *total.raw() = {static_cast<float>(all.loss), 0, static_cast<std::int32_t>(all.counted),
                   static_cast<std::int32_t>(all.missed)};
 }
 
 __global__ void mark_each(ConstMatrix x, Vector marks) {
-  const Index row = thread_index() / warp_size;
+  const Index row = warp_index();
   if (row >= x.rows()) return;
   int own = 0;
   for (Index column = lane(); column < x.columns(); column += warp_size) own |= x.raw(row)[column] != 0;
-  const int any = __any_sync(~0U, own);
+  const int any = __any_sync(whole_warp, own);
   if (lane() == 0) marks.raw()[row] = any != 0 ? 1 : 0;
 }
 
 __global__ void put_each(ConstMatrix x, Ids ids, Matrix table) {
-  const Index row = thread_index() / warp_size;
+  const Index row = warp_index();
   if (row >= x.rows()) return;
   float* const to = table.raw(ids.raw()[row]);
   for (Index column = lane(); column < x.columns(); column += warp_size) to[column] = x.raw(row)[column];
@@ -38,15 +34,15 @@ __global__ void put_each(ConstMatrix x, Ids ids, Matrix table) {
 }  // namespace
 
 void add_up(DeviceSpan<const Outcome> outcomes, DeviceSpan<Outcome> total) {
-  launch("adding up the losses", add_outcomes, 1, threads, outcomes, total);
+  launch("adding up the losses", add_outcomes, 1, 256, outcomes, total);
 }
 
 void mark_rows(ConstMatrix x, Vector marks) {
-  launch("finding touched rows", mark_each, divide_up(x.rows() * warp_size, threads), threads, x, marks);
+  launch_warps("finding touched rows", mark_each, x.rows(), x, marks);
 }
 
 void put_rows(ConstMatrix x, Ids ids, Matrix table) {
-  launch("putting rows back", put_each, divide_up(x.rows() * warp_size, threads), threads, x, ids, table);
+  launch_warps("putting rows back", put_each, x.rows(), x, ids, table);
 }
 
 }  // namespace weft

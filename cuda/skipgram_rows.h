@@ -10,7 +10,7 @@ namespace weft {
 
 // The kept words. Few of the places are ever used, so the first-level cache holds them as well as shared
 // memory would, and leaves that to more teams. Their spacings come along, so that no update waits for one;
-// the upper half of each float is precise enough, and leaves room for more teams.
+// the upper half of each float is precise enough.
 struct SentenceMemory {
   Centre words[longest_sentence];
   __nv_bfloat16 spacings[longest_sentence];
@@ -47,7 +47,7 @@ constexpr Index ring_bytes(Index window, Index quads) {
 }
 
 // The same rows, kept in a ring in shared memory while the window passes over them. Each is read once and
-// changed once, not once for each centre that it meets, and atomic additions are what bounds the speed.
+// changed once, not once for each centre that it meets, which spares most of the atomic additions.
 template <class AnyWords>
 class RingInputs {
  public:

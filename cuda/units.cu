@@ -29,7 +29,7 @@ void launch_units(const Job& job) {
 // A warp owns a run of a row.
 __global__ void draw_runs(Dropout dropout, Ids names, Matrix mask, Index runs) {
   static_assert(MaskRun::draws == warp_size);
-  const Index row = thread_index() / warp_size / runs, run = thread_index() / warp_size % runs;
+  const Index row = warp_index() / runs, run = warp_index() % runs;
   await_earlier_kernels();
   if (row >= mask.rows()) return;
   float factors[Dropout::band];

@@ -54,12 +54,11 @@ __global__ void measure_pieces(Update update) {
 __global__ void advance_state(Update update, DeviceSpan<const Outcome> outcomes,
                               DeviceSpan<StepState> state) {
   await_earlier_kernels();
-  Tally own;
-  for (Index row = threadIdx.x; row < outcomes.size(); row += threads) own.add(outcomes.raw()[row]);
+
   float squares = 0;
   for (Index i = threadIdx.x; update.clip > 0 && i < update.pieces.size(); i += threads)
     squares += update.squares.raw()[i];
-  const Tally batch{block_sum(own.loss), block_sum(own.counted), block_sum(own.missed)};
+  const Tally batch = block_tally(outcomes);
   const bool is_broken = __syncthreads_or(!isfinite(squares)) != 0;
   if (threadIdx.x > 0) return;
   advance(*state.raw(), batch, update);

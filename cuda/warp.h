@@ -32,6 +32,14 @@ __device__ inline void atomic_add(float4* to, float4 value) {
 #endif
 }
 
+// Every lane gets the result.
+template <class T, class Combine>
+__device__ T across_warp(T value, Combine combine) {
+  for (int distance = warp_size / 2; distance > 0; distance /= 2)
+    value = combine(value, __shfl_xor_sync(whole_warp, value, distance));
+  return value;
+}
+
 // Lane i gets the warp's sum of x[i % count], in about `count` shuffles where separate sums take 5 each.
 // `count` is a power of two, at most 32.
 template <int count, int distance = 1>
