@@ -21,6 +21,11 @@
 #include "text/phrases.h"
 #include "tools/every_reader.h"
 
+// With LOCPATH set, glibc's newlocale leaks a copy of it. LeakSanitizer asks here what it should overlook.
+extern "C" [[gnu::visibility("default")]] const char* __lsan_default_suppressions() {
+  return "leak:__argz_add_sep\n";
+}
+
 namespace weft {
 namespace {
 
@@ -47,10 +52,11 @@ class ForeignLocale : public WithEveryReader {
 };
 
 TEST_F(ForeignLocale, OfTheUserChangesNoResultOfATool) {
-  const std::string foreign = "export LC_ALL=foreign.UTF-8; ";
+  write_file("leaks", __lsan_default_suppressions());
+  const std::string foreign = "export LC_ALL=foreign.UTF-8 LSAN_OPTIONS=suppressions=leaks; ";
   ASSERT_EQ(output_of(foreign + "env printf %.1f 2"), "2,0");
   for (const std::string& command : commands) {
-    const std::string plain = plain_result_of(command);
+    const std::string plain = plain_result_of("unset LOCPATH; " + command);
     EXPECT_EQ(result_of(foreign + command), plain) << command;
   }
 }
