@@ -6,6 +6,14 @@
 #include "base/utf8.h"
 
 namespace weft {
+namespace {
+
+// Pasted from a web page or left by cat, such a character would make a refused value look right.
+bool looks_like_space_or_nothing(char32_t code) {
+  return code == 0xA0 || (code >= 0x2000 && code <= 0x200B) || code == 0x202F || code == 0xFEFF;
+}
+
+}  // namespace
 
 std::string system_message(int number) {
   std::string message = std::generic_category().message(number);
@@ -20,7 +28,7 @@ std::string quote(std::string_view text) {
     const Character next = first_character(text);
     const bool is_control = next.code < 0x20 || (next.code >= 0x7F && next.code < 0xA0);
     const std::string_view bytes = text.substr(0, next.size);
-    if (next.valid && !is_control) {
+    if (next.valid && !is_control && !looks_like_space_or_nothing(next.code)) {
       shown += bytes;
     } else {
       for (const char byte : bytes) shown += fmt::format("\\x{:02X}", static_cast<unsigned char>(byte));

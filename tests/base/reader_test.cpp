@@ -128,6 +128,7 @@ TEST_F(Reader, NamesFileAndLineInErrors) {
   std::string_view line;
   ASSERT_TRUE(in.next(line) && in.next(line));
   EXPECT_STREQ(in.error("{} is bad", quote("\x1B[2Jé\xFF")).what(), R"(list:2: '\x1B[2Jé\xFF' is bad)");
+  EXPECT_EQ(quote("\uFEFF0\u00A01"), R"('\xEF\xBB\xBF0\xC2\xA01')");
   EXPECT_THAT(error_of([] { open_input("absent"); }), StartsWith("absent: cannot open: no such file"));
   EXPECT_THAT(error_of([] { open_input("."); }), HasSubstr("folder"));
 }
