@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -60,6 +61,11 @@ Descriptor open_stream(const std::string& path, std::optional<FileIdentity> file
   return Descriptor(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
 }
 
+double free_bytes(int file) {
+  struct statvfs disk {};
+  return fstatvfs(file, &disk) == 0 ? static_cast<double>(disk.f_bavail) * disk.f_frsize : 0;
+}
+
 }  // namespace
 
 OutputFile::OutputFile(const std::string& path) : name_(path == "-" ? "stdout" : path) {
@@ -109,7 +115,13 @@ void OutputFile::open_destination(const std::string& path) {
 int OutputFile::descriptor() const { return replacement_ ? replacement_->descriptor() : stream_.number(); }
 
 void OutputFile::reserve(Index bytes) {
-  if (!replacement_ || packer_) return;
+  if (!replacement_) return;
+  // A compressed file may need far less, so it is never refused, and takes only what the disk can spare.
+  if (packer_) {
+    if (static_cast<double>(bytes) < free_bytes(descriptor()) / 2)
+      fallocate(descriptor(), FALLOC_FL_KEEP_SIZE, 0, bytes);
+    return;
+  }
   if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && static_cast<rlim_t>(bytes) > limit.rlim_cur)
     throw cannot_write(name_, EFBIG);
   if (fallocate(descriptor(), FALLOC_FL_KEEP_SIZE, 0, bytes) == 0) return;

@@ -42,7 +42,7 @@ class OutputFile {
   // Whether it writes to this file or is going to replace it.
   bool overwrites(FileIdentity file) const { return overwrites_ == file; }
 
-  // Sets disk space aside, so that a full disk is found before the work. `bytes` must not be too many.
+  // Sets disk space aside, so that a full disk is found before the work. What is not used is given back.
   void reserve(Index bytes);
 
   void write(std::string_view bytes);

@@ -1,5 +1,6 @@
-// A new file that takes the place of a name in one step. It has no name until then, so that not even SIGKILL
-// leaves it behind. Where the file system cannot do that (NFS), it has a hidden name, which signals remove.
+// A new file that takes the place of a name in one step. It has no name until the instant before, so that not
+// even SIGKILL leaves a part of it behind. Where the file system cannot do that (NFS), it has a hidden name,
+// which signals remove. Whatever does stay under that name, the next run with the same target removes.
 #include "base/replacement.h"
 
 #include <fcntl.h>
@@ -12,6 +13,7 @@
 #include <functional>
 #include <random>
 #include <system_error>
+#include <tuple>
 
 namespace weft {
 namespace {
@@ -60,6 +62,15 @@ void check_replaceable(const std::filesystem::path& target) {
     throw std::system_error(EPERM, std::generic_category());
 }
 
+// The same for each run that claims this name, and another for those that the claim cannot keep away.
+std::string hidden_name(const std::string& name, bool is_claimed) {
+  std::array<char, 256> machine{};
+  gethostname(machine.data(), machine.size() - 1);
+  const std::string owner =
+      fmt::format("{}/{}/{}/{}", name, machine.data(), geteuid(), is_claimed ? 0 : std::random_device()());
+  return fmt::format(".weft-{:016x}", std::hash<std::string>()(owner));
+}
+
 }  // namespace
 
 void remove_unfinished_files() {
@@ -70,11 +81,10 @@ void remove_unfinished_files() {
 
 Replacement::Replacement(const std::filesystem::path& target) : target_(std::filesystem::absolute(target)) {
   const std::filesystem::path folder = target_.parent_path();
-  std::random_device entropy;
-  temporary_ = folder / fmt::format(".weft-{:08x}{:08x}", entropy(), entropy());
   folder_ = Descriptor(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   check_replaceable(target_);
-  claim_name();
+  temporary_ = folder / hidden_name(target_.filename(), claim_name());
+  unlink(temporary_.c_str());
 
   file_ = Descriptor(open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
   if (!file_.is_open() || access(path_of(file_).c_str(), F_OK) != 0) {
@@ -93,19 +103,22 @@ Replacement::~Replacement() {
 
 // The claim is a lock on one byte of the folder, chosen by the name: it needs no lock file and dies with the
 // process. A folder takes only shared locks, so take one and then ask whether anyone else has it too.
-void Replacement::claim_name() {
+bool Replacement::claim_name() {
   struct flock lock {};
   lock.l_type = F_RDLCK;
   lock.l_start = static_cast<off_t>(std::hash<std::string>()(target_.filename()) >> 2);
   lock.l_len = 1;
-  if (fcntl(folder_.number(), F_OFD_SETLK, &lock) != 0) return;  // this file system has no locks
+  if (fcntl(folder_.number(), F_OFD_SETLK, &lock) != 0) return false;  // this file system has no locks
   lock.l_type = F_WRLCK;
   if (fcntl(folder_.number(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK)
     throw std::system_error(EBUSY, std::generic_category());
+  return true;
 }
 
 void Replacement::commit() {
   if (struct stat old{}; stat(target_.c_str(), &old) == 0) fchmod(descriptor(), old.st_mode & 0777);
+  std::ignore =
+      ftruncate(descriptor(), lseek(descriptor(), 0, SEEK_CUR));  // frees what was set aside in vain
   check(fsync(descriptor()) == 0 || errno == EINVAL);
   if (!is_named_) {
     check(linkat(AT_FDCWD, path_of(file_).c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) == 0);

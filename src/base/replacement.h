@@ -24,7 +24,7 @@ class Replacement {
   void commit();
 
  private:
-  void claim_name();
+  bool claim_name();  // false if the folder cannot be locked
 
   std::filesystem::path target_;
   std::string temporary_;

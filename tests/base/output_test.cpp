@@ -1,4 +1,6 @@
 // Safe output: a file appears whole or not at all.
+#include <sys/stat.h>
+
 #include "base/output_file.h"
 
 #include "base/input_file.h"
@@ -31,6 +33,18 @@ TEST_F(Output, LeavesTheOldFileUntilItIsCommitted) {
   EXPECT_EQ(read_file("out"), "1 " + large);
   EXPECT_EQ(fs::status("out").permissions(), fs::perms::owner_read | fs::perms::owner_write);
   EXPECT_THAT(list_folder(), ElementsAre("out"));
+}
+
+TEST_F(Output, GivesBackTheRoomThatItDidNotUse) {
+  for (const char* name : {"out", "out.gz"}) {
+    OutputFile out(name);
+    out.reserve(1 << 22);
+    out.write("x");
+    out.commit();
+    struct stat file {};
+    ASSERT_EQ(stat(name, &file), 0);
+    EXPECT_LT(file.st_blocks * 512, 1 << 20) << name;
+  }
 }
 
 TEST_F(Output, ReplacesTheTargetOfALinkEvenIfThatIsMissing) {
