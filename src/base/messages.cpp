@@ -7,6 +7,7 @@
 
 #include "base/company.h"
 #include "base/message_listener.h"
+#include "base/sigpipe_shield.h"
 
 namespace weft {
 namespace {
@@ -20,6 +21,7 @@ MessageListener message_listener = nullptr;
 // A message that cannot be shown must not end a long run, so failure is ignored.
 void replace_status(std::string_view text, bool is_status) {
   const std::string all = fmt::format("{}{}", status_is_shown ? "\r\033[K" : "", text);
+  const SigpipeShield shield;
   std::fwrite(all.data(), 1, all.size(), stderr);
   status_is_shown = is_status;
 }

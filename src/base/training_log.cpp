@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/messages.h"
 #include "base/numbers.h"
+#include "base/sigpipe_shield.h"
 
 namespace weft {
 namespace {
@@ -14,6 +15,7 @@ namespace {
 template <class Action>
 void write_or_give_up(std::optional<OutputFile>& out, const Action& action) {
   try {
+    const SigpipeShield shield;
     if (out) action();
   } catch (const Error& failure) {
     warn("{}; the run goes on without its log", failure.what());
