@@ -174,7 +174,10 @@ int count_teams(const SkipgramTask& task, const Plan& plan) {
 
 }  // namespace
 
-SkipgramGrain skipgram_grain() { return {.ids_per_chunk = 512, .chunks_per_call = 1 << 17}; }
+// A thousand teams would wait for one that has a long chunk at the very end.
+SkipgramGrain skipgram_grain() {
+  return {.ids_per_chunk = 512, .chunks_per_call = 1 << 17, .longest_last_chunk = 768};
+}
 
 SkipgramTally train_skipgram(const SkipgramTask& task, DeviceSpan<const Chunk> chunks, std::uint64_t key) {
   const Plan plan = task.parts.size() > 0 ? plan_for<ComposedWords>(task) : plan_for<WholeWords>(task);

@@ -75,7 +75,9 @@ void train(const Flags& flags, std::optional<OutputFile>& vocabulary_file) {
 
   Corpus corpus = read_corpus(flags.source);
   VectorTrainer trainer(corpus, flags.settings, false);
-  if (flags.classes == 0) out.reserve(least_file_size(corpus.vocabulary.size(), flags.settings.size, format));
+  const KeyTally keys(corpus.vocabulary.words());
+  out.reserve(flags.classes > 0 ? room_for_vectors(keys, 1, VectorFormat::text)  // a class is one number
+                                : room_for_vectors(keys, flags.settings.size, format));
   save(corpus.vocabulary, vocabulary_file);
   if (flags.debug >= 1 && is_first_rank())
     say(fmt::format("{}; training on {}", describe(corpus.vocabulary, corpus.size()), device));

@@ -83,6 +83,7 @@ struct SkipgramTally {
 // The amounts of work that suit this back end.
 struct SkipgramGrain {
   Index ids_per_chunk, chunks_per_call;
+  Index longest_last_chunk = 0;  // if not 0, chunks of more ids must not come at the end of a load
 };
 SkipgramGrain skipgram_grain();
 

@@ -1,13 +1,12 @@
 // The CPU as the device: its memory is the host's.
 #include "compute/device.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
 #include "base/error.h"
+#include "base/huge_pages.h"
 #include "base/machine.h"
 #include "base/numbers.h"
 #include "base/thread_shares.h"
@@ -51,7 +50,7 @@ void* device_allocate(Index bytes, std::string_view purpose) {
     throw Error("not enough memory for {}: the system refused {}; {}", purpose,
                 show_bytes(static_cast<double>(bytes)), cure);
   }
-  if (is_large) madvise(address, bytes, MADV_HUGEPAGE);
+  if (is_large) ask_for_huge_pages(address, bytes);
   return address;
 }
 

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "base/numbers.h"
 #include "ranks/ranks.h"
 #include "train/hold_out.h"
 
@@ -12,13 +11,10 @@ namespace {
 
 constexpr const char* window_memory_key = "window-memory";
 
-Index recorded_window_memory(const ModelFile& checkpoint) {
-  const auto recorded = checkpoint.progress.find(window_memory_key);
-  if (recorded == checkpoint.progress.end()) return 0;
-  const Index bytes = parse_number<Index>(recorded->second).value_or(0);
-  if (bytes < 1024)
-    throw checkpoint.damaged(fmt::format("its progress has no sound '{}'", window_memory_key));
-  return bytes;
+Index recorded_window_memory(const Checkpoint& checkpoint) {
+  const Metadata& progress = *checkpoint.found_progress();
+  if (!progress.contains(window_memory_key)) return 0;
+  return progress_number<Index>(progress, window_memory_key, checkpoint.path(), /*least=*/1024);
 }
 
 // Stretches at even distances. The exchange algorithm needs up to 32 bytes for each token.
@@ -75,9 +71,8 @@ std::vector<CorpusShare> share_out(std::span<const Index> file_ends, std::span<c
 // Preparing a whole text takes up to four times its size for a while, which must fit in the process too.
 Index choose_window_memory(Index tokens, Index memory, Checkpoint& checkpoint) {
   const bool fits = tokens * Index{sizeof(Id)} <= std::min(memory, usable_memory() / 4);
-  Index chosen = checkpoint.found() != nullptr ? recorded_window_memory(*checkpoint.found())
-                 : fits                        ? 0
-                                               : memory;
+  Index chosen = fits ? 0 : memory;
+  if (checkpoint.found_progress() != nullptr) chosen = recorded_window_memory(checkpoint);
   broadcast(chosen);
   if (chosen > 0) checkpoint.record(window_memory_key, std::to_string(chosen));
   return chosen;

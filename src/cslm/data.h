@@ -11,8 +11,8 @@ namespace weft {
 struct TrainingText {
   StoredText ids;
   std::vector<CorpusShare> shares;
-  Index
-      window_memory;  // 0 if the text is held whole. The order of the examples and the classes depend on it.
+  // 0 if the text is held whole. The order of the examples and the classes depend on it.
+  Index window_memory;
 };
 
 // Moves a small seeded share of the lines out of the text, and returns them. Each line ends in `end`.

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/aside.h"
+
 namespace weft {
 namespace {
 
@@ -87,9 +89,7 @@ void NgramFeed::prepare(Index epoch, Index batch) {
 void NgramFeed::read_ahead(WindowName name) {
   if (next_window_.valid()) next_window_.wait();
   next_ = name;
-  // If no thread can be started, the window is made when it is needed.
-  next_window_ = std::async(std::launch::async | std::launch::deferred,
-                            [this, name] { return windows_->make(name.epoch, name.number); });
+  next_window_ = run_aside([this, name] { return windows_->make(name.epoch, name.number); });
 }
 
 }  // namespace weft

@@ -1,13 +1,10 @@
 // What the readers and writers of large tables of floats share.
 #include "formats/raw_values.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <cmath>
-#include <cstdint>
 
 #include "base/gzip.h"
+#include "base/huge_pages.h"
 
 namespace weft {
 
@@ -22,11 +19,7 @@ bool all_finite(std::span<const float> values) {
 void reserve_values(std::vector<float>& values, Index count) {
   std::vector<float> larger;
   larger.reserve(count);
-  if (count >= values_for_forecast) {
-    const size_t into_page = reinterpret_cast<std::uintptr_t>(larger.data()) % sysconf(_SC_PAGESIZE);
-    madvise(reinterpret_cast<char*>(larger.data()) - into_page, into_page + count * sizeof(float),
-            MADV_HUGEPAGE);
-  }
+  if (count >= values_for_forecast) ask_for_huge_pages(larger.data(), count * sizeof(float));
   larger.assign(values.begin(), values.end());
   values = std::move(larger);
 }

@@ -36,10 +36,11 @@ void VectorOutput::check_keys(const WordTable& keys) const {
   for (Id row = 0; row < keys.size(); ++row) check_key(keys[row], format_, rows_);
 }
 
-void VectorOutput::reserve(Index rows, Index size, Index buckets) {
+void VectorOutput::reserve(KeyTally keys, Index size, Index buckets) {
   check_size(size);
   const Index bucket_bytes = format_ == VectorFormat::fasttext ? buckets * size * Index{sizeof(float)} : 0;
-  rows_.reserve(least_file_size(rows, size, format_) + bucket_bytes);
+  rows_.reserve(room_for_vectors(keys, size, format_) + bucket_bytes);
+  if (keys_) keys_->reserve(keys.bytes + keys.count);
 }
 
 void VectorOutput::write(const WordVectors& vectors, Digits digits, Id first_row) {

@@ -22,7 +22,7 @@ class VectorOutput {
 
   // Finds now, not after the work, that the disk is full or that the format cannot hold such vectors. Text is
   // taken to have six decimals.
-  void reserve(Index rows, Index size, Index buckets = 0);
+  void reserve(KeyTally keys, Index size, Index buckets = 0);
 
   // The rows from `first_row` on. A fastText model gets all rows, as it needs </s>.
   void write(const WordVectors& vectors, Digits digits, Id first_row = 0);

@@ -131,14 +131,23 @@ void write_vectors(const WordVectors& vectors, OutputFile& out, VectorFormat for
   }
 }
 
-Index least_file_size(Index rows, Index size, VectorFormat format) {
-  constexpr Index raw = sizeof(float), spelled = std::string_view(" 0.000000").size();
+KeyTally::KeyTally(const WordTable& keys) {
+  for (Id row = 0; row < keys.size(); ++row) add(keys[row]);
+}
+
+void KeyTally::add(std::string_view key) {
+  ++count;
+  bytes += std::ssize(key);
+}
+
+Index room_for_vectors(KeyTally keys, Index size, VectorFormat format) {
+  constexpr Index header = 256, raw = sizeof(float), spelled = std::string_view(" -0.000000").size();
+  const auto with_keys = [&](Index row_bytes) { return header + keys.bytes + keys.count * row_bytes; };
   switch (format) {
-    case VectorFormat::fasttext: return 2 * rows * size * raw;  // with the output matrix
-    case VectorFormat::npy: return rows * size * raw;
-    case VectorFormat::projector: return rows * size * spelled;
-    default:  // a key and a line end take a byte each
-      return rows * (size * (format == VectorFormat::binary ? raw : spelled) + 2);
+    case VectorFormat::fasttext: return with_keys(10 + 2 * size * raw);  // a count, and the output matrix
+    case VectorFormat::npy: return header + keys.count * size * raw;
+    case VectorFormat::binary: return with_keys(2 + size * raw);
+    default: return with_keys(2 + size * spelled);
   }
 }
 

@@ -26,7 +26,16 @@ void append_row(std::string& bytes, std::string_view key, std::span<const float>
 // Throws if the format cannot hold the key.
 void check_key(std::string_view key, VectorFormat format, const OutputFile& out);
 
-// No file with six decimals is smaller than this, so OutputFile::reserve may take it.
-Index least_file_size(Index rows, Index size, VectorFormat format);
+// How many keys a file will have, and their bytes.
+struct KeyTally {
+  KeyTally() = default;
+  explicit KeyTally(const WordTable& keys);
+  void add(std::string_view key);
+
+  Index count = 0, bytes = 0;
+};
+
+// For OutputFile::reserve. It is enough for text with six decimals, as long as the values are below 10.
+Index room_for_vectors(KeyTally keys, Index size, VectorFormat format);
 
 }  // namespace weft

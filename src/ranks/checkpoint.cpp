@@ -4,6 +4,7 @@
 #include <climits>
 #include <filesystem>
 
+#include "base/aside.h"
 #include "base/input_file.h"
 #include "base/messages.h"
 #include "ranks/ranks.h"
@@ -15,21 +16,38 @@ constexpr const char* fingerprint_key = "data";
 constexpr std::string_view mismatch_cure =
     "repeat that command to go on, or add --restart to discard the checkpoint";
 
-bool write_or_warn(const ModelFile& file, const std::string& path) {
+ModelFile open_checkpoint(const std::string& path) {
+  try {
+    return ModelFile::map(open_input(path), path);
+  } catch (const Error& failure) {
+    throw Error("{}, or add --restart to discard it", failure.what());
+  }
+}
+
+// A disk may stay full for days, so only the first failure in a row is reported, and then the recovery.
+void report_failure(std::string_view cause, bool failed_before) {
+  if (!failed_before) warn("the checkpoint could not be renewed: {}", cause);
+}
+
+bool write_or_warn(const ModelFile& file, const std::string& path, bool failed_before) {
   try {
     OutputFile out(path);
+    out.reserve(file.bytes());  // rather than fill the disk under the log
     file.write(out);
     out.commit();
+    if (failed_before) note("{} is being renewed again", path);
     return true;
+  } catch (const std::bad_alloc&) {
+    report_failure("there is not enough memory to write it", failed_before);
   } catch (const std::exception& failure) {
-    warn("the checkpoint could not be renewed: {}", failure.what());
-    return false;
+    report_failure(failure.what(), failed_before);
   }
+  return false;
 }
 
 }  // namespace
 
-Checkpoint::Checkpoint(const OutputFile& model, bool restart) {
+Checkpoint::Checkpoint(const OutputFile& model, bool restart) : restart_(restart) {
   if (!model.is_file()) return;
   path_ = model.name() + ".checkpoint";
   if (std::filesystem::path(path_).filename().string().size() > NAME_MAX) {
@@ -39,11 +57,8 @@ Checkpoint::Checkpoint(const OutputFile& model, bool restart) {
   }
   { const OutputFile trial(path_); }
   if (restart || !std::filesystem::exists(path_)) return;
-  try {
-    found_ = ModelFile::read(path_);
-  } catch (const Error& failure) {
-    throw Error("{}, or add --restart to discard it", failure.what());
-  }
+  const ModelFile file = open_checkpoint(path_);
+  found_ = Found{file.options, file.progress};
   if (!found_->progress.contains(fingerprint_key))
     throw Error(
         "{}: this is a finished model, not a checkpoint; move it away, or add --restart to discard it",
@@ -70,7 +85,7 @@ void Checkpoint::require_options(const Metadata& options) const {
   }
 }
 
-std::optional<ModelFile> Checkpoint::take_found(const std::string& fingerprint) {
+std::optional<ModelFile> Checkpoint::read_found(const std::string& fingerprint) {
   fingerprint_ = fingerprint;
   exists_ = found_.has_value();
   if (found_ && found_->progress.at(fingerprint_key) != fingerprint)
@@ -78,36 +93,58 @@ std::optional<ModelFile> Checkpoint::take_found(const std::string& fingerprint) 
         "{}: it is from a run with other text, vocabulary, classes or start values, or whose counts outgrew "
         "another --memory; {}",
         path_, mismatch_cure);
-  return std::exchange(found_, std::nullopt);
+  return found_ ? std::optional(open_checkpoint(path_)) : std::nullopt;
+}
+
+void Checkpoint::begin(bool has_room) {
+  if (any_rank(is_kept() && has_room)) interruption_.emplace();
+  since_save_ = {};
+}
+
+bool Checkpoint::is_due(double minutes) const {
+  return is_in_use() && any_rank(Interruption::is_pending() || since_save_.seconds() >= 60 * minutes);
 }
 
 void Checkpoint::save(const std::function<ModelFile()>& snapshot) {
-  if (!is_kept()) return;
   wait();  // before the snapshot, so that memory never holds two
-  std::shared_ptr<ModelFile> file;
+  if (!is_kept()) return;
   try {
-    file = std::make_shared<ModelFile>(snapshot());
+    const auto file = std::make_shared<ModelFile>(snapshot());
+    file->progress.insert(records_.begin(), records_.end());
+    file->progress[fingerprint_key] = fingerprint_;
+    // The copy goes as soon as it is written.
+    writing_ = run_aside([file, path = path_, failed_before = has_failed_] {
+      return write_or_warn(ModelFile(std::move(*file)), path, failed_before);
+    });
   } catch (const std::bad_alloc&) {
-    return warn("the checkpoint could not be renewed: there is not enough memory for a copy of the model");
+    report_failure("there is not enough memory for a copy of the model", std::exchange(has_failed_, true));
   }
-  file->progress.insert(records_.begin(), records_.end());
-  file->progress[fingerprint_key] = fingerprint_;
-  // The copy goes as soon as it is written. Where no thread can be had, that happens now.
-  const auto write = [file = std::move(file), path = path_] {
-    return write_or_warn(ModelFile(std::move(*file)), path);
-  };
-  writing_ = std::async(std::launch::async | std::launch::deferred, write);
-  if (writing_.wait_for(std::chrono::seconds(0)) == std::future_status::deferred) writing_.wait();
+  since_save_ = {};
 }
 
-bool Checkpoint::wait() {
-  const bool succeeded = writing_.valid() && writing_.get();
-  exists_ = exists_ || succeeded;
-  return succeeded;
+void Checkpoint::wait() {
+  if (writing_.valid()) {
+    has_failed_ = !writing_.get();
+    exists_ = exists_ || !has_failed_;
+  }
+  since_save_ = {};
 }
 
-void Checkpoint::remove() {
+void Checkpoint::stop(std::string_view place) {
   wait();
+  const std::string sequel =
+      exists_ ? fmt::format("{}goes on from {}", restart_ ? "without --restart " : "", path_)
+              : "starts afresh";
+  say(fmt::format("stopped {}{}; the same command {}", place,
+                  has_failed_ ? ", but could not save the latest work" : "", sequel));
+  wait_for_ranks();
+  interruption_->give_way();
+}
+
+// An interrupted make deletes a file that has just appeared, and then the checkpoint is all that is left.
+void Checkpoint::finish() {
+  wait();
+  if (agree_on_signal()) interruption_->give_way();
   std::error_code ignored;  // the model is safe, and a checkpoint that stays does no harm
   if (is_kept()) std::filesystem::remove(path_, ignored);
 }

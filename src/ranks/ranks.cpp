@@ -21,38 +21,6 @@ void for_each_other_rank(const Body& body) {
   for (int turn = 1; turn < rank_count(); ++turn) body((rank() + turn) % rank_count());
 }
 
-// Values arrive in rounds that are small enough to be still in the cache when they are combined.
-template <class T, class Combine>
-void combine_slices(std::span<T> values, Combine combine) {
-  if (rank_count() == 1) return;
-  constexpr size_t round = (size_t{256} << 10) / sizeof(T);
-  const auto slice = [&](int which) { return slice_of_rank(std::ssize(values), which).of(values); };
-  const auto round_at = [&](std::span<T> all, size_t at) {
-    return all.subspan(at, std::min(round, all.size() - at));
-  };
-  const std::span<T> own = slice(rank());
-  static std::vector<T> arrivals;
-  arrivals.resize(std::max(arrivals.size(), std::min(round, own.size()) * rank_count()));
-
-  const std::unique_ptr<Shipment> out = link_to_ranks().ship(), in = link_to_ranks().ship();
-  for_each_other_rank([&](int other) {
-    for (size_t at = 0; at < slice(other).size(); at += round)
-      out->send(other, std::as_bytes(round_at(slice(other), at)));
-  });
-  for (size_t at = 0; at < own.size(); at += round) {
-    const std::span<T> part = round_at(own, at);
-    const auto from = [&](int other) {
-      return std::span(arrivals).subspan(other * part.size(), part.size());
-    };
-    for_each_other_rank([&](int other) { in->receive(other, std::as_writable_bytes(from(other))); });
-    in->wait();
-    for_each_other_rank([&](int other) {
-      std::transform(part.begin(), part.end(), from(other).begin(), part.begin(), combine);
-    });
-  }
-  out->wait();
-}
-
 template <class PartOf>
 void swap_parts(const PartOf& part_of) {
   if (rank_count() == 1) return;
@@ -79,9 +47,36 @@ Share slice_of_rank(Index size, int which) {
   return {which * each, which + 1 < rank_count() ? each : size - which * each};
 }
 
+// Values arrive in rounds that are small enough to be still in the cache when they are added.
 template <class T>
 void sum_slices(std::span<T> values) {
-  combine_slices(values, std::plus<T>());
+  if (rank_count() == 1) return;
+  constexpr size_t round = (size_t{256} << 10) / sizeof(T);
+  const auto slice = [&](int which) { return slice_of_rank(std::ssize(values), which).of(values); };
+  const auto round_at = [&](std::span<T> all, size_t at) {
+    return all.subspan(at, std::min(round, all.size() - at));
+  };
+  const std::span<T> own = slice(rank());
+  static std::vector<T> arrivals;
+  arrivals.resize(std::max(arrivals.size(), std::min(round, own.size()) * rank_count()));
+
+  const std::unique_ptr<Shipment> out = link_to_ranks().ship(), in = link_to_ranks().ship();
+  for_each_other_rank([&](int other) {
+    for (size_t at = 0; at < slice(other).size(); at += round)
+      out->send(other, std::as_bytes(round_at(slice(other), at)));
+  });
+  for (size_t at = 0; at < own.size(); at += round) {
+    const std::span<T> part = round_at(own, at);
+    const auto from = [&](int other) {
+      return std::span(arrivals).subspan(other * part.size(), part.size());
+    };
+    for_each_other_rank([&](int other) { in->receive(other, std::as_writable_bytes(from(other))); });
+    in->wait();
+    for_each_other_rank([&](int other) {
+      std::transform(part.begin(), part.end(), from(other).begin(), part.begin(), std::plus<T>());
+    });
+  }
+  out->wait();
 }
 
 template <class T>
@@ -96,12 +91,6 @@ void sum_over_ranks(std::span<T> values) {
   spread_slices(values);
 }
 
-template <class T>
-void max_over_ranks(std::span<T> values) {
-  combine_slices(values, [](T a, T b) { return std::max(a, b); });
-  spread_slices(values);
-}
-
 template void sum_slices(std::span<float>);
 template void sum_slices(std::span<double>);
 template void spread_slices(std::span<float>);
@@ -109,9 +98,6 @@ template void spread_slices(std::span<double>);
 template void sum_over_ranks(std::span<float>);
 template void sum_over_ranks(std::span<double>);
 template void sum_over_ranks(std::span<Index>);
-template void max_over_ranks(std::span<float>);
-template void max_over_ranks(std::span<double>);
-template void max_over_ranks(std::span<Index>);
 
 bool any_rank(bool is_true) {
   Index count = is_true ? 1 : 0;

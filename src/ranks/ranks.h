@@ -37,8 +37,6 @@ Share share_of_rank(Index items, int which = rank());
 // Together. Every rank gets the same bits. T is float, double or Index.
 template <class T>
 void sum_over_ranks(std::span<T> values);
-template <class T>
-void max_over_ranks(std::span<T> values);
 
 // Together: whether it is true in any rank.
 bool any_rank(bool is_true);

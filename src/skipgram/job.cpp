@@ -2,7 +2,6 @@
 #include "skipgram/job.h"
 
 #include "base/input_file.h"
-#include "base/interruption.h"
 #include "base/messages.h"
 #include "base/numbers.h"
 #include "compute/skipgram_rules.h"
@@ -35,7 +34,7 @@ class VectorRun {
     Corpus corpus = read_corpus(job_.source);
     VectorTrainer trainer(corpus, job_.settings, contexts_ || words_.format() == VectorFormat::fasttext);
     claim_room(trainer.model());
-    resume(trainer, fingerprint_of(corpus) + (earlier_ ? earlier_->start(trainer.model()) : ""));
+    resume(trainer, trainer.fingerprint() + (earlier_ ? earlier_->start(trainer.model()) : ""));
     note("{}; training on {}", describe(corpus.vocabulary, corpus.size()), device);
 
     FastTextModel trained = trainer.train(log_, [&] { keep_checkpoint(trainer); });
@@ -43,10 +42,7 @@ class VectorRun {
     if (is_first_rank())
       write(earlier_ ? std::exchange(earlier_, std::nullopt)->extend_by(std::move(trained))
                      : std::move(trained));
-    wait_for_ranks();  // or a signal would end the others, and the launcher then the first
-    // An interrupted make deletes a file that has just appeared, so then the checkpoint stays.
-    if (interruption_ && Interruption::is_pending()) interruption_->give_way();
-    checkpoint_.remove();
+    checkpoint_.finish();
   }
 
  private:
@@ -80,12 +76,16 @@ class VectorRun {
 
   // What the end would need, and lose the run for want of.
   void claim_room(const SkipgramModel& model) {
-    const Index rows = std::max<Index>(model.vocabulary().size(), earlier_ ? earlier_->own().rows() : 0) - 1;
-    words_.reserve(rows, job_.settings.size, job_.settings.ngrams.buckets);
-    if (contexts_) contexts_->reserve(rows, job_.settings.size);
+    KeyTally keys = earlier_ ? KeyTally(earlier_->own().words) : KeyTally();
+    const WordTable& words = model.vocabulary().words();
+    for (Id word = 0; word < words.size(); ++word) {
+      if (!earlier_ || earlier_->own().words.find(words[word]) == no_word) keys.add(words[word]);
+    }
+    words_.reserve(keys, job_.settings.size, job_.settings.ngrams.buckets);
+    if (contexts_) contexts_->reserve(keys, job_.settings.size);
     const double copy_bytes = vector_checkpoint_bytes(model);
     if (earlier_) {
-      const double results = static_cast<double>(rows * job_.settings.size) * sizeof(float);
+      const double results = static_cast<double>(keys.count * job_.settings.size) * sizeof(float);
       require_memory(earlier_->bytes() + results + copy_bytes * (device_is_host() ? 1 : 2),
                      "joining the old and the new vectors", "allow more memory");
     }
@@ -93,7 +93,7 @@ class VectorRun {
 
   void resume(VectorTrainer& trainer, const std::string& fingerprint) {
     require_same_in_all_ranks(fingerprint, "vectors to start from");
-    if (const std::optional<ModelFile> found = checkpoint_.take_found(fingerprint);
+    if (const std::optional<ModelFile> found = checkpoint_.read_found(fingerprint);
         any_rank(found.has_value())) {
       trainer.resume(found);
       log_.keep_old_entries(trainer.standing().words);
@@ -105,8 +105,7 @@ class VectorRun {
         needed * (device_is_host() && devices_exchange() ? 2 : 1) <= static_cast<double>(memory_left());
     if (checkpoint_.is_kept() && !has_room)
       warn("this run will keep no checkpoint, since that takes another {} of memory", show_bytes(needed));
-    if (any_rank(checkpoint_.is_kept() && has_room)) interruption_.emplace();
-    since_checkpoint_ = {};
+    checkpoint_.begin(has_room);
   }
 
   // This is also where a signal takes effect.
@@ -114,22 +113,13 @@ class VectorRun {
     constexpr double minutes_at_risk = 2;  // if the vectors then cannot be written
     const double minutes =
         trainer.is_finished() ? std::min(minutes_at_risk, job_.checkpoint_minutes) : job_.checkpoint_minutes;
-    if (!interruption_ ||
-        !any_rank(Interruption::is_pending() || since_checkpoint_.seconds() >= 60 * minutes))
-      return;
+    if (!checkpoint_.is_due(minutes)) return;
     const bool must_stop = agree_on_signal();
     trainer.reconcile();
     checkpoint_.save(
         [&] { return make_vector_checkpoint(trainer.model(), job_.settings, trainer.standing()); });
-    const bool is_saved = checkpoint_.wait();  // or its memory could still be in use when the results need it
-    since_checkpoint_ = {};
-    if (!must_stop) return;
-    if (is_saved)
-      say(fmt::format("stopped after {} words; the same command{} goes on from {}",
-                      show_count(trainer.standing().words), job_.restart ? " without --restart" : "",
-                      checkpoint_.path()));
-    wait_for_ranks();
-    interruption_->give_way();
+    checkpoint_.wait();  // or its memory could still be in use when the results need it
+    if (must_stop) checkpoint_.stop(fmt::format("after {} words", show_count(trainer.standing().words)));
   }
 
   FastTextTraining describe_training(const Corpus& corpus) const {
@@ -154,8 +144,9 @@ class VectorRun {
       model.own.values = std::move(model.output);
       contexts_->write(model.own, Digits::six_decimals, end_id + 1);
     }
-    words_.commit();  // only now, so that a failure cannot leave new words beside old contexts
+    // Only when both are written, and the words last, since make takes that file for the result.
     if (contexts_) contexts_->commit();
+    words_.commit();
   }
 
   VectorJob job_;
@@ -164,8 +155,6 @@ class VectorRun {
   TrainingLog log_;
   Checkpoint checkpoint_;
   std::optional<EarlierVectors> earlier_;
-  std::optional<Interruption> interruption_;  // without a checkpoint, a signal has nothing to wait for
-  Stopwatch since_checkpoint_;
 };
 
 }  // namespace

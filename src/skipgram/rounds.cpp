@@ -30,7 +30,8 @@ SkipgramGrain agree_on_grain(Index words_of_run) {
   const Index least_chunks = device_is_host() ? 2 * thread_count() : 1;
   const Index ids =
       least_of_ranks(std::clamp<Index>(words / least_chunks, luck_period / 2, own.ids_per_chunk));
-  return {ids, least_of_ranks(std::clamp(words / ids, least_chunks, own.chunks_per_call))};
+  return {ids, least_of_ranks(std::clamp(words / ids, least_chunks, own.chunks_per_call)),
+          own.longest_last_chunk};
 }
 
 Rounds::Rounds(const SkipgramModel& model, double words, double expected)

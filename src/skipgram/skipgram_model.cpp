@@ -46,7 +46,6 @@ SkipgramModel::SkipgramModel(const Corpus& corpus, const WordParts& parts, const
       part_starts_(parts.starts, "the lists of character n-grams"),
       parts_(parts.rows, "the lists of character n-grams") {
   task_.cbow = settings.cbow;
-
   task_.window = settings.window;
   task_.negative = settings.negative;
   task_.part_starts = part_starts_.span();
@@ -138,8 +137,9 @@ std::vector<float> SkipgramModel::output_as_fasttext() const {
   return rows;
 }
 
+// In small pieces, so that loading a checkpoint takes no more memory than saving it did.
 void upload_rows(std::span<const float> values, Matrix table) {
-  const Index rows_at_once = divide_up(Index{1} << 20, table.stride());
+  const Index rows_at_once = divide_up(Index{1} << 16, table.stride());
   std::vector<float> padded;
   for (Index first = 0; first < table.rows(); first += rows_at_once) {
     const Matrix some = table.rows(first, std::min(rows_at_once, table.rows() - first));

@@ -3,18 +3,13 @@
 
 #include <algorithm>
 
+#include "base/aside.h"
 #include "base/machine.h"
 #include "base/threads.h"
 #include "compute/background_upload.h"
 #include "skipgram/chunks.h"
 
 namespace weft {
-namespace {
-
-// Under a limit on memory there may be no room for a thread, and the work is then done when it is wanted.
-constexpr std::launch aside_if_possible = std::launch::async | std::launch::deferred;
-
-}  // namespace
 
 Index plan_load_size(IdStore& text, double other_bytes) {
   constexpr Index largest_whole_text = Index{1} << 28, largest_load = Index{1} << 26;
@@ -65,7 +60,7 @@ const TextLoad& TextFeed::get(Index load, bool last) {
   if (filling_.valid()) filling_.get();
   if (coming_ != load) fill(load);
   coming_ = load + 1;
-  if (!last) filling_ = std::async(aside_if_possible, &TextFeed::fill, this, coming_);
+  if (!last) filling_ = run_aside([this, load] { fill(load + 1); });
   return loads_[load % 2];
 }
 
@@ -88,8 +83,8 @@ void TextFeed::fill(Index load) {
   for (Index share = 0; share < shares; ++share) {
     const std::span some(blocks.begin() + share * std::ssize(blocks) / shares,
                          blocks.begin() + (share + 1) * std::ssize(blocks) / shares);
-    sent.push_back(std::async(share == 0 ? std::launch::deferred : aside_if_possible, &TextFeed::send, this,
-                              some, buffer, at));
+    const auto send_share = [this, some, buffer, at] { return send(some, buffer, at); };
+    sent.push_back(share == 0 ? std::async(std::launch::deferred, send_share) : run_aside(send_share));
     for (const Index block : some) at += text_.size(block);
   }
   TextLoad& filled = loads_[load % 2] = {buffer.part(0, at), {}};

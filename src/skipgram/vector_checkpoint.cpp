@@ -2,7 +2,7 @@
 #include "skipgram/vector_checkpoint.h"
 
 #include "base/checksum.h"
-#include "base/numbers.h"
+#include "ranks/checkpoint.h"
 
 namespace weft {
 namespace {
@@ -74,16 +74,8 @@ VectorStanding load_vector_checkpoint(const ModelFile& file, const SkipgramModel
   load(has_ngrams ? own_tensor : vectors_tensor, model.own_rows());
   if (has_ngrams) load(ngrams_tensor, model.ngram_rows());
   load(output_tensor, model.task().output);
-
-  const auto progress = [&]<class Number>(const char* name, Number& value) {
-    const auto found = file.progress.find(name);
-    value = found == file.progress.end() ? -1 : parse_number<Number>(found->second).value_or(-1);
-    if (value < 0) throw file.damaged(fmt::format("its progress has no sound '{}'", name));
-  };
-  VectorStanding standing;
-  progress("words", standing.words);
-  progress("seconds", standing.seconds);
-  return standing;
+  return {progress_number<Index>(file.progress, "words", file.name()),
+          progress_number<double>(file.progress, "seconds", file.name())};
 }
 
 }  // namespace weft

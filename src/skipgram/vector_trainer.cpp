@@ -9,6 +9,7 @@
 #include "base/messages.h"
 #include "base/numbers.h"
 #include "compute/peers.h"
+#include "formats/raw_values.h"
 #include "ranks/checkpoint.h"
 #include "ranks/devices.h"
 
@@ -20,12 +21,6 @@ double mean(double total, Index count) { return count > 0 ? total / static_cast<
 // As a multiple of the loss of mere guessing, which costs ln 2 a decision.
 double relative_loss(const SkipgramTally& tally) {
   return mean(tally.loss, tally.decisions) / std::numbers::ln2;
-}
-
-bool is_finite(std::span<const float> values) {
-  int broken = 0;
-  for (const float value : values) broken |= static_cast<int>(!std::isfinite(value));
-  return broken == 0;
 }
 
 // What a run needs of the host's memory besides its text.
@@ -44,14 +39,13 @@ struct HostNeeds {
 };
 
 // Before all else that the ranks do together, since any difference would put them out of step.
-const SkipgramSettings& agreed(const SkipgramSettings& settings, const Corpus& corpus) {
-  if (rank_count() == 1) return settings;
+std::string agreed_fingerprint(const SkipgramSettings& settings, const Corpus& corpus) {
   require_same_options(options_of(settings));
-  std::vector<Index> cuts = {device_is_host() ? 1 : 0};
-  for (Index block = 0; block < corpus.blocks.blocks(); ++block) cuts.push_back(corpus.blocks.size(block));
-  require_same_in_all_ranks(fingerprint_of(corpus) + Checksum().add_values(cuts).text(),
-                            "text, vocabulary, --memory or back end");
-  return settings;
+  std::vector<Index> cuts(corpus.blocks.blocks());
+  for (Index block = 0; block < std::ssize(cuts); ++block) cuts[block] = corpus.blocks.size(block);
+  std::string fingerprint = fingerprint_of(corpus);
+  require_same_in_all_ranks(fingerprint + Checksum().add_values(cuts).text(), "text, vocabulary or --memory");
+  return fingerprint;
 }
 
 TextFeed feed_for(Corpus& corpus, HostNeeds needs, const SkipgramSettings& settings, SkipgramGrain grain) {
@@ -72,7 +66,8 @@ VectorTrainer::VectorTrainer(Corpus& corpus, const SkipgramSettings& settings, b
 
 VectorTrainer::VectorTrainer(Corpus& corpus, const WordParts& parts, const SkipgramSettings& settings,
                              bool want_output)
-    : settings_(agreed(settings, corpus)),
+    : settings_(settings),
+      fingerprint_(agreed_fingerprint(settings, corpus)),
       want_output_(want_output),
       epoch_words_(corpus.size()),
       grain_(agree_on_grain(epoch_words_ * settings.epochs)),
@@ -144,7 +139,7 @@ FastTextModel VectorTrainer::train(TrainingLog& log, const std::function<void()>
 
   FastTextModel result = model_.take(want_output_);
   // The loss cannot show what the very last updates did.
-  if (!is_finite(result.own.values) || !is_finite(result.subwords.values) || !is_finite(result.output))
+  if (!all_finite(result.own.values) || !all_finite(result.subwords.values) || !all_finite(result.output))
     throw diverged(settings_.epochs);
   return result;
 }
@@ -194,10 +189,9 @@ std::vector<Chunk> VectorTrainer::plan_load(const TextLoad& load, Index words_be
                                             std::uint64_t key) const {
   std::vector<Chunk> chunks = load.chunks;
   shuffle(std::span(chunks), key);
-  if (!device_is_host()) {  // a thousand teams would wait for one that has a long chunk at the very end
-    const Index long_chunk = skipgram_grain().ids_per_chunk * 3 / 2;
+  if (grain_.longest_last_chunk > 0) {
     std::partition(chunks.begin() + std::ssize(chunks) / 2, chunks.end(),
-                   [&](const Chunk& chunk) { return chunk.words() > long_chunk; });
+                   [&](const Chunk& chunk) { return chunk.words() > grain_.longest_last_chunk; });
   }
   Index words = words_before, done_chunks = 0;
   for (Chunk& chunk : chunks) {

@@ -18,6 +18,7 @@ class VectorTrainer {
   VectorTrainer(Corpus& corpus, const SkipgramSettings& settings, bool want_output);
 
   const SkipgramModel& model() const { return model_; }
+  const std::string& fingerprint() const { return fingerprint_; }  // of the corpus
   VectorStanding standing() const { return {done_, earlier_seconds_ + clock_.seconds()}; }
 
   bool is_finished() const { return done_ == epoch_words_ * settings_.epochs; }
@@ -45,6 +46,7 @@ class VectorTrainer {
   Error diverged(int epoch) const;
 
   const SkipgramSettings settings_;
+  const std::string fingerprint_;
   const bool want_output_;
   const Index epoch_words_;  // before subsampling
   const SkipgramGrain grain_;

@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "base/checksum.h"
-#include "base/interruption.h"
 #include "base/machine.h"
 #include "base/messages.h"
 #include "base/numbers.h"
@@ -40,7 +39,6 @@ class Loop {
         device_state_(1, "the state of a step"),
         standing_(settings),
         batches_(trainee.batches_per_epoch(settings.batch)),
-        keeps_checkpoint_(any_rank(files.checkpoint.is_kept())),
         replay_([this] {
           const DeviceSpan<const Outcome> outcomes =
               trainee_.find_gradients(device_state_.span(), gradients_);
@@ -55,7 +53,7 @@ class Loop {
     if (devices_exchange()) join_forces(fingerprint);
     resume(fingerprint);
     claim_room();
-    if (keeps_checkpoint_) interruption_.emplace();
+    files_.checkpoint.begin();
     Progress progress("training", examples_left(), trainee_.name_of_examples());
     first_example_ = state().examples;
     while (!is_finished()) {
@@ -65,7 +63,8 @@ class Loop {
       if (!is_finished() || agree_on_signal()) save_checkpoint();
     }
     write_model();
-    wait_for_ranks();  // or a signal would end the others, and the launcher then the first
+    if (agree_on_signal()) save_checkpoint();
+    files_.checkpoint.finish();
     return standing_.best_perplexity;
   }
 
@@ -84,7 +83,7 @@ class Loop {
 
   // The first rank reads for all, so the others need not see its disk.
   void resume(const std::string& fingerprint) {
-    const std::optional<ModelFile> found = files_.checkpoint.take_found(fingerprint);
+    const std::optional<ModelFile> found = files_.checkpoint.read_found(fingerprint);
     if (!any_rank(found.has_value())) return;
     std::vector<float> carried = trainee_.carried();
     if (found) load(*found, carried);
@@ -115,14 +114,23 @@ class Loop {
   void claim_room() {
     Index bytes = 0;
     for (const Layout::Entry& entry : layout_.entries()) bytes += entry.place.size() * Index{sizeof(float)};
-    files_.model.reserve(bytes);
+    const Index rest = bytes_beside_weights();
+    files_.model.reserve(bytes + rest);
     trainee_.validate(/*is_rehearsal=*/true);
     upload(std::span(&state(), 1), device_state_.span());
     trainee_.prepare_largest_batch();
     trainee_.find_gradients(device_state_.span(), gradients_);
     const int copies = files_.checkpoint.is_kept() ? 2 + optimizer_.moments() : 1;
-    require_memory(static_cast<double>(bytes) * copies, "saving the model",
+    constexpr Index buffers = 1 << 20;
+    require_memory(static_cast<double>(bytes * copies + rest + buffers), "saving the model",
                    "choose smaller sizes, or allow more memory");
+  }
+
+  Index bytes_beside_weights() const {
+    constexpr Index most_per_header_item = 200;
+    const ModelFile file = trainee_.describe();
+    const Index items = std::ssize(file.options) + std::ssize(file.tensors()) + std::ssize(layout_.entries());
+    return file.bytes() + most_per_header_item * items;
   }
 
   Index steps_left() {
@@ -153,9 +161,7 @@ class Loop {
     for (Index left = steps_to_check(); (left -= run_steps(left)) > 0;) {
       progress.update(state().examples - first_example_, mean_loss(state().tally));
       if (unlogged_seconds_ >= log_seconds) log(std::nullopt);
-      if (any_rank(Interruption::is_pending() ||
-                   since_checkpoint_.seconds() >= 60 * settings_.checkpoint_minutes))
-        save_checkpoint();
+      if (files_.checkpoint.is_due(settings_.checkpoint_minutes)) save_checkpoint();
     }
   }
 
@@ -229,7 +235,7 @@ class Loop {
 
   // As a model, a checkpoint shows the best weights so far. This is also where a signal takes effect.
   void save_checkpoint() {
-    if (!keeps_checkpoint_) return;
+    if (!files_.checkpoint.is_in_use()) return;
     const bool must_stop = agree_on_signal();
     const std::vector<float> carried = trainee_.carried();
     if (joint_) joint_->complete_moments();
@@ -243,13 +249,7 @@ class Loop {
       standing_.save(file);
       return file;
     });
-    since_checkpoint_ = {};
-    if (!must_stop) return;
-    if (files_.checkpoint.wait())
-      say(fmt::format("stopped at step {}; the same command{} goes on from {}", show_count(state().step),
-                      settings_.restart ? " without --restart" : "", files_.checkpoint.path()));
-    wait_for_ranks();
-    interruption_->give_way();
+    if (must_stop) files_.checkpoint.stop("at step " + show_count(state().step));
   }
 
   void write_model() {
@@ -260,7 +260,6 @@ class Loop {
     save_values(layout_, best_weights_, file);
     file.write(files_.model);
     files_.model.commit();
-    files_.checkpoint.remove();
   }
 
   Error diverged(std::string_view what) {
@@ -282,11 +281,9 @@ class Loop {
   Buffer<StepState> device_state_;
   Standing standing_;
   const Index batches_;  // in an epoch
-  const bool keeps_checkpoint_;
   std::optional<JointUpdate> joint_;
   Replay replay_;
-  std::optional<Interruption> interruption_;  // without a checkpoint, a signal has nothing to wait for
-  Stopwatch clock_, since_checkpoint_;
+  Stopwatch clock_;
   Index burst_ = 1, first_example_ = 0, unlogged_examples_ = 0;
   double earlier_seconds_ = 0, unlogged_seconds_ = 0;
 };

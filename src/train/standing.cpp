@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/numbers.h"
+#include "ranks/checkpoint.h"
 
 namespace weft {
 namespace {
@@ -69,9 +69,7 @@ void Standing::save(ModelFile& file) const {
 
 void Standing::load(const ModelFile& file) {
   for_each_field(*this, [&]<class Number>(const char* name, Number& value) {
-    const auto found = file.progress.find(name);
-    value = found == file.progress.end() ? -1 : parse_number<Number>(found->second).value_or(-1);
-    if (value < 0) throw file.damaged(fmt::format("its progress has no sound '{}'", name));
+    value = progress_number<Number>(file.progress, name, file.name());
   });
 }
 

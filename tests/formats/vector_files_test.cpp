@@ -130,7 +130,8 @@ TEST_F(VectorFiles, TheProjectorGetsOneVisibleLabelForEachRow) {
     EXPECT_EQ(read_file("p_tensor.tsv"), "1\t2\n3\t4\n5\t6\n7\t0.5\n");
     EXPECT_EQ(read_file("p_metadata.tsv"), "a_b\n_\nc__\n\xA0\n");
   }
-  EXPECT_THAT(error_of([] { VectorOutput("p", "projector").reserve(1, 1); }), HasSubstr("at least 2 values"));
+  EXPECT_THAT(error_of([] { VectorOutput("p", "projector").reserve({}, 1); }),
+              HasSubstr("at least 2 values"));
 }
 
 TEST_F(VectorFiles, BothFilesAreTriedFirstAndNeitherAppearsAlone) {
@@ -157,10 +158,12 @@ TEST_F(VectorFiles, SixDecimalsAreThoseOfPrintf) {
   }
 }
 
-TEST_F(VectorFiles, NoFileIsSmallerThanItsLeastSize) {
+TEST_F(VectorFiles, NoFileOutgrowsItsRoom) {
+  WordVectors vectors = random_table(300, 7);
+  std::fill(vectors.values.begin(), vectors.values.end(), -9.5F);
   for (const VectorFormat format : {text, binary, glove, fasttext, npy, projector})
-    EXPECT_LE(least_file_size(2, 2, format),
-              std::ssize(written(table({"a", "b"}, {0, 0, 0, 0}), format, Digits::six_decimals)));
+    EXPECT_GE(room_for_vectors(KeyTally(vectors.words), vectors.size, format),
+              std::ssize(written(vectors, format, Digits::six_decimals)));
 }
 
 TEST_F(VectorFiles, EveryFormatIsRecognisedAndReadsBackExactly) {
