@@ -176,6 +176,7 @@ Targets
   make demo        train on real English and show the results
   make demo-translate    the same for a model from German and French to English
   make test        run the tests
+  make kills       kill the trainers 100 times, and see that each finishes; WEFT_SEED=2 picks other moments
   make lint        check format, layers, scripts and manual pages, and run clang-tidy
   make bench       time weft beside its peers, and renew the tables of docs/performance.md
   make accept      run the checks that need public data or a peer
@@ -214,7 +215,7 @@ corpus_to_make := $(if $(CORPUS),,$(english))
 measure = @bench/python.sh bench/requirements.txt bench/$@.py --backend $(BACKEND) --bin '$(BUILD)/bin' \
   --corpus '$(corpus)' $(if $(DATA),--data '$(DATA)') $(if $(ONLY),--only '$(ONLY)')
 
-.PHONY: FORCE help deps demo demo-translate test lint units bench accept cpu-tools clean
+.PHONY: FORCE help deps demo demo-translate test kills lint units bench accept cpu-tools clean
 
 help:
 	@:$(info $(help))
@@ -237,6 +238,9 @@ demo-translate: $(tools) $(if $(PARALLEL),,build/data/parallel.tsv)
 test: $(tests) $(double_tests) $(tools)
 	@$(foreach each,$(tests) $(double_tests),seq 0 1 | xargs -P 2 -I HALF env GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX=HALF \
 	  $(each) --gtest_brief=1 $(if $(ONLY),--gtest_filter='$(ONLY)') &&) true
+
+kills: $(tests) $(tools)
+	@WEFT_KILLS=$${WEFT_KILLS:-100} $(tests) --gtest_brief=1 --gtest_filter='Kills.*'
 
 lint:
 	@.ci/run lint

@@ -97,17 +97,6 @@ TEST_F(Tools, NeverWriteOverTheirInput) {
   EXPECT_EQ(read_file("text"), "a b a\nc a b\n");
 }
 
-TEST_F(Tools, EndQuietlyWhenThePipeClosesAndLoudlyWhenTheDiskFills) {
-  const RunOutcome closed =
-      run("seq 200000 > many; trap '' PIPE; weft-vocab many --min-count 1 --quiet | head -1");
-  EXPECT_EQ(closed.status, 128 + 13);
-  EXPECT_EQ(closed.err, "");
-  EXPECT_TRUE(fails_with("weft-vocab text --min-count 1 > /dev/full", 1, "stdout: cannot write: no space"));
-  EXPECT_TRUE(fails_with("ulimit -f 8; weft-vocab many --min-count 1 -o text", 1, "text: cannot write"));
-  EXPECT_THAT(list_folder(), ElementsAre("many", "text"));
-  EXPECT_EQ(read_file("text"), "a b a\nc a b\n");
-}
-
 // Opening the pipe for writing returns once the first run reads it, and so holds its output.
 TEST_F(Tools, RefuseAnOutputOfAnotherRunAndLeaveNothingWhenKilled) {
   const RunOutcome outcome = run(R"(

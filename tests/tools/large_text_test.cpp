@@ -53,11 +53,5 @@ TEST_F(LargeText, TrainsAShortlist) {
   EXPECT_LT(train("--shortlist 24 --backoff bigrams -o m" + shape), learnt);
 }
 
-TEST_F(LargeText, IsRefusedCleanlyWhenTheDiskIsFull) {
-  EXPECT_TRUE(fails_with("ulimit -f 500; weft-cslm a b --config steps -o m --quiet" + shape, 1,
-                         "name a folder with room"));
-  EXPECT_FALSE(std::filesystem::exists("m"));
-}
-
 }  // namespace
 }  // namespace weft

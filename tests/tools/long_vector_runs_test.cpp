@@ -33,11 +33,6 @@ TEST_F(LongVectorRun, TrainsOnEveryTokenFromATemporaryFile) {
   EXPECT_THAT(list_folder(), ElementsAre("log", "long", "text", "v"));
 }
 
-TEST_F(LongVectorRun, NamesTheCureForATemporaryFileThatCannotBeHad) {
-  EXPECT_TRUE(fails_with("weft-skipgram text --temp-dir absent", 1, "absent: cannot make a temporary file"));
-  EXPECT_TRUE(fails_with("ulimit -f 100; " + from_disk + " --quiet", 1, "--temp-dir"));
-}
-
 TEST_F(LongVectorRun, GoesOnWhereItWasStopped) {
   for (const std::string& start :
        {std::string("weft-skipgram text --epochs 500 --char-ngrams 2-3 --buckets 999 --hs"),

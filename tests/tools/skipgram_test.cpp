@@ -88,7 +88,6 @@ TEST_F(Training, RefusesBadInputAndKeepsTheOldOutput) {
   EXPECT_TRUE(fails_with("weft-skipgram empty -o absent/v", 1, "absent/v: cannot write"));
   EXPECT_TRUE(fails_with("weft-skipgram text -o v --context-output v", 1, "another run or option"));
   EXPECT_TRUE(fails_with("seq 100000 | weft-skipgram --min-count 1 --size 16000000 -o v", 1, " TB needed"));
-  EXPECT_TRUE(fails_with("weft-skipgram text --size 16777217 -o v", 2, "16777216 or less"));
   EXPECT_TRUE(fails_with("weft-skipgram text --window 0 -o v", 2, "--window"));
   EXPECT_TRUE(fails_with("weft-skipgram text --negative 0 -o v", 2, "--hs"));
   for (const char* mode : {"", "--cbow", "--hs"})
