@@ -24,10 +24,10 @@ release-check: | $(first_goals)
 	@packaging/release-check.sh
 
 # Of the system's libraries, only headers and GoogleTest's source serve for Arm too. So fmt is compiled in, and
-# the linker drops whatever the tests of the kernels do not reach, such as the code that needs zlib.
+# there is no zlib. The linker drops most of what needs it, and no test of a kernel calls the rest.
 test-arm: | $(first_goals)
 	@$(MAKE) BACKEND=cpu BUILD=build/arm64 MACHINE=aarch64 CXX=aarch64-linux-gnu-g++ SANITIZE= \
-	  CPPFLAGS='-DFMT_HEADER_ONLY -ffunction-sections -fdata-sections' \
+	  CPPFLAGS='-DFMT_HEADER_ONLY -ffunction-sections -fdata-sections -Wno-psabi' \
 	  BUNDLES='$(filter-out src/skipgram tests/compute,$(BUNDLES))' build/arm64/weft-kernel-tests
 	qemu-aarch64 -L /usr/aarch64-linux-gnu build/arm64/weft-kernel-tests --gtest_brief=1
 
@@ -42,4 +42,5 @@ $(BUILD)/googletest.o: $(BUILD)/settings
 	  $(CXX) -std=c++20 -I$(GOOGLETEST)/googletest -I$(GOOGLETEST)/googlemock -x c++ -c - -o $@
 
 $(BUILD)/weft-kernel-tests: $(call object_of,$(kernel_test_sources)) $(kernel_objects) $(BUILD)/googletest.o
-	$(call step,link,$@) $(link) -Wl,--gc-sections $^ -o $@
+	$(call step,link,$@) $(link) -Wl,--gc-sections $^ -o $@ \
+	  $(foreach name,inflate inflateInit2_ inflateReset inflateEnd,-Xlinker --defsym=$(name)=0)
