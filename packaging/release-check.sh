@@ -10,6 +10,11 @@ if [[ ! -e .git ]]; then
   echo "The release check clones this folder, so it needs a git checkout." >&2
   exit 1
 fi
+for program in git dpkg-shlibdeps pkg-config aarch64-linux-gnu-g++ qemu-aarch64; do
+  command -v "$program" >/dev/null && continue
+  echo "The release check needs $program; on Debian or Ubuntu, run: make deps release-check" >&2
+  exit 1
+done
 git diff --quiet HEAD || echo "Changes that are not committed are not checked." >&2
 
 # The settings of the calling make must not reach a user's build, but for the number of jobs.

@@ -8,6 +8,7 @@
 #include "base/machine.h"
 #include "libweft/guest.h"
 #include "libweft/shared_scorer.h"
+#include "score/line_marks.h"
 #include "score/tally.h"
 #include "text/tokens.h"
 
