@@ -43,7 +43,8 @@ class NmtTool : public TrainerTool {
         .default_text("0.1, or 0 with no source");
     option("--forget-bias", job_.forget_bias, "Where the forget gates' biases start")
         .at_least(-100)
-        .at_most(100);
+        .at_most(100)
+        .default_text("0 with attention and adam, or else 1");
     option("--source-dropout", job_.source_dropout, "Chance that a source is hidden from a line")
         .at_least(0)
         .at_most(0.99)

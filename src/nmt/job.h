@@ -26,9 +26,9 @@ struct TranslationJob {
   NetworkShape shape;
   std::set<std::string> chosen;  // the options that the user gave and a parent or vectors might settle
   ClassChoice classes;
-  double forget_bias = 1, source_dropout = 0;
+  double source_dropout = 0;
   Index stream_steps = 0;  // 0 unless the text is one stream
-  std::optional<double> smoothing;
+  std::optional<double> smoothing, forget_bias;
   int noise_words = 100;
   TrainingSettings training;
 };

@@ -20,6 +20,7 @@ class TranslatorPreparation {
     for (const SideFiles& side : job_.sides) vectors_.push_back(read_start_vectors(side.vectors));
     job_.shape.check();
     check_frozen_parts();
+    forget_bias_ = job_.forget_bias.value_or(usual_forget_bias(checkpoint));
     checkpoint.require_options(options());
     ReadTexts read = read_texts(job_, parent_.get());
     texts_ = std::move(read.texts);
@@ -54,12 +55,23 @@ class TranslatorPreparation {
     return job_.smoothing.value_or(is_full && job_.shape.sources > 0 ? 0.1 : 0);
   }
 
+  // Under Adam, gates that start open can hold attention back for half of a run. But stored checkpoints
+  // that began with 1 unasked must go on under the same command. Only the first rank sees those.
+  double usual_forget_bias(const Checkpoint& checkpoint) const {
+    const Metadata* const found = checkpoint.found_options();
+    const bool began_open =
+        found != nullptr && found->contains("forget-bias") && found->at("forget-bias") == "1";
+    const bool learns_to_attend =
+        job_.shape.attends() && job_.training.optimizer.kind == OptimizerKind::adam && !parent_;
+    return any_rank(began_open) || !learns_to_attend ? 1 : 0;
+  }
+
   Metadata options() const {
     Metadata all = job_.shape.options();
     describe(job_.training, all);
     const auto put = [&](const char* name, auto value) { all[name] = fmt::format("{}", value); };
     put("smoothing", smoothing());
-    put("forget-bias", job_.forget_bias);
+    put("forget-bias", forget_bias_);
     put("source-dropout", job_.source_dropout);
     put("stream", job_.stream_steps > 0);
     job_.stream_steps > 0 ? put("bptt", job_.stream_steps) : put("max-length", job_.max_length);
@@ -106,7 +118,7 @@ class TranslatorPreparation {
 
   void make_model(std::vector<Language> languages) {
     model_ = std::make_unique<TranslationModel>(job_.shape, std::move(languages));
-    model_->network.start(job_.training.init_range, job_.forget_bias,
+    model_->network.start(job_.training.init_range, forget_bias_,
                           StepState{.seed = job_.training.seed}.key(StepState::start_values, 0));
     // Adam moves a bias by at most the rate in a step, so it would spend whole epochs learning the counts.
     if (job_.training.optimizer.kind == OptimizerKind::adam)
@@ -129,6 +141,7 @@ class TranslatorPreparation {
   }
 
   TranslationJob job_;
+  double forget_bias_ = 0;
   std::unique_ptr<TranslationModel> parent_, model_;
   std::vector<std::optional<WordVectors>> vectors_;
   TranslationTexts texts_;

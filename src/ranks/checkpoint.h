@@ -31,6 +31,7 @@ class Checkpoint {
   void require_options(const Metadata& options) const;
 
   // Null if nothing was found.
+  const Metadata* found_options() const { return found_ ? &found_->options : nullptr; }
   const Metadata* found_progress() const { return found_ ? &found_->progress : nullptr; }
 
   // All of what was found, if anything. Throws if it is of a run on other data.

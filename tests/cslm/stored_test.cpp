@@ -2,11 +2,18 @@
 // which must never be made again.
 #include <sstream>
 
+#include "formats/model_file.h"
 #include "support/backend.h"
 #include "support/shell.h"
+#include "support/training.h"
 
 namespace weft {
 namespace {
+
+const std::filesystem::path stored_translator_run =
+    std::filesystem::absolute("tests/stored/nmt-1.weft.checkpoint");
+
+using StoredRun = InFolder;
 
 void expect_scores(const std::string& command, const std::vector<double>& all) {
   std::istringstream scores(output_of(command));
@@ -42,6 +49,23 @@ TEST(StoredFiles, OfATranslationModelStillGiveTheirScores) {
       "printf 'the cat\\nthe dog\\n' | weft-score -m tests/stored/nmt-1.weft "
       "--source <(printf 'die katze\\ndie katze\\n') --source <(printf 'le chat\\n\\n')",
       {-0.616231, -1.943302});
+}
+
+// It began with a --forget-bias of 1, which its command did not ask for.
+TEST_F(StoredRun, OfATranslationModelGoesOnUnderItsCommand) {
+  SKIP_WITHOUT_DEVICE();
+  std::filesystem::copy(stored_translator_run, "m.checkpoint");
+  write_file("de", "die katze\nder hund\nein haus\ndas haus\n");
+  write_file("en", "the cat\nthe dog\na house\nthe house\n");
+  const std::string train =
+      "weft-nmt --source de --target en --valid-source de --valid-target en --min-count 1 --size 2 "
+      "--layers 1 --patience 0 -o m ";
+  EXPECT_THAT(output_of(train + "--epochs 60 --log log 2>&1"), testing::HasSubstr("going on from"));
+  EXPECT_NEAR(logged("valid_perplexity").back(), 5.5044, 1e-3);  // as in its unbroken run
+  EXPECT_EQ(ModelFile::read("m").options.at("forget-bias"), "1");
+
+  output_of(train + "--epochs 1");
+  EXPECT_EQ(ModelFile::read("m").options.at("forget-bias"), "0");
 }
 
 }  // namespace
