@@ -48,7 +48,7 @@ class TranslateTool : public Tool {
     if (!dictionary_.empty()) request_.form.dictionary = Dictionary(LineReader(dictionary_));
     open_device(device_);
     const Ensemble models = open_ensemble(models_, text.size(), request_);
-    if (reads_stdin(sources_) && isatty(STDIN_FILENO) != 0) note("type one sentence a line; Ctrl-D ends");
+    if (reads_stdin(sources_) && isatty(STDIN_FILENO) != 0) note("type one sentence a line");
     translate_text(models, text, request_, out);
     out.commit();
   }

@@ -97,7 +97,7 @@ void run_score_job(ScoreJob job, const std::string& output_path) {
   } else {
     SentenceReader text(job.texts, job.keyed, job.sources);
     const Scorers scorers = open_columns(job);
-    if (has_stdin(job.texts) && isatty(STDIN_FILENO) != 0) note("type one sentence a line; Ctrl-D ends");
+    if (has_stdin(job.texts) && isatty(STDIN_FILENO) != 0) note("type one sentence a line");
     score_text(scorers, text, job.options, out);
   }
   out.commit();
