@@ -22,7 +22,8 @@ constexpr int vector_bytes = 16;
 constexpr int lane_count = vector_bytes / sizeof(Real);
 
 using Floats = Real __attribute__((vector_size(vector_bytes)));
-using LooseFloats = Real __attribute__((vector_size(vector_bytes), aligned(sizeof(Real))));
+// Not `using`, after which clang would ignore the alignment.
+typedef Real LooseFloats __attribute__((vector_size(vector_bytes), aligned(sizeof(Real))));
 using Integers = decltype(Floats{} > Floats{});
 
 // std::min would be a weak symbol wherever it was not inlined.
