@@ -1,5 +1,4 @@
 // weft-vectors: queries, tests, converts, clusters and draws word vectors.
-#include "base/input_file.h"
 #include "cli/options.h"
 #include "cli/tool.h"
 #include "embed/answers.h"
@@ -7,8 +6,7 @@
 #include "embed/geometry.h"
 #include "embed/kmeans.h"
 #include "embed/map_picture.h"
-#include "formats/read_vectors.h"
-#include "formats/vector_output.h"
+#include "formats/convert_vectors.h"
 
 namespace weft {
 namespace {
@@ -45,12 +43,12 @@ class VectorsTool : public Tool {
     eval.flag("--case-sensitive", tests_.case_sensitive, "Match test words to keys without upper-casing");
     add_method(eval);
 
-    Command& convert =
-        add("convert", "Write vectors in another format.", "-o vectors.txt.gz", [&] { write(); });
-    convert.option("--format", format_, "Of the output")
+    Command& conversion =
+        add("convert", "Write vectors in another format.", "-o vectors.txt.gz", [&] { convert(); });
+    conversion.option("--format", format_, "Of the output")
         .one_of(vector_format_names())
         .default_text("by the name: .bin, .npy, .ft, else text");
-    add_unit(convert);
+    add_unit(conversion);
 
     Command& cluster = add("cluster", "Sort words into classes by k-means, and print 'word TAB class' lines.",
                            "--classes 500 -o classes.txt", [&] { sort_into_classes(); });
@@ -144,17 +142,9 @@ class VectorsTool : public Tool {
     out.commit();
   }
 
-  void write() {
+  void convert() {
     VectorOutput out(output(), format_);
-    ByteReader bytes = open_input(path_);
-    if (out.format() == VectorFormat::fasttext && !unit_ && is_fasttext(bytes)) {
-      out.write(read_whole_model(std::move(bytes), read_options(), check_input(path_)), Digits::exact);
-    } else {
-      VectorFile file = read_vectors(std::move(bytes), read_options(), check_input(path_));
-      if (unit_) scale_rows_to_unit(file.vectors);
-      out.warn_of_dropping(file.subwords.ngrams);
-      out.write(file.vectors, Digits::exact);
-    }
+    convert_vectors(path_, read_options(), out, unit_ ? scale_rows_to_unit : nullptr);
     out.commit();
   }
 
@@ -162,8 +152,7 @@ class VectorsTool : public Tool {
     OutputFile out(output());
     const WordVectors units = load(/*to_unit=*/true).vectors;
     const auto usual = static_cast<Id>(std::ceil(std::sqrt(units.rows())));
-    const std::vector<Id> classes = cluster_rows(units, classes_.value_or(usual), seed_);
-    for (Id row = 0; row < units.rows(); ++row) out.print("{}\t{}\n", units.words[row], classes[row]);
+    print_classes(units.words, cluster_rows(units, classes_.value_or(usual), seed_), out);
     out.commit();
   }
 

@@ -3,7 +3,7 @@
 
 #include <system_error>
 
-#include "base/utf8.h"
+#include "base/escapes.h"
 
 namespace weft {
 namespace {
@@ -26,13 +26,8 @@ std::string quote(std::string_view text) {
   std::string shown = "'";
   while (!text.empty() && shown.size() < longest) {
     const Character next = first_character(text);
-    const bool is_control = next.code < 0x20 || (next.code >= 0x7F && next.code < 0xA0);
     const std::string_view bytes = text.substr(0, next.size);
-    if (next.valid && !is_control && !looks_like_space_or_nothing(next.code)) {
-      shown += bytes;
-    } else {
-      for (const char byte : bytes) shown += fmt::format("\\x{:02X}", static_cast<unsigned char>(byte));
-    }
+    shown += is_printable(next) && !looks_like_space_or_nothing(next.code) ? bytes : escape_bytes(bytes);
     text.remove_prefix(next.size);
   }
   return shown + (text.empty() ? "'" : "...'");

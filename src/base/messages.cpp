@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "base/company.h"
+#include "base/escapes.h"
 #include "base/message_listener.h"
 #include "base/sigpipe_shield.h"
 
@@ -41,7 +42,7 @@ void say(std::string_view text) {
   if (company.is_silent) return;
   if (message_listener != nullptr) return message_listener(text);
   const std::lock_guard lock(terminal);
-  replace_status(fmt::format("{}: {}\n", program_name, text), false);
+  replace_status(fmt::format("{}: {}\n", program_name, escape_for_message(text)), false);
 }
 
 void show_status(std::string_view text) {

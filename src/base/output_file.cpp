@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/escapes.h"
 #include "base/gzip.h"
 #include "base/messages.h"
 #include "base/numbers.h"
@@ -146,8 +147,10 @@ void OutputFile::flush() {
 }
 
 void OutputFile::send(std::string_view bytes, bool last) {
-  std::string packed;
-  if (packer_) bytes = packed = packer_->pack(bytes, last);
+  std::string changed;
+  if (packer_) bytes = changed = packer_->pack(bytes, last);
+  if (!replacement_ && !bytes.empty() && isatty(descriptor()) != 0)
+    bytes = changed = escape_for_terminal(bytes);
   while (!bytes.empty()) {
     const ssize_t count = TEMP_FAILURE_RETRY(::write(descriptor(), bytes.data(), bytes.size()));
     if (count < 0) throw cannot_write(name_, errno);

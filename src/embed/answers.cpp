@@ -1,6 +1,7 @@
 // Prints the answers to queries.
 #include "embed/answers.h"
 
+#include "base/escapes.h"
 #include "formats/write_vectors.h"
 
 namespace weft {
@@ -27,7 +28,7 @@ Query query_of(const Rows& rows, const Query& common) {
 std::string label_of(const Rows& rows, const OpenVectors& vectors) {
   std::string label;
   for (const Id row : rows) label.append(label.empty() ? "" : " ").append(vectors.word(row));
-  return label;
+  return escape_for_table(label);
 }
 
 }  // namespace
@@ -42,7 +43,7 @@ void print_answers(OpenVectors& units, QueryReader& queries, const AnswerOptions
     search(units, searches, options.method, options.top, [&](Index i, std::span<const Neighbour> answers) {
       const std::string label = label_of(batch[i], units);
       for (const Neighbour& each : answers)
-        out.print("{}\t{}\t{:.6f}\n", label, units.word(each.row), each.score);
+        out.print("{}\t{}\t{:.6f}\n", label, escape_for_table(units.word(each.row)), each.score);
     });
     units.forget_unseen();
     common = find_common();
@@ -54,11 +55,19 @@ void print_answers(OpenVectors& units, QueryReader& queries, const AnswerOptions
 void print_rows(OpenVectors& vectors, QueryReader& queries, OutputFile& out) {
   for (std::vector<Rows> batch; !(batch = queries.next_batch(vectors)).empty(); out.flush()) {
     std::string text;
-    for (const Rows& rows : batch)
-      append_row(text, vectors.word(rows[0]), vectors.row(rows[0]), VectorFormat::text, Digits::exact);
+    for (const Rows& rows : batch) {
+      std::string key(vectors.word(rows[0]));
+      if (key.find('\n') != std::string::npos) key = escape_for_table(key);
+      append_row(text, key, vectors.row(rows[0]), VectorFormat::text, Digits::exact);
+    }
     out.write(text);
     vectors.forget_unseen();
   }
+}
+
+void print_classes(const WordTable& words, std::span<const Id> classes, OutputFile& out) {
+  for (Id row = 0; row < words.size(); ++row)
+    out.print("{}\t{}\n", escape_for_table(words[row]), classes[row]);
 }
 
 }  // namespace weft

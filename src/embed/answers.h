@@ -1,4 +1,4 @@
-// Prints the answers to queries. Each batch is flushed before the next is read.
+// Prints the answers to queries, and classes. Each batch of queries is flushed before the next is read.
 #pragma once
 
 #include <string>
@@ -22,5 +22,8 @@ void print_answers(OpenVectors& units, QueryReader& queries, const AnswerOptions
 
 // The row of each word, as a text file has it.
 void print_rows(OpenVectors& vectors, QueryReader& queries, OutputFile& out);
+
+// Lines "word TAB class".
+void print_classes(const WordTable& words, std::span<const Id> classes, OutputFile& out);
 
 }  // namespace weft

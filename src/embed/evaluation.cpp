@@ -2,13 +2,14 @@
 #include "embed/evaluation.h"
 
 #include "base/error.h"
+#include "base/escapes.h"
 
 namespace weft {
 namespace {
 
 void print_line(std::string_view kind, std::string_view name, const AnalogyScore& score, OutputFile& out) {
-  out.print("{}\t{}\t{:.6f}\t{}\t{}\t{}\t{:.6f}\n", kind, name, score.accuracy(), score.right, score.answered,
-            score.questions, score.unknown_rate());
+  out.print("{}\t{}\t{:.6f}\t{}\t{}\t{}\t{:.6f}\n", kind, escape_for_table(name), score.accuracy(),
+            score.right, score.answered, score.questions, score.unknown_rate());
 }
 
 void print_scores(const AnalogySet& set, const AnalogyScores& scores, OutputFile& out) {
@@ -18,8 +19,8 @@ void print_scores(const AnalogySet& set, const AnalogyScores& scores, OutputFile
 }
 
 void print_scores(const PairSet& set, const PairScore& score, OutputFile& out) {
-  out.print("pairs\t{}\t{:.6f}\t{:.6f}\t{}\t{}\t{:.6f}\n", set.name, score.pearson, score.spearman,
-            score.used, score.pairs, score.unknown_rate());
+  out.print("pairs\t{}\t{:.6f}\t{:.6f}\t{}\t{}\t{:.6f}\n", escape_for_table(set.name), score.pearson,
+            score.spearman, score.used, score.pairs, score.unknown_rate());
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 // Search as a matrix product: a batch of queries against blocks of rows, each block on one thread.
-// The product only rules rows out. The few that remain are scored again by dot, which is exact enough to
-// rank.
+// The product only rules rows out. The few that remain are scored again by dot, to rank them.
 #include "embed/search.h"
 
 #include <algorithm>
@@ -72,8 +71,7 @@ bool mentions(const Query& query, Id row) {
          std::find(query.minus.begin(), query.minus.end(), row) != query.minus.end();
 }
 
-// Queries as a matrix of terms: one for each query if they add, and one for each of its rows if they
-// multiply.
+// Queries as a matrix of terms: one for a query that adds, and one for each row of a query that multiplies.
 class Batch {
  public:
   Batch(const OpenVectors& units, std::span<const Query> queries, Method method)

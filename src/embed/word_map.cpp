@@ -6,8 +6,8 @@
 #include <limits>
 
 #include "base/error.h"
+#include "base/escapes.h"
 #include "base/numbers.h"
-#include "base/utf8.h"
 #include "embed/flatten.h"
 #include "embed/search.h"
 
@@ -43,8 +43,7 @@ std::vector<MapWord> gather_words(const OpenVectors& units, const std::vector<Id
   return words;
 }
 
-// The viewer picks the font, so these are about the widths of the widest common ones, Verdana and DejaVu
-// Sans.
+// The viewer picks the font, so these are about the widths in the widest common ones, Verdana and DejaVu.
 double width_in_ems(char32_t code) {
   const auto is_among = [code](std::u32string_view some) { return some.find(code) != some.npos; };
   if (is_among(U"ijl'.,")) return 0.34;
@@ -60,9 +59,9 @@ MapLabel label_for(std::string_view word, Index group, bool is_chosen) {
   double ems = 0;
   while (!word.empty()) {
     const Character next = first_character(word);
-    const bool is_printable = next.valid && next.code >= ' ' && next.code != 0xFFFE && next.code != 0xFFFF;
-    label.text += is_printable ? word.substr(0, next.size) : "\uFFFD";
-    ems += width_in_ems(is_printable ? next.code : 0xFFFD);
+    const bool is_kept = is_printable(next) && next.code != 0xFFFE && next.code != 0xFFFF;  // XML bans these
+    label.text += is_kept ? word.substr(0, next.size) : "\uFFFD";
+    ems += width_in_ems(is_kept ? next.code : 0xFFFD);
     word.remove_prefix(next.size);
   }
   // A chosen word is bold, and has a frame.

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <numbers>
 
+#include "base/escapes.h"
 #include "text/tokens.h"
 
 namespace weft {
@@ -32,7 +33,7 @@ void ScorePrinter::print(const InputLine& line, std::span<const SentenceScore> s
   start_row(line);
   if (next_words_) {
     for (const NextWord& next : scores.front().next_words) {
-      text_cell(next.word);
+      text_cell(escape_for_table(next.word));
       score_cell(next.log_probability);
     }
   } else {
@@ -63,7 +64,7 @@ void ScorePrinter::print_words(const InputLine& line, std::span<const SentenceSc
     text_cell(token.empty() ? sentence_end : token);
     for (const SentenceScore& score : scores) {
       score_cell(score.tokens[i].log_probability);
-      text_cell(score.tokens[i].best_word);
+      text_cell(escape_for_table(score.tokens[i].best_word));
     }
     end_row();
   }
