@@ -16,7 +16,8 @@ namespace {
 
 struct HostLayer {
   HostLayer(const ModelFile& file, const std::string& name) : shape(file.shape(name)) {
-    if (shape.size() != 2) throw file.damaged(fmt::format("its tensor {} is not a matrix", name));
+    if (shape.size() != 2 || count_of(shape) == 0)
+      throw file.damaged(fmt::format("its tensor {} is not a matrix", name));
     const std::span<const float> stored = file.get<float>(name, shape);
     values.assign(stored.begin(), stored.end());
   }

@@ -38,7 +38,6 @@ class FastTextReader {
   }
 
  private:
-  static constexpr size_t longest_key = size_t{1} << 28;
   static constexpr int longest_ngram = 1000;
 
   Error unreadable(std::string_view what, std::string_view cure) const {
@@ -147,8 +146,8 @@ class FastTextReader {
 
   void read_output() {
     part_ = "its output matrix";
-    const auto head =
-        take<layout::MatrixHead>();  // it can be quantised only if the input is, whatever it says
+    // It can be quantised only if the input is, whatever it says.
+    const auto head = take<layout::MatrixHead>();
     const Index rows = head.rows, columns = head.columns;
     if (rows < 0 || rows > words_ + labels_ || columns != model_.own.size)
       throw damaged(fmt::format("{} cannot have {} rows and {} columns", part_, rows, columns));

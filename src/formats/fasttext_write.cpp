@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/error.h"
 #include "base/progress.h"
 #include "formats/fasttext.h"
 #include "formats/fasttext_layout.h"
 #include "formats/raw_values.h"
+#include "formats/write_vectors.h"
 
 namespace weft {
 namespace {
@@ -15,7 +15,7 @@ namespace layout = fasttext_layout;
 
 class FastTextWriter {
  public:
-  FastTextWriter(const WordVectors& own, OutputFile& out) : own_(own), out_(out), zeros_(own.size) {}
+  FastTextWriter(const WordVectors& own, OutputFile& out) : own_(own), out_(out) {}
 
   void write(std::span<const Index> counts, const Subwords& subwords, std::span<const float> output,
              const FastTextTraining& training) {
@@ -29,7 +29,7 @@ class FastTextWriter {
 
     put(layout::MatrixHead{0, own_.rows(), own_.size});
     write_raw(output, out_);
-    for (Index row = std::ssize(output) / own_.size; row < own_.rows(); ++row) write_raw(zeros_, out_);
+    for (Index row = std::ssize(output) / own_.size; row < own_.rows(); ++row) put_zero_row();
   }
 
  private:
@@ -63,10 +63,7 @@ class FastTextWriter {
   }
 
   void put_word(std::string_view key, Index count) {
-    if (key.find('\0') != std::string_view::npos) {
-      throw Error("{}: the key {} has a NUL byte, which a fastText model cannot hold; write binary instead",
-                  out_.name(), quote(key));
-    }
+    check_key(key, VectorFormat::fasttext, out_);
     out_.write(key);
     put('\0');
     put(layout::EntryTail{std::max<Index>(1, count), 0});  // gensim fails on a count of 0
@@ -77,14 +74,22 @@ class FastTextWriter {
     size_t next = 0;
     for (Id bucket = 0; bucket < buckets; ++bucket) {
       if (bucket % 4096 == 0) progress.update(bucket);
-      const bool has_row = next < subwords.buckets.size() && subwords.buckets[next] == bucket;
-      write_raw(has_row ? std::span(subwords.values).subspan(next++ * own_.size, own_.size) : zeros_, out_);
+      if (next < subwords.buckets.size() && subwords.buckets[next] == bucket) {
+        write_raw(std::span(subwords.values).subspan(next++ * own_.size, own_.size), out_);
+      } else {
+        put_zero_row();
+      }
     }
+  }
+
+  void put_zero_row() {
+    zeros_.resize(own_.size);  // no sooner: the size of a table without rows is only a header's claim
+    write_raw(zeros_, out_);
   }
 
   const WordVectors& own_;
   OutputFile& out_;
-  const std::vector<float> zeros_;
+  std::vector<float> zeros_;
 };
 
 }  // namespace

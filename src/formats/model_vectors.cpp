@@ -4,10 +4,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "base/machine.h"
+#include "formats/raw_values.h"
 
 namespace weft {
 namespace {
@@ -37,7 +37,8 @@ WordVectors copy_rows(const ModelFile& model, const std::string& side, Index lim
   const WordTable words = model.words("words." + side);
   const Shape shape = model.shape("vectors." + side);
   const Index size = shape.empty() ? 0 : shape.back();
-  if (size == 0) throw model.damaged("its word vectors have no values");
+  if (size == 0 || size > largest_row)
+    throw model.damaged(fmt::format("its word vectors have {} values", size));
   const std::span<const float> table = model.get<float>("vectors." + side, {words.size(), size});
   const std::vector<Id> ids = commonest(model.get<Index>("counts." + side, {words.size()}), limit);
 
@@ -47,7 +48,7 @@ WordVectors copy_rows(const ModelFile& model, const std::string& side, Index lim
   vectors.values.reserve(ids.size() * size);
   for (const Id id : ids) {
     const std::span<const float> row = table.subspan(id * size, size);
-    if (!std::all_of(row.begin(), row.end(), [](float value) { return std::isfinite(value); }))
+    if (!all_finite(row))
       throw model.damaged(fmt::format("the vector of {} is not finite", quote(words[id])));
     vectors.words.insert(words[id]);
     vectors.values.insert(vectors.values.end(), row.begin(), row.end());

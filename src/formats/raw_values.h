@@ -13,8 +13,9 @@ namespace weft {
 
 static_assert(std::endian::native == std::endian::little, "numbers are copied as they lie in memory");
 
-// A header that claims more values in a row is damaged.
+// A file with more values in a row, or more bytes in a key, is damaged.
 constexpr Index largest_row = Index{1} << 24;
+constexpr size_t longest_key = size_t{1} << 28;
 
 // Until a table has this many values, the reader's buffers would distort a forecast of its final size.
 constexpr Index values_for_forecast = Index{1} << 22;

@@ -11,8 +11,6 @@
 namespace weft {
 namespace {
 
-constexpr size_t longest_key = size_t{1} << 28;
-
 // Returns whether any byte follows.
 template <class Test>
 bool skip_while(ByteReader& bytes, Test test) {

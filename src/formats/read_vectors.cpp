@@ -27,20 +27,24 @@ struct PeekedLine {
 };
 
 // The first line from an offset on that is not blank. No text has a NUL, so the search stops there too.
+// After a line that ends in LF, a CR may be part of a key.
 PeekedLine peek_line(ByteReader& bytes, size_t from) {
+  const std::string_view before = peek_undamaged(bytes, from + 2).substr(from);
+  const bool cr_ends_line = from == 0 || !(before.starts_with('\n') || before.starts_with("\r\n"));
   size_t start = from, end = from;
   for (bool is_blank = true; end < LineReader::longest_line; ++end) {
     const std::string_view seen = peek_undamaged(bytes, end + 1);
     if (end == seen.size() || seen[end] == '\0') break;
-    if (seen[end] == '\n' || seen[end] == '\r') {
+    if (seen[end] == '\n' || (seen[end] == '\r' && cr_ends_line)) {
       if (!is_blank) break;
       start = end + 1;
     }
     is_blank = is_blank && is_space(seen[end]);
   }
   const std::string_view seen = bytes.peek(0);
-  return {std::string(seen.substr(start, end - start)), end,
-          1 + std::count(seen.begin(), seen.begin() + start, '\n')};
+  std::string_view line = seen.substr(start, end - start);
+  if (line.ends_with('\r')) line.remove_suffix(1);
+  return {std::string(line), end, 1 + std::count(seen.begin(), seen.begin() + start, '\n')};
 }
 
 // "<html>" could be a key, but then values would follow.

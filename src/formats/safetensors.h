@@ -13,8 +13,7 @@
 
 namespace weft {
 
-// Names and metadata may hold any bytes. JSON must be UTF-8, so in the file stray bytes and % are spelled
-// %XX.
+// Names and metadata may hold any bytes. JSON must be UTF-8, so the file spells stray bytes and % as %XX.
 using Metadata = std::map<std::string, std::string>;
 using Tensors = std::map<std::string, Tensor>;
 

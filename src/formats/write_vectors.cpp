@@ -67,24 +67,34 @@ std::string projector_label(std::string_view key) {
   return label;
 }
 
+// The part of a key that a reader of the format would not get back, in words for a message; or nothing.
+std::string_view part_lost(std::string_view key, VectorFormat format) {
+  const auto has = [&](char byte) { return key.find(byte) != std::string_view::npos; };
+  if (format == VectorFormat::projector) return {};
+  if (format == VectorFormat::binary) return has(' ') ? "a space" : key.starts_with('\n') ? "a line end" : "";
+  if (has('\0')) return "a NUL byte";
+  if (format == VectorFormat::fasttext) return {};
+  if (has('\n') || (format == VectorFormat::npy && key.ends_with('\r'))) return "a line end";
+  return key.starts_with(' ') || key.ends_with(' ') ? "a space at one end" : "";
+}
+
 }  // namespace
 
 void check_key(std::string_view key, VectorFormat format, const OutputFile& out) {
-  const bool is_binary = format == VectorFormat::binary;
-  if (key.find(is_binary ? ' ' : '\n') == std::string_view::npos) return;
-  throw Error("{}: the key {} has {}, which the {} format cannot hold; write {} instead", out.name(),
-              quote(key), is_binary ? "a space" : "a line end", vector_format_name(format),
-              is_binary ? "text" : "binary");
+  const std::string_view lost = part_lost(key, format);
+  if (lost.empty()) return;
+  std::string cure = "change the key";
+  for (const VectorFormat other : {VectorFormat::fasttext, VectorFormat::binary, VectorFormat::text}) {
+    if (part_lost(key, other).empty()) cure = fmt::format("write {} instead", vector_format_name(other));
+  }
+  throw Error("{}: the key {} has {}, which the {} format cannot hold; {}", out.name(), quote(key), lost,
+              vector_format_name(format), cure);
 }
 
 void write_keys(const WordTable& keys, OutputFile& out, VectorFormat format, Id first_row) {
   for (Id row = first_row; row < keys.size(); ++row) {
-    if (format == VectorFormat::projector) {
-      out.print("{}\n", projector_label(keys[row]));
-    } else {
-      check_key(keys[row], format, out);
-      out.print("{}\n", keys[row]);
-    }
+    check_key(keys[row], format, out);
+    out.print("{}\n", format == VectorFormat::projector ? projector_label(keys[row]) : keys[row]);
   }
 }
 

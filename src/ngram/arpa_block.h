@@ -32,8 +32,9 @@ struct ArpaBlock {
   Index count = 0;                  // of the lines that are not blank
   std::vector<OrphanLine> orphans;
   Index positive_line = 0, needless_backoff_line = 0;  // the first with this flaw, or 0
-  std::exception_ptr
-      failure;  // kept, so that the first in the file is reported and not the first to be found
+
+  // Kept, so that the first in the file is reported and not the first to be found.
+  std::exception_ptr failure;
 };
 
 }  // namespace weft

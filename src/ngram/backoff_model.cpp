@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/numbers.h"
+#include "formats/raw_values.h"
 #include "text/tokens.h"
 
 namespace weft {
@@ -80,6 +81,8 @@ BackoffModel::BackoffModel(ModelFile file)
     if (levels_.front().size() != words_.size() || !stays_inside(levels_.back(), words_.size()))
       throw file_.damaged(fmt::format("its {}-grams do not fit together", length));
   }
+  // These get sorted, which a NaN could lead out of the array.
+  if (!all_finite(levels_.front().probabilities)) throw file_.damaged("a 1-gram has no finite probability");
 }
 
 Facts BackoffModel::describe(const std::string& format) const {

@@ -104,8 +104,8 @@ class NgramCounter {
       }
     });
     firsts_ = std::move(firsts);
-    shorter.view().find_all(level.suffixes,
-                            level.words);  // the suffix of hw continues the suffix of h with w
+    // The suffix of hw continues the suffix of h with w.
+    shorter.view().find_all(level.suffixes, level.words);
   }
 
   // Calls body(n-gram, its occurrences), on all threads, for each of this length that does not end a line.
@@ -123,8 +123,8 @@ class NgramCounter {
   }
 
   CountedLevel& add_level(std::vector<Node> starts) {
-    constexpr Index bytes_per_ngram =
-        24;  // 16 for a count or an entry of the model, and room to turn one into the other
+    // 16 for a count or an entry of the model, and room to turn one into the other.
+    constexpr Index bytes_per_ngram = 24;
     const Index size = starts.back();
     claim(size * bytes_per_ngram, std::ssize(result_.levels) + 1);
     result_.levels.push_back(
@@ -138,8 +138,7 @@ class NgramCounter {
     if (claimed_ > source_.memory) {
       throw Error(
           "{}: the text is too large to estimate in memory: up to its {}-grams it needs {}, and {} are "
-          "allowed; "
-          "raise --memory, lower --order, or estimate on disk with KenLM's lmplz",
+          "allowed; raise --memory, lower --order, or estimate on disk with KenLM's lmplz",
           name, length, show_bytes(static_cast<double>(claimed_)),
           show_bytes(static_cast<double>(source_.memory)));
     }

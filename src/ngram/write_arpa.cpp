@@ -18,6 +18,7 @@ void append_entry(const WordTable& table, const NgramLevel& level, Node node, st
   append_number(level.probabilities[node], text);
   for (char separator = '\t'; const Id word : words) (text += std::exchange(separator, ' ')) += table[word];
   if (!level.backoffs.empty()) append_number(level.backoffs[node], text += '\t');
+  if (text.back() == '\r') text += '\t';  // or the end of a word would pass for half of a CRLF
   text += '\n';
 }
 

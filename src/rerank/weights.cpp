@@ -184,10 +184,19 @@ void write_weights(std::span<const DenseLabel> labels, const WordTable& sparse_n
   };
   if (labels.size() == 1 && labels[0].name.empty() && sparse_names.size() == 0)
     return out.print("{}\n", values_of(labels[0]));
+  WordTable written;
+  const auto write_line = [&](std::string_view name, const std::string& values) {
+    const std::string line = fmt::format("{}= {}", name, values);
+    if (const bool is_new = written.insert(name).second; !is_new || without_comment(line) != line) {
+      throw Error("{}: the feature {} would be read back as {}; rename it in the list", out.name(),
+                  quote(name), is_new ? "a comment" : "the dense one of that name");
+    }
+    out.print("{}\n", line);
+  };
   out.write("[weight]\n");
-  for (const DenseLabel& label : labels) out.print("{}= {}\n", label.name, values_of(label));
+  for (const DenseLabel& label : labels) write_line(label.name, values_of(label));
   const std::span<const double> sparse = weights.subspan(dense_values(labels));
-  for (Id i = 0; i < sparse_names.size(); ++i) out.print("{}= {:.17g}\n", sparse_names[i], sparse[i]);
+  for (Id i = 0; i < sparse_names.size(); ++i) write_line(sparse_names[i], fmt::format("{:.17g}", sparse[i]));
 }
 
 }  // namespace weft

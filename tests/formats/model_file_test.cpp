@@ -163,6 +163,12 @@ TEST_F(ModelFiles, GiveWeftVectorsTheirRowsByFallingCount) {
   add_side(diverged, "target", NAN);
   EXPECT_TRUE(fails_with("weft-vectors convert " + save(diverged), 1, "'b' is not finite"));
   EXPECT_TRUE(fails_with("weft-vectors convert " + save(ModelFile("ngram")), 1, "no word vectors"));
+
+  ModelFile hollow("cslm");  // without rows, a size costs the file nothing
+  hollow.add_words("words.target", {});
+  hollow.add<Index>("counts.target", {0}, {});
+  hollow.add<float>("vectors.target", {0, Index{1} << 40}, {});
+  EXPECT_TRUE(fails_with("weft-vectors convert " + save(hollow), 1, "have 1099511627776 values"));
 }
 
 TEST_F(ModelFiles, NeedASideOnlyIfTheyHaveSeveral) {

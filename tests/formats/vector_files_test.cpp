@@ -187,6 +187,15 @@ TEST_F(VectorFiles, TheOutputFormatFollowsTheNameUnlessOneIsNamed) {
 TEST_F(VectorFiles, AKeyThatTheFormatCannotHoldIsRefused) {
   EXPECT_THAT(error_of([] { written(table({"a b"}, {1}), binary); }), HasSubstr("'a b' has a space"));
   EXPECT_THAT(error_of([] { written(table({"a\nb"}, {1}), text); }), HasSubstr("has a line end"));
+  EXPECT_THAT(error_of([] { written(table({"a\0b"s}, {1}), glove); }),
+              HasSubstr("a NUL byte, which the glove format cannot hold; write binary instead"));
+  EXPECT_THAT(error_of([] { save(table({"a\r"}, {1}), "v.npy"); }), HasSubstr("write text instead"));
+}
+
+// Read as binary, its values would be one float.
+TEST_F(VectorFiles, ACrInTheFirstKeyDoesNotHideThatAFileIsText) {
+  EXPECT_EQ(rows_of("1 1\na\rb 0.25\n"), "a\rb 0.25\n");
+  EXPECT_EQ(rows_of("1 1\r\na\rb 0.25\r\n"), "a\rb 0.25\n");
 }
 
 TEST_F(VectorFiles, TheFormOfTheTextDoesNotMatter) {

@@ -1,5 +1,6 @@
 // Reading ARPA files with their quirks and faults, and scoring by the back-off rule.
 #include <algorithm>
+#include <cmath>
 #include <random>
 
 #include "ngram/scorer.h"
@@ -189,6 +190,10 @@ TEST_F(Arpa, ABinaryModelWhoseArraysDoNotFitIsRefused) {
   EXPECT_THAT(refusal_with("2-grams.words", {3, 4, 5}), HasSubstr("2-grams do not fit"));
   EXPECT_THAT(refusal_with("3-grams.starts", {0, 9, 2, 2}), HasSubstr("3-grams do not fit"));
   EXPECT_THAT(refusal_with("3-grams.starts", {0, 2, 2, 7}), HasSubstr("damaged"));
+
+  ModelFile unsortable = good;
+  unsortable.add<float>("1-grams.probabilities", {5}, {-1, NAN, -2, -3, -4});
+  EXPECT_THAT(error_of([&] { return BackoffModel(unsortable); }), HasSubstr("no finite probability"));
 }
 
 }  // namespace

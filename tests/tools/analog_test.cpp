@@ -32,6 +32,19 @@ class AnalogTools : public InFolder {
   }
 };
 
+// Layers are cut into tiles before the network checks their shapes.
+TEST_F(AnalogTools, RefuseAModelWithAnEmptyLayer) {
+  train("--max-steps 1");
+  ModelFile model = ModelFile::read("m");
+  for (const Shape& shape : {Shape{0, 24}, Shape{Index{1} << 40, 0}}) {
+    model.add<float>("hidden.0.weight", shape, {});
+    OutputFile out("hollow");
+    model.write(out);
+    out.commit();
+    EXPECT_TRUE(fails_with("weft-score -m hollow --analog ecram valid", 1, "is not a matrix"));
+  }
+}
+
 // With the vectors frozen, it is the devices that learn.
 TEST_F(AnalogTools, LearnByEachRule) {
   for (const std::string rule : {"sgd", "tiki-taka", "mixed"}) {
