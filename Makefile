@@ -6,6 +6,8 @@ LIBDIR ?= lib
 CXXFLAGS ?= -O3
 CUDA_HOME ?= /usr/local/cuda
 NVCC ?= $(or $(shell command -v nvcc),$(CUDA_HOME)/bin/nvcc)
+FUZZ_CXX ?= clang++
+FUZZ_SECONDS ?= 180
 CUDA_ARCH ?= 75 80 90 120
 MACHINE ?= $(shell uname -m)
 BUILD ?= build/$(BACKEND)$(if $(SANITIZE),-sanitize)
@@ -41,7 +43,7 @@ shared_sources := $(wildcard src/libweft/*.cpp)
 # So private names must differ within such a folder. The other folders stay apart, so that a tool links only
 # the libraries that it uses. `make BUNDLES=` compiles every file by itself.
 BUNDLES ?= $(addprefix src/,base text formats nn score ranks train skipgram embed cslm rerank recurrent nmt ngram analog) \
-  src/libweft $(addprefix tests/,api base compute cslm formats support text tools nmt ngram analog rerank score) $(MORE_BUNDLES)
+  src/libweft $(addprefix tests/,api base compute cslm formats fuzz support text tools nmt ngram analog rerank score) $(MORE_BUNDLES)
 bundle = $(strip $(foreach folder,$(BUNDLES),$(if $(filter $(folder)/%,$(1)),build/bundles/$(folder).cpp)) \
   $(filter-out $(BUNDLES:%=%/%),$(1)))
 
@@ -75,6 +77,10 @@ warnings := -Wall -Wextra -Wshadow -Wno-restrict -Wno-stringop-overflow -Wno-arr
   -Wno-subobject-linkage -Wno-unknown-warning-option \
   $(if $(WERROR),-Werror)
 sanitizers := $(if $(SANITIZE),-O1 -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
+ifeq ($(SANITIZE),fuzz)
+  # The assertions of libstdc++ guard the arrays of a mapped file, of which ASan knows nothing.
+  sanitizers += -fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS
+endif
 # The same objects make the tools and the shared library, which exports only what its header marks.
 shareable := -fPIC -fvisibility=hidden
 compile := $(CXX) -std=c++20 -Isrc -pthread $(shareable) $(warnings) $(CPPFLAGS) $(CXXFLAGS) \
@@ -156,6 +162,10 @@ $(tests) $(double_tests):
 	$(call step,link,$@) $(link) $^ -Wl,-rpath,'$$ORIGIN' -lgmock -lgtest_main -lgtest $(libraries) \
 	  $(mpi_libraries) -o $@
 
+fuzz_objects := $(call object_of,$(wildcard tests/fuzz/*.cpp)) $(BUILD)/obj/tests/fuzz/program/main.cpp.o
+$(BUILD)/weft-fuzz: $(fuzz_objects) $(library)
+	$(call step,link,$@) $(link) -fsanitize=fuzzer $^ $(libraries) -o $@
+
 # Changes when a compiler or a flag does, which rebuilds everything.
 settings := $(compile) $(compile_cuda) $(link) $(libraries)
 $(BUILD)/settings: FORCE | $(first_goals)
@@ -165,7 +175,7 @@ $(BUILD)/obj/src/ranks/link/mpi.cpp.o: $(BUILD)/mpi
 $(BUILD)/mpi: FORCE | $(first_goals)
 	@mkdir -p $(@D); echo '$(mpi_libraries)' | cmp -s - $@ || echo '$(mpi_libraries)' > $@
 
--include $(objects:.o=.d) $(double_objects:.o=.d)
+-include $(objects:.o=.d) $(double_objects:.o=.d) $(fuzz_objects:.o=.d)
 
 # ---- Everything else
 
@@ -178,6 +188,7 @@ Targets
   make test        run the tests
   make kills       kill the trainers 100 times, and see that each finishes; WEFT_SEED=2 picks other moments
   make lint        check format, layers, scripts and manual pages, and run clang-tidy
+  make fuzz        run libFuzzer, with ASan and UBSan, on each parser
   make bench       time weft beside its peers, and renew the tables of docs/performance.md
   make accept      run the checks that need public data or a peer
   make install     copy the tools, libweft, manuals and completion under PREFIX; `make uninstall` removes them
@@ -196,7 +207,9 @@ Settings
   CORPUS=file      demo, bench, accept: this text in place of the English corpus
   PARALLEL=file    demo-translate: this corpus, with two sources and a target between tabs on each line
   DATA=dir         bench, accept: the public data that bench/README.md lists
-  ONLY=name        test, bench, accept: only what has this name; * matches anything
+  ONLY=name        test, fuzz, bench, accept: only what has this name; * matches anything
+  FUZZ_SECONDS=n   fuzz: the CPU time for each parser [$(FUZZ_SECONDS)]
+  FUZZ_CXX=program fuzz: a clang that has libFuzzer [$(FUZZ_CXX)]
   PYTHON=program   bench, accept, lint: use this Python as it is, and make no build/venv
   SANITIZE=1       build with AddressSanitizer and UndefinedBehaviorSanitizer
   SANITIZE=readers the same for only the folders that read most files, which builds far sooner
@@ -206,6 +219,7 @@ endef
 
 packages := g++ libopenblas-dev libcli11-dev libfmt-dev zlib1g-dev libgtest-dev libgmock-dev locales \
   nlohmann-json3-dev libsentencepiece-dev $(if $(filter 1,$(MPI)),libopenmpi-dev openmpi-bin pkg-config) \
+  $(if $(filter fuzz,$(MAKECMDGOALS)),clang libclang-rt-dev) \
   $(if $(filter deb release-check,$(MAKECMDGOALS)),dpkg-dev) \
   $(if $(filter release-check,$(MAKECMDGOALS)),git pkg-config) \
   $(if $(filter test-arm release-check,$(MAKECMDGOALS)),g++-aarch64-linux-gnu qemu-user)
@@ -215,7 +229,7 @@ corpus_to_make := $(if $(CORPUS),,$(english))
 measure = @bench/python.sh bench/requirements.txt bench/$@.py --backend $(BACKEND) --bin '$(BUILD)/bin' \
   --corpus '$(corpus)' $(if $(DATA),--data '$(DATA)') $(if $(ONLY),--only '$(ONLY)')
 
-.PHONY: FORCE help deps demo demo-translate test kills lint units bench accept cpu-tools clean
+.PHONY: FORCE help deps demo demo-translate test kills fuzz lint units bench accept cpu-tools clean
 
 help:
 	@:$(info $(help))
@@ -242,11 +256,17 @@ test: $(tests) $(double_tests) $(tools)
 kills: $(tests) $(tools)
 	@WEFT_KILLS=$${WEFT_KILLS:-100} $(tests) --gtest_brief=1 --gtest_filter='Kills.*'
 
+fuzz: cpu-tools
+	@$(FUZZ_CXX) --version >/dev/null || { echo "there is no clang; run 'make deps fuzz', or set FUZZ_CXX"; exit 1; }
+	@$(MAKE) BACKEND=cpu MPI= BUILD=build/fuzz SANITIZE=fuzz CXX='$(FUZZ_CXX)' build/fuzz/weft-fuzz
+	@tests/fuzz/run.sh build/fuzz build/cpu/bin '$(FUZZ_SECONDS)' '$(ONLY)'
+
 lint:
 	@.ci/run lint
 
 # What the compiler is given, for clang-tidy.
-units: $(call bundle,$(wildcard src/*/*.cpp src/cpu/kernels/*.cpp tools/*.cpp tests/*/*.cpp examples/*.cpp))
+units: $(call bundle,$(wildcard src/*/*.cpp src/cpu/kernels/*.cpp tools/*.cpp tests/*/*.cpp examples/*.cpp)) \
+  tests/fuzz/program/main.cpp
 	@echo $^
 
 bench: $(tools) $(corpus_to_make)

@@ -1,0 +1,79 @@
+// Fuzz targets for ARPA files and model files.
+#include <algorithm>
+
+#include "api/describe_file.h"
+#include "api/open.h"
+#include "compute/device.h"
+#include "formats/read_vectors.h"
+#include "formats/write_vectors.h"
+#include "fuzz/harness.h"
+#include "ngram/arpa.h"
+#include "ngram/scorer.h"
+#include "nmt/translate.h"
+#include "train/standing.h"
+
+namespace weft {
+namespace {
+
+void score_sentences(Scorer& scorer) {
+  const std::vector<Tokens> sources(scorer.sources(), {"die", "katze", "new"});
+  const std::vector<Sentence> sentences = {{{"the", "cat", "sat", "a", "b", "new"}, sources}, {{}, sources}};
+  scorer.score(sentences, {.unnormalized = scorer.offers_unnormalized()});
+  scorer.score(sentences, {.best_words = true, .next_words = 3, .streams = scorer.offers_streaming()});
+}
+
+void translate_lines(const std::string& path, int sources) {
+  const TranslationRequest request{.search = {.beam = 2}, .form = {.top = 2}};
+  const Ensemble models = open_ensemble({path}, sources, request);
+  SourceReader text(std::vector<std::string>(sources, "line"));
+  save_as("output", [&](OutputFile& out) { translate_text(models, text, request, out); });
+}
+
+void score_with(const ModelFile& file, const std::string& path) {
+  std::vector<std::string> backoffs;
+  if (file.options.contains("shortlist")) backoffs = {"backoff"};
+  AnalogRequest analog;
+  if (file.kind() == "cslm") analog.source = Names{"", "", "float", "ecram"}[file.checksum().back() % 4];
+  ScorerSetup setup([] { open_device({}); }, backoffs, analog);
+  const std::unique_ptr<Scorer> scorer = open_scorer(path, setup);
+  score_sentences(*scorer);
+  if (scorer->sources() > 0) translate_lines(path, scorer->sources());
+}
+
+void export_vectors(const std::string& path) {
+  const WordVectors vectors = read_vectors(path, {.side = "target"}).vectors;
+  save_as("output", [&](OutputFile& out) { write_vectors(vectors, out, VectorFormat::text, Digits::exact); });
+}
+
+// A context that the file only implies takes any value that the back-off weights add up to.
+bool has_readable_probabilities(const NgramLevel& level) {
+  return std::all_of(level.probabilities.begin(), level.probabilities.end(),
+                     [](float value) { return value <= 0 && value > -1e30F; });
+}
+
+}  // namespace
+
+void fuzz_arpa(const std::string& path) {
+  BackoffModel model = read_backoff_model(path);
+  save_as("output", [&](OutputFile& out) { write_arpa(model, out); });
+  if (std::all_of(model.levels().begin(), model.levels().end(), has_readable_probabilities)) {
+    require_true("an ARPA file reads back",
+                 [&] { return read_backoff_model("output").file().checksum() == model.file().checksum(); });
+  }
+  score_sentences(*make_ngram_scorer(std::move(model)));
+}
+
+void fuzz_model(const std::string& path) {
+  allow_refusal([&] { describe_file(path); });
+  const ModelFile file = read_unchecked(path);
+  const std::string mended = save_as("mended", [&](OutputFile& out) { file.write(out); });
+  allow_refusal([&] { describe_file(mended); });
+  if (file.kind() == "skipgram") return export_vectors(mended);
+
+  allow_refusal([&] { export_vectors(mended); });
+  allow_refusal([&] { Standing(TrainingSettings()).load(file); });
+  allow_refusal([&] { save_as("output", [&](OutputFile& out) { write_arpa(BackoffModel(file), out); }); });
+  score_with(file, mended);
+}
+
+}  // namespace weft

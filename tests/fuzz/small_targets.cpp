@@ -1,0 +1,64 @@
+// One fuzz target for the parsers that are too small to need their own.
+#include <map>
+
+#include "analog/request.h"
+#include "cli/command_line.h"
+#include "cli/options.h"
+#include "embed/evaluation.h"
+#include "formats/read_vectors.h"
+#include "fuzz/harness.h"
+#include "nmt/dictionary.h"
+#include "text/phrases.h"
+
+namespace weft {
+namespace {
+
+void join_text(const std::string& path) {
+  const PhraseList phrases = read_phrases(LineReader(path));
+  TextBlocks text(std::vector<std::string>{"text"});
+  save_as("output", [&](OutputFile& out) { join_phrases(phrases, text, out); });
+}
+
+void look_up_word(const std::string& path) { Dictionary(LineReader(path)).translate("cat"); }
+
+void set_options(const std::string& path) {
+  CorpusSource source;
+  double rate = 0;
+  std::vector<std::string> models;
+  Command command("tool", "", "");
+  add_corpus_options(command, source);
+  command.option("--rate", rate, "").above(0);
+  command.option("--model", models, "");
+  CommandLine::parse(command, {"--config", path}, "");
+}
+
+void copy_analog_settings(const std::string& path) {
+  const auto copy = [](const std::string& from) {
+    AnalogRequest request;
+    request.source = from;
+    return settings_file(read_settings(request).value());
+  };
+  const std::string text = copy(path);
+  require_true("analog settings read back", [&] { return copy(save_as("output", text)) == text; });
+}
+
+void evaluate_vectors(const EvaluationOptions& options) {
+  const Evaluation evaluation(options);
+  save_as("output", [&](OutputFile& out) { evaluation.print(read_vectors("vectors").vectors, out); });
+}
+
+void ask_analogies(const std::string& path) { evaluate_vectors({.analogy_paths = {path}, .pair_paths = {}}); }
+void compare_pairs(const std::string& path) { evaluate_vectors({.analogy_paths = {}, .pair_paths = {path}}); }
+
+}  // namespace
+
+void fuzz_small_file(const std::string& path) {
+  static const std::map<std::string, void (*)(const std::string&)> parsers = {
+      {"phrases", join_text},           {"dictionary", look_up_word}, {"config", set_options},
+      {"analog", copy_analog_settings}, {"analogies", ask_analogies}, {"pairs", compare_pairs}};
+  const std::string bytes = bytes_in(path), name = bytes.substr(0, bytes.find('\n'));
+  if (!parsers.contains(name) || name == bytes) throw Error("{}: the first line names no parser", path);
+  parsers.at(name)(save_as("rest", std::string_view(bytes).substr(name.size() + 1)));
+}
+
+}  // namespace weft
