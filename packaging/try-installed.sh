@@ -36,6 +36,6 @@ ask() { pkg-config --define-variable=prefix="$prefix" "$@" weft; }
 ${CXX:-c++} -std=c++11 -Wall -Wextra -pedantic -Werror "$docs/examples/example.cpp" -o example $(ask --cflags --libs)
 # A package names no path for its library, and here it may lie in a scratch root.
 [[ $(ask --libs) == *rpath* ]] || export LD_LIBRARY_PATH=${PKG_CONFIG_PATH%/*}
-./example lm.weft vectors.bin <lines >found
-diff <(cut -f 2- expected) <(cut -f 2- found)
-paste <(cut -f 1 expected) <(cut -f 1 found) | awk '!($1 < 0 && ($1 - $2) ^ 2 < 1e-8) { exit 1 }'
+./example lm.weft vectors.bin <lines | tee found
+# It scores each line by itself, so its scores may differ by rounding.
+paste expected found | awk '!($1 < 0 && ($1 - $5) ^ 2 < 1e-8 && $2 $3 $4 == $6 $7 $8) { exit 1 }'
