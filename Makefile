@@ -151,8 +151,9 @@ $(library): $(library_objects) $(BUILD)/mpi
 $(BUILD)/bin/%: $(BUILD)/obj/tools/%.cpp.o $(library)
 	$(call step,link,$@) $(link) $^ $(libraries) $(mpi_libraries) -o $@
 
+# It is never unloaded, since a thread that ends calls into it to free its memory.
 $(shared_library): $(call object_of,$(shared_sources)) $(library) src/libweft/exports.map
-	$(call step,link,$@) $(link) -shared -Wl,-soname,$(soname),--version-script,$(filter %.map,$^) \
+	$(call step,link,$@) $(link) -shared -Wl,-z,nodelete,-soname,$(soname),--version-script,$(filter %.map,$^) \
 	  $(if $(SANITIZE),,-Xlinker --no-undefined) $(filter-out %.map,$^) $(filter-out -lopenblas,$(libraries)) -o $@
 
 # The tests of the public header run the real shared library.

@@ -5,6 +5,7 @@
 #include "compute/product.h"
 #include "compute/softmax.h"
 #include "cpu/softmax_row.h"
+#include "cpu/thread_room.h"
 #include "cpu/work.h"
 
 namespace weft {
@@ -29,6 +30,10 @@ struct Groups {
   }
 };
 
+struct ExamplesOfClass {
+  std::vector<Real> hidden;
+};
+
 // The examples of one class make three small products with that class's rows of the weight.
 void class_loss(const Kernels& kernel, const WithinClassLoss& job, const Groups& groups, Index group,
                 Outcome* outcomes) {
@@ -42,7 +47,7 @@ void class_loss(const Kernels& kernel, const WithinClassLoss& job, const Groups&
     return;
   }
 
-  thread_local std::vector<Real> packed;
+  std::vector<Real>& packed = room_of_this_thread<ExamplesOfClass>().hidden;
   packed.resize(std::max<size_t>(packed.size(), count * size));
   const Matrix h({packed.data(), 0}, count, size, size);
   const Matrix z({job.scratch.raw(groups.starts[group]), 0}, count, words, words);
@@ -69,8 +74,7 @@ void class_loss(const Kernels& kernel, const WithinClassLoss& job, const Groups&
 
 void within_class_loss(const WithinClassLoss& job, DeviceSpan<Outcome> outcomes) {
   const Kernels& kernel = kernels();
-  thread_local Groups of_this_thread;  // which keeps its memory from step to step
-  Groups& groups = of_this_thread;
+  Groups& groups = room_of_this_thread<Groups>();
   groups.sort(job);
   for_each_range(job.classes.starts.size() - 1, 1,
                  [&](Index group, Index) { class_loss(kernel, job, groups, group, outcomes.raw()); });

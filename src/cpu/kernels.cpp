@@ -40,8 +40,8 @@ const InstructionSet*& chosen_set() {
 }  // namespace
 
 std::span<const InstructionSet> instruction_sets() {
-  static const std::vector<InstructionSet> sets = detect();
-  return sets;
+  static const auto* const sets = new std::vector(detect());  // it must outlast the destructors of a program
+  return *sets;
 }
 
 void use_instruction_set(const InstructionSet& set) { chosen_set() = &set; }

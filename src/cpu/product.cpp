@@ -6,19 +6,25 @@
 #include <vector>
 
 #include "cpu/kernels.h"
+#include "cpu/thread_room.h"
 #include "cpu/work.h"
 
 namespace weft {
 namespace {
 
-Real* room_of_this_thread(Index values) {
-  constexpr size_t cache_line = 64;
-  thread_local std::vector<Real> room;
-  room.resize(std::max<size_t>(room.size(), values + cache_line));
-  void* start = room.data();
-  size_t bytes = room.size() * sizeof(Real);
-  return static_cast<Real*>(std::align(cache_line, values * sizeof(Real), start, bytes));
-}
+class PanelRoom {
+ public:
+  Real* take(Index count) {
+    constexpr size_t cache_line = 64;
+    values_.resize(std::max<size_t>(values_.size(), count + cache_line));
+    void* start = values_.data();
+    size_t bytes = values_.size() * sizeof(Real);
+    return static_cast<Real*>(std::align(cache_line, count * sizeof(Real), start, bytes));
+  }
+
+ private:
+  std::vector<Real> values_;
+};
 
 struct BlockSize {
   Index rows, columns;
@@ -57,7 +63,7 @@ void product(Operand a, Operand b, Matrix c, Precision precision, Write write) {
     const Index column = block / down * size.columns, columns = std::min(size.columns, c.columns() - column);
     kernel.multiply({a.rows(row, rows), b.columns(column, columns),
                      c.rows(row, rows).columns(column, columns), precision, write},
-                    room_of_this_thread(kernel.room));
+                    room_of_this_thread<PanelRoom>().take(kernel.room));
   });
 }
 

@@ -1,5 +1,6 @@
 // libweft leaves its program alone, and shows it nothing but the public header.
 #include <cfenv>
+#include <thread>
 
 #include "compute/backend.h"
 #include "library.h"
@@ -60,6 +61,24 @@ TEST_F(LibraryAsGuest, NeitherHeedsNorChangesTheCallersArithmetic) {
   EXPECT_EQ(raised, 0);
   const volatile float least_normal = std::numeric_limits<float>::min();
   EXPECT_NE(least_normal / 2, 0);  // denormals are not flushed
+}
+
+TEST_F(LibraryAsGuest, ServesTheDestructorsOfAThread) {
+  SKIP_WITHOUT_DEVICE();
+  const Model model(stored("cslm-1.weft"));
+  struct Latecomer {
+    ~Latecomer() { total = model.score({"the cat sat"}).front().total; }
+
+    const Model& model;
+    double& total;
+  };
+  double early = 0, late = 0;
+  std::thread([&] {
+    thread_local const Latecomer made_first{model, late};
+    early = made_first.model.score({"the cat sat"}).front().total;
+  }).join();
+  EXPECT_LT(early, 0);
+  EXPECT_EQ(late, early);
 }
 
 // A name may be added here. None may change or go, for programs that were linked before need it.
