@@ -34,12 +34,12 @@ Libs: -L\${libdir}$rpath -lweft
 END
 }
 
-# Whether a folder may go once it is empty. Those that the system made under /usr stay.
+# Whether a folder may go once it is empty. Those right under PREFIX stay, as do all that the system made under /usr.
 may_go() {
   case $1 in
     "$PREFIX"/share/doc/weft*) true ;;
     /usr/*) [ "$DESTDIR" ] && [ "$1" != "$PREFIX" ] ;;
-    "$PREFIX"/* | "$LIBDIR"/*) true ;;
+    "$PREFIX"/*/* | "$LIBDIR"/*) true ;;
     *) false ;;
   esac
 }
