@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from lab import Lab, ProcessError, UnavailableError, has, open_lab
-from page import publish
+from page import ENGLISH, may_renew, renew
 from parts import Part, tables
 
 PEERS = ("gensim", "fasttext", "torch", "kenlm")
@@ -17,8 +17,10 @@ def machine(lab: Lab) -> list[str]:
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     host = f"{lab.threads} threads of {processor[1] if processor else platform.machine()}"
     peers = ", ".join(f"{name} {version(name)}" for name in PEERS if has(name)) or "none"
+    corpus = "" if lab.corpus.name == ENGLISH else f" CORPUS={lab.corpus.name}"
+    command = f"make bench BACKEND={lab.backend}{corpus} DATA=dir"
     return [
-        f"`make bench BACKEND={lab.backend} DATA=dir`, with {host}. Peers: {peers}. `weft-info` says:",
+        f"`{command}`, with {host}. Peers: {peers}. `weft-info` says:",
         "",
         *(f"    {line}" for line in lab.weft("info").output.splitlines()),
     ]
@@ -26,11 +28,19 @@ def machine(lab: Lab) -> list[str]:
 
 def print_tables(lab: Lab, parts: list[Part[str]]) -> bool:
     """Returns whether no program failed. One that does costs only its own table."""
-    publish(lab, "machine", machine(lab))
+    description = machine(lab)
+    renews = may_renew(lab, description)
+
+    def publish(name: str, lines: list[str]) -> None:
+        print("", *lines, sep="\n", flush=True)
+        if renews:
+            renew(lab, name, lines)
+
+    publish("machine", description)
     is_sound = True
     for part in parts:
         try:
-            publish(lab, part.name, list(part.measure(lab)))
+            publish(part.name, list(part.measure(lab)))
         except UnavailableError as reason:
             print(f"Skipped {part.name}: {reason}.", file=sys.stderr)
         except ProcessError as error:

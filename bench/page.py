@@ -1,5 +1,6 @@
 """Puts tables in their places in docs/performance.md. Comments there name each place, and mark its end."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,15 +8,28 @@ from lab import Lab
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 END = "<!-- end -->"
+ENGLISH = "english.txt"
 
 
-def place(lab: Lab, name: str) -> str:
-    return f"<!-- {'cuda' if lab.backend == 'cuda' else f'cpu, {lab.threads} threads'}: {name} -->"
+def around(lab: Lab, name: str) -> tuple[str, str, str]:
+    """The page up to a table, the table and the rest. The last two are empty if it has no place."""
+    place = f"<!-- {'cuda' if lab.backend == 'cuda' else f'cpu, {lab.threads} threads'}: {name} -->"
+    before, start, rest = PAGE.read_text(encoding="utf-8").partition(place)
+    table, end, after = rest.partition(END)
+    return before + start, table, end + after
 
 
-def publish(lab: Lab, name: str, lines: Sequence[str]) -> None:
-    """Prints a table, and writes it into the page if that has a place for it."""
-    print("", *lines, sep="\n", flush=True)
-    before, start, rest = PAGE.read_text(encoding="utf-8").partition(place(lab, name))
-    if start:
-        PAGE.write_text("\n".join([before + start, *lines, "", rest[rest.index(END) :]]), encoding="utf-8")
+def hardware(description: str) -> list[str]:
+    return re.findall(r"threads of .*?\. Peers|instruction set: \w+|card \d+: [^,]*", description)
+
+
+def may_renew(lab: Lab, machine: Sequence[str]) -> bool:
+    """A whole run may move the page to another machine. A part would leave old tables under its name."""
+    is_same = hardware(around(lab, "machine")[1]) == hardware("\n".join(machine))
+    return lab.corpus.name == ENGLISH and lab.data is not None and (lab.only is None or is_same)
+
+
+def renew(lab: Lab, name: str, lines: Sequence[str]) -> None:
+    before, _, after = around(lab, name)
+    if after:
+        PAGE.write_text("\n".join([before, *lines, "", after]), encoding="utf-8")
