@@ -62,12 +62,22 @@ void check_replaceable(const std::filesystem::path& target) {
     throw std::system_error(EPERM, std::generic_category());
 }
 
-// The same for each run that claims this name, and another for those that the claim cannot keep away.
-std::string hidden_name(const std::string& name, bool is_claimed) {
+// A lock on a folder reaches only one running kernel, and one mount of NFS. Machines may share a host name.
+std::string reach_of_locks(const Descriptor& folder) {
   std::array<char, 256> machine{};
   gethostname(machine.data(), machine.size() - 1);
-  const std::string owner =
-      fmt::format("{}/{}/{}/{}", name, machine.data(), geteuid(), is_claimed ? 0 : std::random_device()());
+  std::array<char, 64> boot{};
+  const Descriptor boot_file(open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC));
+  std::ignore = read(boot_file.number(), boot.data(), boot.size() - 1);
+  struct stat mounted {};
+  fstat(folder.number(), &mounted);
+  return fmt::format("{}/{}/{}", machine.data(), boot.data(), mounted.st_dev);
+}
+
+// The same for each run that claims this name, and another for those that the claim cannot keep away.
+std::string hidden_name(const Descriptor& folder, const std::string& name, bool is_claimed) {
+  const std::string owner = fmt::format("{}/{}/{}/{}", name, reach_of_locks(folder), geteuid(),
+                                        is_claimed ? 0 : std::random_device()());
   return fmt::format(".weft-{:016x}", std::hash<std::string>()(owner));
 }
 
@@ -83,7 +93,7 @@ Replacement::Replacement(const std::filesystem::path& target) : target_(std::fil
   const std::filesystem::path folder = target_.parent_path();
   folder_ = Descriptor(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   check_replaceable(target_);
-  temporary_ = folder / hidden_name(target_.filename(), claim_name());
+  temporary_ = folder / hidden_name(folder_, target_.filename(), claim_name());
   unlink(temporary_.c_str());
 
   file_ = Descriptor(open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));

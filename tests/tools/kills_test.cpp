@@ -161,9 +161,12 @@ TEST_F(Kills, BetweenTheLinkAndTheRenameLeaveAFileThatTheNextRunRemoves) {
 }
 
 // Without /proc an unnamed file cannot be given a name, so weft does as it must on NFS.
+bool can_hide_proc() {
+  return run("unshare -rm sh -c 'mount -t tmpfs none /proc && weft-vocab --version'").status == 0;
+}
+
 TEST_F(Kills, OfARunWhoseFileHasAHiddenNameLeaveItOnlyUntilTheNextRun) {
-  if (run("unshare -rm sh -c 'mount -t tmpfs none /proc && weft-vocab --version'").status != 0)
-    GTEST_SKIP() << "this machine or a sanitizer does not let a test hide /proc";
+  if (!can_hide_proc()) GTEST_SKIP() << "this machine or a sanitizer does not let a test hide /proc";
   write_file("script", R"(
       mount -t tmpfs none /proc; mkfifo slow
       for signal in TERM KILL; do
@@ -173,6 +176,19 @@ TEST_F(Kills, OfARunWhoseFileHasAHiddenNameLeaveItOnlyUntilTheNextRun) {
       done
       weft-vocab text -o m && ls -A | grep -c '^.weft-')");
   EXPECT_EQ(run("unshare -rm bash script").out, "0\n1\n0\n");
+}
+
+// Its lock is out of reach, so nothing says that the run is over.
+TEST_F(Kills, LeaveAloneTheHiddenFileOfAnotherMachineOfTheSameName) {
+  if (!can_hide_proc()) GTEST_SKIP() << "this machine or a sanitizer does not let a test hide /proc";
+  write_file("script", R"(
+      mount -t tmpfs none /proc; mkfifo slow; mkdir -p /proc/sys/kernel/random
+      echo one > /proc/sys/kernel/random/boot_id
+      weft-vocab slow -o m & exec 3> slow
+      kill -KILL $!; wait
+      echo two > /proc/sys/kernel/random/boot_id
+      weft-vocab text -o m && ls -A | grep -c '^.weft-')");
+  EXPECT_EQ(run("unshare -rm bash script").out, "1\n");
 }
 
 // An interrupted make would delete the model.
