@@ -26,6 +26,13 @@ std::string_view without_comment(std::string_view line) {
   return trim(line.substr(0, line.find('#', name_end)));
 }
 
+std::string list_some(std::vector<std::string> names) {
+  constexpr size_t most_shown = 5;
+  const size_t count = names.size();
+  names.resize(std::min(count, most_shown));
+  return join_list(names, ", ") + (count > most_shown ? fmt::format(" and {} more", count - most_shown) : "");
+}
+
 bool is_section(std::string_view line) { return line.starts_with('[') && line.ends_with(']'); }
 
 // Nothing unless all the tokens are numbers.
@@ -151,17 +158,13 @@ double WeightFile::sparse(std::string_view name) {
 }
 
 void WeightFile::report_unused(const NbestReader& list) const {
-  constexpr size_t most_shown = 5;
   std::vector<std::string> unused;
   for (const auto& [name, named] : named_) {
     if (!named.is_used) unused.push_back(quote(name));
   }
   if (unused.empty()) return;
-  const size_t count = unused.size();
-  unused.resize(std::min(count, most_shown));
-  const std::string names =
-      join_list(unused, ", ") + (count > most_shown ? fmt::format(" and {} more", count - most_shown) : "");
-  if (count == named_.size()) {
+  const std::string names = list_some(unused);
+  if (unused.size() == named_.size()) {
     throw Error(
         "{}:{}: no name here ({}) is that of a feature in {}; give the weights that belong to this list",
         name_, named_.begin()->second.line, names, list.file().name());
@@ -184,19 +187,20 @@ void write_weights(std::span<const DenseLabel> labels, const WordTable& sparse_n
   };
   if (labels.size() == 1 && labels[0].name.empty() && sparse_names.size() == 0)
     return out.print("{}\n", values_of(labels[0]));
-  WordTable written;
+  WordTable seen;
+  std::vector<std::string> left_out;
   const auto write_line = [&](std::string_view name, const std::string& values) {
     const std::string line = fmt::format("{}= {}", name, values);
-    if (const bool is_new = written.insert(name).second; !is_new || without_comment(line) != line) {
-      throw Error("{}: the feature {} would be read back as {}; rename it in the list", out.name(),
-                  quote(name), is_new ? "a comment" : "the dense one of that name");
-    }
-    out.print("{}\n", line);
+    if (seen.insert(name).second && without_comment(line) == line) return out.print("{}\n", line);
+    left_out.push_back(quote(name));
   };
   out.write("[weight]\n");
   for (const DenseLabel& label : labels) write_line(label.name, values_of(label));
   const std::span<const double> sparse = weights.subspan(dense_values(labels));
   for (Id i = 0; i < sparse_names.size(); ++i) write_line(sparse_names[i], fmt::format("{:.17g}", sparse[i]));
+  if (left_out.empty()) return;
+  warn("{}: leaving out {}, which would be read as a comment or as another feature; rename them in the list",
+       out.name(), list_some(std::move(left_out)));
 }
 
 }  // namespace weft

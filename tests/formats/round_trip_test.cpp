@@ -302,18 +302,16 @@ TEST_F(RoundTrip, OfWeights) {
   });
 }
 
-TEST_F(RoundTrip, OfWeightsIsRefusedForANameThatWouldNotComeBack) {
-  const auto refusal_of = [](const char* sparse_name) {
-    WordTable names;
-    names.insert(sparse_name);
-    OutputFile out("weights");
-    return error_of([&] {
-      write_weights(std::vector<DenseLabel>{{"LM0", {0}}}, names, std::vector{1.0, 2.0}, out);
-    });
-  };
-  EXPECT_THAT(refusal_of("#_a"), HasSubstr("'#_a' would be read back as a comment"));
-  EXPECT_THAT(refusal_of("1#_a"), HasSubstr("as a comment"));
-  EXPECT_THAT(refusal_of("LM0"), HasSubstr("as the dense one"));
+TEST_F(RoundTrip, OfWeightsLeavesOutWithAWarningTheNamesThatWouldNotComeBack) {
+  WordTable names;
+  for (const char* name : {"#_a", "1#_a", "w_#", "LM0"}) names.insert(name);
+  OutputFile out("weights");
+  const std::string said = messages_of([&] {
+    write_weights(std::vector<DenseLabel>{{"LM0", {0}}}, names, std::vector{1.0, 2.0, 3.0, 4.0, 5.0}, out);
+  });
+  out.commit();
+  EXPECT_THAT(said, HasSubstr("weights: leaving out '#_a', '1#_a', 'LM0', which would be read as a comment"));
+  EXPECT_EQ(read_file("weights"), "[weight]\nLM0= 1\nw_#= 4\n");
 }
 
 }  // namespace
