@@ -37,7 +37,7 @@ std::vector<QueryReader::Rows> QueryReader::next_batch(OpenVectors& vectors) {
   for (const Words& words : std::exchange(given_, {})) look_up(words, vectors, batch);
   if (!reads_stdin_) return batch;
   if (!in_) {
-    if (isatty(STDIN_FILENO) != 0) note("type one query a line; Ctrl-D ends");
+    if (isatty(STDIN_FILENO) != 0) note("type one query a line");
     in_.emplace("-");
   }
   std::string_view line;
