@@ -1,6 +1,7 @@
 // The top of the one reader: the lines of a text file, and errors that name the file and the line.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -35,9 +36,11 @@ class LineReader {
   // Of the line that next() gave last, from 1.
   Index line_number() const { return line_number_; }
 
+  // An empty file is wrong on line 1.
   template <class... Args>
   Error error(fmt::format_string<Args...> message, Args&&... args) const {
-    return Error("{}:{}: {}", name(), line_number_, fmt::format(message, std::forward<Args>(args)...));
+    return Error("{}:{}: {}", name(), std::max<Index>(line_number_, 1),
+                 fmt::format(message, std::forward<Args>(args)...));
   }
 
  private:

@@ -107,6 +107,8 @@ TEST_F(VectorFiles, AGzippedArrayHasKeysOfItsOwnOrElseThoseOfItsPlainName) {
 TEST_F(VectorFiles, ANumpyArrayMustBeAMatrixOfFloatsWithAKeyForEachRow) {
   const std::string whole = npy_start("<f4", "2, 1") + raw({1, 2});
   EXPECT_THAT(refusal(whole), HasSubstr("NAME.words.txt"));
+  write_file("f.words.txt", "");
+  EXPECT_THAT(refusal(whole), StartsWith("f.words.txt:1: there are fewer"));
   write_file("f.words.txt", "a \r\nb\r\n");
   EXPECT_EQ(rows_of(npy_start("<f8", "2, 1") + raw({0, 1.875, 0, 2})), "a 1\nb 2\n");
   EXPECT_EQ(rows_of(gzipped(whole), {.limit = 1}), "a 1\n");
