@@ -1,6 +1,7 @@
 // The one pool of threads, which owns the cores.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 
 #include "base/types.h"
@@ -15,5 +16,22 @@ int thread_count();
 // No two calls under way share a worker, which is below thread_count(): it can index scratch space.
 // The first exception stops the handing out and is thrown here. A nested call runs on its own thread.
 void parallel_for(Index count, const std::function<void(Index item, int worker)>& body);
+
+// The same for items that are too small to hand out singly: calls body(first, end, worker) for `grain` of
+// them.
+template <class Body>
+void parallel_for_ranges(Index count, Index grain, const Body& body) {
+  parallel_for(divide_up(count, grain), [&](Index range, int worker) {
+    body(range * grain, std::min(count, (range + 1) * grain), worker);
+  });
+}
+
+// Calls body(item), and hands out `grain` items at a time.
+template <class Body>
+void parallel_for_each(Index count, Index grain, const Body& body) {
+  parallel_for_ranges(count, grain, [&](Index first, Index end, int) {
+    for (Index item = first; item < end; ++item) body(item);
+  });
+}
 
 }  // namespace weft

@@ -9,12 +9,9 @@
 namespace weft {
 
 void fill_uniform(Matrix values, float range, std::uint64_t key) {
-  constexpr Index rows_at_once = 256;
-  parallel_for(divide_up(values.rows(), rows_at_once), [&](Index part, int) {
-    for (Index row = part * rows_at_once; row < std::min(values.rows(), (part + 1) * rows_at_once); ++row) {
-      for (Index column = 0; column < values.columns(); ++column)
-        values.raw(row)[column] = uniform(random_bits(key, row * values.columns() + column), range);
-    }
+  parallel_for_each(values.rows(), /*grain=*/256, [&](Index row) {
+    for (Index column = 0; column < values.columns(); ++column)
+      values.raw(row)[column] = uniform(random_bits(key, row * values.columns() + column), range);
   });
 }
 

@@ -29,8 +29,8 @@ std::optional<ConstMatrix> Premultiplied::encode(std::span<const Id> contexts) {
   const ConstMatrix table = multiply_words();
   const Matrix h = without_gaps(encoded_, rows, model_.layers.back().outputs());
   workers_.resize(thread_count());
-  parallel_for(divide_up(rows, contexts_per_block), [&](Index block, int worker) {
-    const Index first = block * contexts_per_block, count = std::min(contexts_per_block, rows - first);
+  parallel_for_ranges(rows, contexts_per_block, [&](Index first, Index end, int worker) {
+    const Index count = end - first;
     encode_block(table, contexts.subspan(first * width, count * width), h.rows(first, count),
                  workers_[worker]);
   });

@@ -52,10 +52,7 @@ class CslmScorer final : public Scorer {
   // Beside a card, this work is most of the time.
   template <class Body>
   static void for_each_line(size_t lines, const Body& body) {
-    constexpr size_t at_once = 256;
-    parallel_for(divide_up(static_cast<Index>(lines), at_once), [&](Index part, int) {
-      for (size_t i = part * at_once; i < std::min(lines, (part + 1) * at_once); ++i) body(i);
-    });
+    parallel_for_each(static_cast<Index>(lines), /*grain=*/256, body);
   }
 
   // With </s> at the end.

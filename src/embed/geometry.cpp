@@ -1,7 +1,6 @@
 // Lengths and angles of vectors.
 #include "embed/geometry.h"
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numeric>
@@ -32,12 +31,8 @@ void scale_to_unit(std::span<float> vector) {
 }
 
 void scale_rows_to_unit(WordVectors& vectors) {
-  constexpr Id block_rows = 1024;
-  parallel_for(divide_up(vectors.rows(), block_rows), [&](Index block, int) {
-    const auto first = static_cast<Id>(block * block_rows);
-    for (Id row = first; row < std::min(vectors.rows(), first + block_rows); ++row)
-      scale_to_unit(vectors.row(row));
-  });
+  parallel_for_each(vectors.rows(), /*grain=*/1024,
+                    [&](Index row) { scale_to_unit(vectors.row(static_cast<Id>(row))); });
 }
 
 }  // namespace weft

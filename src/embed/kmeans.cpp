@@ -59,9 +59,8 @@ Id closest_class(std::span<const float> row, const Centres& centres, std::span<c
 void move_rows(const WordVectors& vectors, const Centres& centres, std::vector<Id>& class_of) {
   const size_t width = centres.classes.size();
   std::vector<std::vector<float>> scratch(thread_count());
-  parallel_for(divide_up(vectors.rows(), rows_per_product), [&](Index block, int worker) {
-    const auto first = static_cast<Id>(block * rows_per_product);
-    const Id count = std::min(rows_per_product, vectors.rows() - first);
+  parallel_for_ranges(vectors.rows(), rows_per_product, [&](Index begin, Index end, int worker) {
+    const auto first = static_cast<Id>(begin), count = static_cast<Id>(end - begin);
     std::vector<float>& rough = scratch[worker];
     rough.resize(count * width);
     host_product(vectors.block(first, count), centres.values, vectors.size, rough);
@@ -74,7 +73,7 @@ void move_rows(const WordVectors& vectors, const Centres& centres, std::vector<I
 // k-means++: a row becomes the next centre with a chance that grows with its distance from those so far.
 // Each centre takes a pass over the rows, so a sample of them stands for a large table.
 Centres spread_centres(const WordVectors& units, Id classes, std::uint64_t seed) {
-  constexpr Index rows_per_class = 16, least_sample = 4096, rows_per_task = 256;
+  constexpr Index rows_per_class = 16, least_sample = 4096;
   const Index count = std::min<Index>(units.rows(), std::max(least_sample, rows_per_class * classes));
   std::vector<std::span<const float>> sample;
   for (Index i = 0; i < count; ++i) {
@@ -91,9 +90,8 @@ Centres spread_centres(const WordVectors& units, Id classes, std::uint64_t seed)
     const std::span<const float> centre = sample[drawn - sums.begin()];
     centres.classes.push_back(each);
     centres.values.insert(centres.values.end(), centre.begin(), centre.end());
-    parallel_for(divide_up(std::ssize(sample), rows_per_task), [&](Index task, int) {
-      for (Index i = task * rows_per_task; i < std::min(std::ssize(sample), (task + 1) * rows_per_task); ++i)
-        distances[i] = std::clamp(1 - dot(sample[i], centre), 0.0, distances[i]);
+    parallel_for_each(std::ssize(sample), /*grain=*/256, [&](Index i) {
+      distances[i] = std::clamp(1 - dot(sample[i], centre), 0.0, distances[i]);
     });
   }
   return centres;

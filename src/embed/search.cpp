@@ -83,8 +83,7 @@ class Batch {
   }
 
   // Offers rows from `first` on to each query's leaders.
-  void scan_block(Id first, std::vector<float>& products, std::vector<Leaders>& leaders) const {
-    const Id count = std::min(block_rows, units_.known().rows() - first);
+  void scan_block(Id first, Id count, std::vector<float>& products, std::vector<Leaders>& leaders) const {
     const double doubt = product_error(units_.size());
     products.resize(term_count() * count);
     host_product(terms_, units_.known().block(first, count), units_.size(), products);
@@ -153,8 +152,9 @@ void search(const OpenVectors& units, std::span<const Query> queries, Method met
     const Index count = std::min(batch_size, std::ssize(queries) - done);
     const Batch batch(units, queries.subspan(done, count), method);
     std::vector<std::vector<Leaders>> leaders(thread_count(), std::vector(count, Leaders(top)));
-    parallel_for(divide_up(units.known().rows(), block_rows), [&](Index block, int worker) {
-      batch.scan_block(static_cast<Id>(block * block_rows), products[worker], leaders[worker]);
+    parallel_for_ranges(units.known().rows(), block_rows, [&](Index first, Index end, int worker) {
+      batch.scan_block(static_cast<Id>(first), static_cast<Id>(end - first), products[worker],
+                       leaders[worker]);
     });
     for (Index q = 0; q < count; ++q) {
       Leaders all(top);

@@ -1,5 +1,4 @@
 // Reads the rows of a text vector file: one thread gathers a batch of lines, and all parse it into place.
-#include <algorithm>
 #include <vector>
 
 #include "base/gzip.h"
@@ -14,7 +13,6 @@ namespace weft {
 namespace {
 
 constexpr size_t batch_bytes = size_t{1} << 22;
-constexpr Index lines_per_task = 16;
 
 bool next_filled_line(LineReader& in, std::string_view& line) {
   while (in.next(line)) {
@@ -44,9 +42,8 @@ class Batch {
   void parse() {
     const Index count = std::ssize(lines_), size = rows_.size();
     const std::span<float> room = rows_.make_room(count, in_.file_offset());
-    parallel_for(divide_up(count, lines_per_task), [&](Index task, int) {
-      for (Index i = task * lines_per_task; i < std::min(count, (task + 1) * lines_per_task); ++i)
-        lines_[i].key = parse_row(text_of(lines_[i]), room.subspan(i * size, size));
+    parallel_for_each(count, /*grain=*/16, [&](Index i) {
+      lines_[i].key = parse_row(text_of(lines_[i]), room.subspan(i * size, size));
     });
     for (const Line& line : lines_) {
       if (!line.key) throw bad_row(text_of(line), line.number);

@@ -44,11 +44,9 @@ void WordComposer::take_mean(std::string_view word, Index own_rows, std::span<fl
 
 void compose_rows(const Subwords& subwords, WordVectors& vectors) {
   if (!subwords.ngrams.exist()) return;
-  constexpr Id block_rows = 256;
-  parallel_for(divide_up(vectors.rows(), block_rows), [&](Index block, int) {
+  parallel_for_ranges(vectors.rows(), /*grain=*/256, [&](Index first, Index end, int) {
     WordComposer composer(subwords);
-    const auto first = static_cast<Id>(block * block_rows);
-    for (Id row = first; row < std::min(vectors.rows(), first + block_rows); ++row)
+    for (auto row = static_cast<Id>(first); row < end; ++row)
       composer.compose_known(vectors.words[row], vectors.row(row));
   });
 }

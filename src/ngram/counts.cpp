@@ -111,14 +111,10 @@ class NgramCounter {
   // Calls body(n-gram, its occurrences), on all threads, for each of this length that does not end a line.
   template <class Body>
   void for_each_context(Index length, const Body& body) {
-    constexpr Index share = 256;
     const CountedLevel& level = result_.levels[length - 1];
-    const Index size = std::ssize(level.words);
-    parallel_for(divide_up(size, share), [&](Index number, int) {
-      for (Index node = number * share; node < std::min(size, (number + 1) * share); ++node) {
-        if (level.words[node] != NgramCounts::end)
-          body(static_cast<Node>(node), std::span(occurrences_).subspan(firsts_[node], level.counts[node]));
-      }
+    parallel_for_each(std::ssize(level.words), /*grain=*/256, [&](Index node) {
+      if (level.words[node] != NgramCounts::end)
+        body(static_cast<Node>(node), std::span(occurrences_).subspan(firsts_[node], level.counts[node]));
     });
   }
 

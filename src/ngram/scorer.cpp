@@ -22,10 +22,9 @@ class NgramScorer final : public Scorer {
     constexpr Index share = 32;  // sentences whose n-grams stay in the cache between finding and scoring
     if (!likeliest_ && (request.best_words || request.next_words > 0)) likeliest_.emplace(model_);
     std::vector<SentenceScore> scores(sentences.size());
-    parallel_for(divide_up(std::ssize(sentences), share), [&](Index number, int) {
-      const Index first = number * share, count = std::min(share, std::ssize(sentences) - first);
-      const Passage passage = passage_of(model_, sentences.subspan(first, count), request.starts);
-      for (Index i = first, place = places_before_tokens; i < first + count; ++i) {
+    parallel_for_ranges(std::ssize(sentences), share, [&](Index first, Index end, int) {
+      const Passage passage = passage_of(model_, sentences.subspan(first, end - first), request.starts);
+      for (Index i = first, place = places_before_tokens; i < end; ++i) {
         const Index tokens = std::ssize(sentences[i].tokens);
         scores[i] = score_sentence(passage, place, tokens, request);
         place += tokens + places_beside_tokens;

@@ -116,14 +116,14 @@ Sentences PieceModel::cut(const Sentences& text) const {
   constexpr Index lines_in_block = 1024;
   const NumberedLines lines(text.text.ids, end_id);
   std::vector<std::vector<Id>> blocks(divide_up(lines.size(), lines_in_block));
-  parallel_for(std::ssize(blocks), [&](Index block, int) {
-    for (Index line = block * lines_in_block; line < std::min(lines.size(), (block + 1) * lines_in_block);
-         ++line) {
+  parallel_for_ranges(lines.size(), lines_in_block, [&](Index first, Index end, int) {
+    std::vector<Id>& block = blocks[first / lines_in_block];
+    for (Index line = first; line < end; ++line) {
       for (const std::string_view piece : cut(words_of(lines[line], text.vocabulary.words()))) {
         const Id id = all.find(piece);
-        blocks[block].push_back(id == no_word || id == end_id ? unknown : id);
+        block.push_back(id == no_word || id == end_id ? unknown : id);
       }
-      blocks[block].push_back(end_id);
+      block.push_back(end_id);
     }
   });
 

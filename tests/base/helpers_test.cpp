@@ -53,6 +53,14 @@ TEST(Threads, VisitEachItemOnceAndNeverShareAWorker) {
   set_thread_count(usable_cores());
 }
 
+TEST(Threads, VisitEachItemOnceWhateverTheGrain) {
+  for (const Index count : {0, 1, 15, 16, 17, 1000}) {
+    std::vector<int> visits(count);
+    parallel_for_each(count, /*grain=*/16, [&](Index item) { ++visits.at(item); });
+    EXPECT_EQ(visits, std::vector(count, 1));
+  }
+}
+
 TEST(Threads, PassOnAnErrorAndStayUsable) {
   const auto fail_at_50 = [](Index item, int) {
     if (item == 50) throw Error("item {}", item);
