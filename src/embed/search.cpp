@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/leaders.h"
 #include "base/threads.h"
 #include "compute/host_product.h"
 #include "embed/geometry.h"
@@ -19,41 +20,12 @@ constexpr Index most_batch_queries = 256;
 // Bounds the memory of all threads together, by making batches smaller when each query wants many answers.
 constexpr Index most_candidates = Index{1} << 22;
 
-bool is_better(const Neighbour& a, const Neighbour& b) {
-  return a.score > b.score || (a.score == b.score && a.row < b.row);
+using Nearest = Leaders<Neighbour>;
+
+// A row that scores less cannot join them.
+double bar_of(const Nearest& leaders) {
+  return leaders.is_full() ? leaders.worst().score : -std::numeric_limits<double>::infinity();
 }
-
-// The best rows so far for one query, as a heap with the worst of them on top.
-class Leaders {
- public:
-  explicit Leaders(Index top) : top_(top) {}
-
-  // A row that scores less cannot join.
-  double bar() const {
-    return std::ssize(heap_) < top_ ? -std::numeric_limits<double>::infinity() : heap_.front().score;
-  }
-
-  void offer(const Neighbour& candidate) {
-    heap_.push_back(candidate);
-    std::push_heap(heap_.begin(), heap_.end(), is_better);
-    if (std::ssize(heap_) <= top_) return;
-    std::pop_heap(heap_.begin(), heap_.end(), is_better);
-    heap_.pop_back();
-  }
-
-  void merge(const Leaders& other) {
-    for (const Neighbour& each : other.heap_) offer(each);
-  }
-
-  std::vector<Neighbour> ranking() && {
-    std::sort_heap(heap_.begin(), heap_.end(), is_better);
-    return std::move(heap_);
-  }
-
- private:
-  Index top_;
-  std::vector<Neighbour> heap_;
-};
 
 // 3CosMul, given the cosine with each term: the plus rows, then the minus rows.
 // With a `doubt` about each cosine, it is the most that the score can be.
@@ -83,18 +55,18 @@ class Batch {
   }
 
   // Offers rows from `first` on to each query's leaders.
-  void scan_block(Id first, Id count, std::vector<float>& products, std::vector<Leaders>& leaders) const {
+  void scan_block(Id first, Id count, std::vector<float>& products, std::vector<Nearest>& leaders) const {
     const double doubt = product_error(units_.size());
     products.resize(term_count() * count);
     host_product(terms_, units_.known().block(first, count), units_.size(), products);
     for (size_t q = 0; q < queries_.size(); ++q) {
       const float* const rough = products.data() + first_terms_[q] * count;
       const auto scan = [&](auto most_possible) {
-        double bar = leaders[q].bar();
+        double bar = bar_of(leaders[q]);
         for (Id i = 0; i < count; ++i) {
           if (most_possible(i) < bar || mentions(queries_[q], first + i)) continue;
           leaders[q].offer({first + i, score(q, first + i)});
-          bar = leaders[q].bar();
+          bar = bar_of(leaders[q]);
         }
       };
       if (method_ == Method::add) {
@@ -151,14 +123,14 @@ void search(const OpenVectors& units, std::span<const Query> queries, Method met
   for (Index done = 0; done < std::ssize(queries); done += batch_size) {
     const Index count = std::min(batch_size, std::ssize(queries) - done);
     const Batch batch(units, queries.subspan(done, count), method);
-    std::vector<std::vector<Leaders>> leaders(thread_count(), std::vector(count, Leaders(top)));
+    std::vector<std::vector<Nearest>> leaders(thread_count(), std::vector(count, Nearest(top)));
     parallel_for_ranges(units.known().rows(), block_rows, [&](Index first, Index end, int worker) {
       batch.scan_block(static_cast<Id>(first), static_cast<Id>(end - first), products[worker],
                        leaders[worker]);
     });
     for (Index q = 0; q < count; ++q) {
-      Leaders all(top);
-      for (const std::vector<Leaders>& of_worker : leaders) all.merge(of_worker[q]);
+      Nearest all(top);
+      for (const std::vector<Nearest>& of_worker : leaders) all.merge(of_worker[q]);
       sink(done + q, std::move(all).ranking());
     }
   }

@@ -25,6 +25,11 @@ enum class Method {
 struct Neighbour {
   Id row;
   double score;
+
+  // Ties go to the earlier row.
+  bool beats(const Neighbour& other) const {
+    return score != other.score ? score > other.score : row < other.row;
+  }
 };
 
 // Takes the answers to one query, best first.

@@ -2,11 +2,12 @@
 #include "ngram/likeliest.h"
 
 #include <algorithm>
+#include <functional>
+
+#include "base/leaders.h"
 
 namespace weft {
 namespace {
-
-constexpr auto beats = [](const ScoredWord& a, const ScoredWord& b) { return a.beats(b); };
 
 bool follows_longer_context(const NgramHistory& history, int length, Id word) {
   for (int longer = length + 1; longer <= history.length(); ++longer) {
@@ -24,22 +25,16 @@ LikeliestWords::LikeliestWords(const BackoffModel& model, std::vector<bool> left
   for (Id word = 0; word < model.words().size(); ++word) {
     if (!left_out_[word]) unigrams_.push_back({word, model.levels()[0].probabilities[word]});
   }
-  std::sort(unigrams_.begin(), unigrams_.end(), beats);
+  std::sort(unigrams_.begin(), unigrams_.end(), std::mem_fn(&ScoredWord::beats));
 }
 
 // A word has its score from the longest context that it follows.
 std::vector<ScoredWord> LikeliestWords::after(const NgramHistory& history, Index count) const {
-  std::vector<ScoredWord> best;  // a heap, with the worst on top
-  const auto has_chance = [&](ScoredWord offered) {
-    return std::ssize(best) < count || offered.beats(best.front());
-  };
+  Leaders<ScoredWord> best(count);
+  const auto has_chance = [&](ScoredWord offered) { return !best.is_full() || offered.beats(best.worst()); };
   const auto offer = [&](ScoredWord offered, int length) {
-    if (left_out_[offered.word] || follows_longer_context(history, length, offered.word)) return;
-    best.push_back(offered);
-    std::push_heap(best.begin(), best.end(), beats);
-    if (std::ssize(best) <= count) return;
-    std::pop_heap(best.begin(), best.end(), beats);
-    best.pop_back();
+    if (!left_out_[offered.word] && !follows_longer_context(history, length, offered.word))
+      best.offer(offered);
   };
 
   double backoffs = 0;
@@ -56,8 +51,7 @@ std::vector<ScoredWord> LikeliestWords::after(const NgramHistory& history, Index
     if (!has_chance(offered)) break;
     offer(offered, 0);
   }
-  std::sort_heap(best.begin(), best.end(), beats);
-  return best;
+  return std::move(best).ranking();
 }
 
 }  // namespace weft
