@@ -3,7 +3,11 @@
 
 #include <fcntl.h>
 
+#include <cerrno>
 #include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
 #include <new>
 #include <system_error>
 
@@ -14,9 +18,29 @@
 #include "cli/version.h"
 
 namespace weft {
+namespace {
+
+const std::terminate_handler abort_with_report = std::get_terminate();
+
+// Memory can also run out where nothing may catch it: the destructor of a JSON value allocates, for one.
+void end_without_handler() {
+  try {
+    if (std::current_exception()) throw;
+  } catch (const std::bad_alloc&) {
+    std::fprintf(stderr, "%s: out of memory; give it more, or a smaller job\n",
+                 program_invocation_short_name);
+    std::_Exit(1);
+  } catch (...) {
+    abort_with_report();
+  }
+  abort_with_report();
+}
+
+}  // namespace
 
 void Tool::prepare_process() {
   set_program_name(name_);
+  std::set_terminate(end_without_handler);
   std::signal(SIGPIPE, SIG_DFL);  // a closed pipe ends the tool quietly, even if the parent ignores it
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on file size becomes a failed write, with a message
   spare_address_space();

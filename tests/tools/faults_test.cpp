@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/output_file.h"
+#include "cli/tool.h"
 #include "support/jobs.h"
 #include "support/signals.h"
 
@@ -196,6 +197,17 @@ TEST_F(Faults, ACapOnMemory) {
     }
   }
   EXPECT_GE(refusals, every_job.size());
+}
+
+TEST(FaultsDeathTest, MemoryThatRunsOutWhereNothingMayCatchIt) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto run_with = [](const std::function<void()>& work) {
+    std::string name = "tool";
+    char* arguments = name.data();
+    Tool(name, "", "").run(1, &arguments, [&]() noexcept { work(); });
+  };
+  EXPECT_EXIT(run_with([] { throw std::bad_alloc(); }), testing::ExitedWithCode(1), "out of memory; give");
+  EXPECT_EXIT(run_with([] { throw Error("a bug"); }), testing::KilledBySignal(SIGABRT), "a bug");
 }
 
 // Each table takes 8 MB. The first run fails at its very end, and so leaves a checkpoint.
