@@ -23,7 +23,7 @@ heading "Training a small model from German and French to English"
 show "$bin/weft-nmt" --source "$out/train.de" --source "$out/train.fr" --target "$out/train.en" \
   --valid-source "$out/valid.de" --valid-source "$out/valid.fr" --valid-target "$out/valid.en" \
   --size 128 --layers 1 --batch 64 --rate 0.006 --dropout 0.2 --source-dropout 0.1 --max-length 30 --epochs 8 \
-  --restart -o "$model"
+  --forget-bias 1 --restart -o "$model"
 
 heading "Translating the lines that were held out"
 show "$bin/weft-translate" -m "$model" --source "$out/test.de" --source "$out/test.fr" --replace-unk -o "$out/test.out"
