@@ -1,8 +1,6 @@
 // Moves and sets the values of matrices on the CPU.
 #include "compute/matrix.h"
 
-#include <algorithm>
-
 #include "base/threads.h"
 #include "compute/random.h"
 
