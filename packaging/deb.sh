@@ -29,10 +29,22 @@ DESTDIR=$root PREFIX=/usr LIBDIR=$libdir packaging/install.sh install >/dev/null
 strip --strip-unneeded --remove-section=.comment "$root"/usr/bin/* "$root$libdir/$SONAME"
 gzip -9n "$root"/usr/share/man/*/*
 
-# CUDA's libraries need not come from a package.
+# NVIDIA's package of cuBLAS does not tell dpkg-shlibdeps its name, and cuBLAS need not come from a package.
+name_cublas() {
+  cublas=$(ldd "$root$libdir/$SONAME" | sed -n 's/^.*libcublas\.so.* => \(.*\) (.*/\1/p')
+  if owner=$(dpkg-query --search "$(realpath "$cublas")" 2>/dev/null); then
+    echo "libcublas ${cublas##*.} ${owner%%:*}" >"$scratch/debian/shlibs.local"
+  else
+    echo "No package holds $cublas, so $package cannot depend on one. Its users must install cuBLAS." >&2
+  fi
+}
+
 depends() (
   cd "$scratch"
-  [ "$BACKEND" = cpu ] || set -- --ignore-missing-info
+  if [ "$BACKEND" = cuda ]; then
+    name_cublas
+    set -- --ignore-missing-info
+  fi
   dpkg-shlibdeps -O --warnings=0 "$@" "$root"/usr/bin/* "$root$libdir/$SONAME"
 )
 depends=$(depends)
