@@ -7,6 +7,7 @@
 
 #include "api/open.h"
 #include "base/input_file.h"
+#include "base/machine.h"
 #include "base/messages.h"
 #include "score/mixture.h"
 #include "score/score_text.h"
@@ -67,6 +68,7 @@ Scorers open_columns(const ScoreJob& job) {
   if (job.device.kind != DeviceChoice::Kind::automatic) open_device(job.device);  // a wrong one fails early
   ScorerSetup setup([&] { open_device(job.device); }, job.backoffs, job.analog);
   Scorers scorers = open_models(job, setup);
+  keep_freed_memory();  // only now, so that what loading freed goes back
   if (job.options.unnormalized) warn("these scores are unnormalised, and only close to log probabilities");
   if (!job.is_mixture()) return scorers;
 

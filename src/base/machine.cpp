@@ -104,6 +104,12 @@ void spare_address_space() {
   if (limit_on(RLIMIT_AS) != no_limit) mallopt(M_ARENA_MAX, 1);
 }
 
+// These are the highest thresholds that malloc would reach by itself.
+void keep_freed_memory() {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+}
+
 void require_memory(double bytes, std::string_view purpose, std::string_view cure) {
   const auto left = static_cast<double>(std::max<Index>(0, memory_left()));
   if (bytes > left) {

@@ -16,6 +16,10 @@ Index memory_left();
 // Under `ulimit -v`, keeps malloc from setting 64 MB aside for each thread. Call it before any thread starts.
 void spare_address_space();
 
+// For a job that frees and takes the same megabytes for each batch. By itself malloc may hand them back to
+// the system each time, and each page then costs a fault.
+void keep_freed_memory();
+
 // Throws unless `bytes` more fit beside what the process holds. Linux grants most requests and kills the
 // process later, so large tables ask here first. The size is a double because it may be absurd.
 void require_memory(double bytes, std::string_view purpose, std::string_view cure);
