@@ -9,6 +9,7 @@
 #include "base/input_file.h"
 #include "base/machine.h"
 #include "base/messages.h"
+#include "compute/device.h"
 #include "score/mixture.h"
 #include "score/score_text.h"
 
@@ -68,7 +69,8 @@ Scorers open_columns(const ScoreJob& job) {
   if (job.device.kind != DeviceChoice::Kind::automatic) open_device(job.device);  // a wrong one fails early
   ScorerSetup setup([&] { open_device(job.device); }, job.backoffs, job.analog);
   Scorers scorers = open_models(job, setup);
-  keep_freed_memory();  // only now, so that what loading freed goes back
+  // Beside a card the host sets the pace. On the CPU, outgrown activations would be kept too.
+  if (!device_is_host()) keep_freed_memory();
   if (job.options.unnormalized) warn("these scores are unnormalised, and only close to log probabilities");
   if (!job.is_mixture()) return scorers;
 

@@ -5,6 +5,8 @@
 
 #include "base/input_file.h"
 #include "base/machine.h"
+#include "base/messages.h"
+#include "base/numbers.h"
 #include "text/text_blocks.h"
 #include "text/tokens.h"
 
@@ -20,6 +22,11 @@ Index count_tokens(std::string_view line) {
   for (size_t i = 1; i < line.size(); ++i)
     count += static_cast<int>(is_space(line[i - 1])) & static_cast<int>(!is_space(line[i]));
   return count;
+}
+
+bool looks_like_hypothesis(std::string_view line) {
+  const size_t first = line.find("|||");
+  return first != line.rfind("|||") && parse_number<Index>(trim(line.substr(0, first)));
 }
 
 }  // namespace
@@ -94,6 +101,9 @@ void SentenceReader::refuse_lengths() {
 }
 
 InputLine SentenceReader::parse(std::string_view line, Index number) {
+  if (number == 1 && looks_like_hypothesis(line))
+    warn("{}: this looks like an n-best list, but each field is scored as words; --nbest reads such a list",
+         in_->name());
   InputLine parsed;
   if (is_keyed_) {
     line = trim(line);

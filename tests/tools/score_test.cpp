@@ -1,6 +1,7 @@
-// What weft-score refuses before it has a model to score with.
+// What weft-score refuses, warns of and needs, whatever the scores.
 #include "formats/model_file.h"
 #include "support/backend.h"
+#include "support/jobs.h"
 #include "support/shell.h"
 
 namespace weft {
@@ -42,6 +43,27 @@ TEST_F(ScoreTool, RefusesWhatIsNoLanguageModel) {
   out.commit();
   EXPECT_TRUE(fails_with("weft-score -m m.weft text", 1, "the kind 'tagger'"));
   EXPECT_TRUE(fails_with("weft-score -m text m.weft", 1, "text: this is not a .weft model"));
+}
+
+TEST_F(ScoreTool, WarnsOfAListWithoutItsOption) {
+  output_of("weft-ngram text --order 2 -o lm.weft");
+  const auto said_of = [](const std::string& text, const std::string& options = "") {
+    return split_lines(run("weft-score -m lm.weft " + write_file("list", text) + options).err);
+  };
+  const std::string list = "0 ||| a b ||| F= 1\n0 ||| b ||| F= 2\n";
+  EXPECT_THAT(said_of(list), ElementsAre(HasSubstr("--nbest")));
+  EXPECT_THAT(said_of(list, " --nbest"), IsEmpty());
+  EXPECT_THAT(said_of("1 ||| a\n"), IsEmpty());
+  EXPECT_THAT(said_of("a ||| b ||| a\n"), IsEmpty());
+}
+
+// Each batch has more distinct contexts than the last. The job needs 85 MB, and 110 if it keeps every size.
+TEST_F(ScoreTool, GivesBackTheRoomThatItOutgrows) {
+  if (!can_cap_memory()) GTEST_SKIP() << "sanitizers and cards need far more address space";
+  output_of(R"(set -e; seq 3500 > words
+               weft-cslm words --valid words --min-count 1 --output-layer full --size 4 --hidden 4 --max-steps 1 -o lm
+               for words in {1000..2000..200}; do seq 32768 | awk "{ print 1 + \$1 % $words }"; done > growing)");
+  EXPECT_EQ(output_of("ulimit -d 100000; weft-score -m lm growing --threads 1 | wc -l"), "196608\n");
 }
 
 }  // namespace
