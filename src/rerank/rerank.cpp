@@ -17,12 +17,14 @@
 namespace weft {
 namespace {
 
+constexpr std::string_view no_hypotheses = "there are no hypotheses; check that this is the right file";
+
 // Calls take(entry, weights times features) at each entry; without weights, all score 0.
 template <class Take>
 void rank_entries(const RerankJob& job, NbestReader& list, const Take& take) {
   std::optional<WeightFile> weights;
   if (!job.weights.empty()) weights.emplace(job.weights);
-  if (!list.next()) return;
+  if (!list.next()) return warn("{}: {}", list.file().name(), no_hypotheses);
   const std::vector<double> dense =
       weights ? weights->dense(list, WeightFile::Missing::refused) : std::vector<double>();
   do {
@@ -37,8 +39,7 @@ void rank_entries(const RerankJob& job, NbestReader& list, const Take& take) {
 }
 
 void go_to_first_entry(NbestReader& list) {
-  if (!list.next())
-    throw Error("{}: there are no hypotheses; check that this is the right file", list.file().name());
+  if (!list.next()) throw Error("{}: {}", list.file().name(), no_hypotheses);
 }
 
 // `choices` may lack any id below `sentences`.

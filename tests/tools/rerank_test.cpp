@@ -45,6 +45,15 @@ TEST_F(RerankTool, AnEmptyHypothesisIsNoOracleAndDoesNotStopTuning) {
   EXPECT_EQ(output_of("weft-rerank tune list --ref ref | weft-rerank best list --weights -"), oracle.out);
 }
 
+TEST_F(RerankTool, WarnsOfAnEmptyList) {
+  for (const std::string command : {"best", "sort"}) {
+    const RunOutcome outcome = run("weft-rerank " + command + " /dev/null");
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_THAT(split_lines(outcome.err),
+                ElementsAre(HasSubstr("warning: /dev/null: there are no hypotheses")));
+  }
+}
+
 TEST_F(RerankTool, EachFaultGetsOneMessage) {
   EXPECT_TRUE(fails_with("weft-rerank tune list --ref f -o new", 1,
                          "list:1: the id 2 needs 3 lines of references, but f has 2"));
