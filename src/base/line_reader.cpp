@@ -1,12 +1,12 @@
 // The lines of a text file.
 #include "base/line_reader.h"
 
-#include "base/input_file.h"
 #include "base/numbers.h"
+#include "base/open_text.h"
 
 namespace weft {
 
-LineReader::LineReader(const std::string& path) : text_(open_input(path)) {}
+LineReader::LineReader(const std::string& path) : text_(open_text(path)) {}
 LineReader::LineReader(ByteReader bytes) : text_(std::move(bytes)) {}
 
 bool LineReader::next(std::string_view& line) {

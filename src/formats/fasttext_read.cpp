@@ -7,6 +7,7 @@
 #include "base/messages.h"
 #include "base/numbers.h"
 #include "base/progress.h"
+#include "base/signatures.h"
 #include "formats/fasttext.h"
 #include "formats/fasttext_layout.h"
 #include "formats/raw_values.h"
@@ -15,8 +16,6 @@ namespace weft {
 namespace {
 
 namespace layout = fasttext_layout;
-
-constexpr std::string_view fasttext_signature = "\xBA\x16\x4F\x2F";
 
 bool are_plausible(const layout::Arguments& arguments) {
   return arguments.size >= 1 && arguments.size <= largest_row && arguments.loss >= layout::tree &&

@@ -11,6 +11,7 @@
 #include "base/line_reader.h"
 #include "base/messages.h"
 #include "base/numbers.h"
+#include "base/signatures.h"
 #include "formats/raw_values.h"
 #include "formats/text_row.h"
 #include "formats/vector_format.h"
@@ -19,7 +20,6 @@
 namespace weft {
 namespace {
 
-constexpr std::string_view npy_signature = "\x93NUMPY";
 constexpr Index npy_lead = 10;  // bytes before the header, in version 1
 
 // What stands in the header between `before` and the next `end`, or nothing.

@@ -8,6 +8,7 @@
 
 #include "base/machine.h"
 #include "base/numbers.h"
+#include "base/signatures.h"
 #include "base/utf8.h"
 
 namespace weft {
@@ -47,11 +48,6 @@ std::string unescape(std::string_view text) {
 }
 
 // ---- Reading
-
-// The upper half of the length is zero, and no text has that many NULs in a row.
-bool starts_as_safetensors(std::string_view start) {
-  return start.size() > length_size && start.substr(4).starts_with(std::string_view("\0\0\0\0{", 5));
-}
 
 // A tensor that the header promises.
 struct Entry {

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/input_file.h"
+#include "base/open_text.h"
 
 namespace weft {
 namespace {
@@ -74,11 +75,11 @@ TextReader RereadableText::open(File& file) {
   std::unique_ptr<ByteSource> pipe;
   if (file.is_pipe && is_first) {
     file.start = spool_->size();
-    pipe = std::make_unique<SpoolingSource>(open_input(file.path), *spool_, file.size);
+    pipe = std::make_unique<SpoolingSource>(open_text(file.path), *spool_, file.size);
   } else if (file.is_pipe) {
     pipe = std::make_unique<SpooledSource>(*spool_, file.start, file.size);
   }
-  TextReader reader(pipe ? ByteReader(input_name(file.path), std::move(pipe)) : open_input(file.path));
+  TextReader reader(pipe ? ByteReader(input_name(file.path), std::move(pipe)) : open_text(file.path));
   if (!is_first) reader.omit_warnings();
   return reader;
 }

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/input_file.h"
 #include "base/numbers.h"
+#include "base/open_text.h"
 #include "base/threads.h"
 #include "text/tokens.h"
 
@@ -24,7 +25,7 @@ std::string_view last_token_of(std::string_view text) {
 TextBlocks::TextBlocks(const std::vector<std::string>& paths, size_t block_size)
     : files_(paths_or_stdin(paths).size()),
       block_size_(block_size),
-      open_([all = paths_or_stdin(paths)](size_t file) { return TextReader(open_input(all[file])); }),
+      open_([all = paths_or_stdin(paths)](size_t file) { return TextReader(open_text(all[file])); }),
       progress_("reading", check_inputs(paths_or_stdin(paths)), "bytes") {}
 
 TextBlocks::TextBlocks(ByteReader bytes, Index file_size)

@@ -4,10 +4,22 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/messages.h"
 #include "base/numbers.h"
 #include "text/tokens.h"
 
 namespace weft {
+namespace {
+
+// Classes have every number from 0 on. Counts fall, though those of a first </s> may be any.
+bool look_like_classes(std::vector<Index> numbers) {
+  if (numbers.empty() || std::is_sorted(numbers.begin() + 1, numbers.end(), std::greater())) return false;
+  std::sort(numbers.begin(), numbers.end());
+  const Index distinct = std::unique(numbers.begin(), numbers.end()) - numbers.begin();
+  return numbers[distinct - 1] == distinct - 1;
+}
+
+}  // namespace
 
 Vocabulary::Vocabulary(std::vector<WordCount> candidates, VocabularyLimits limits) : counts_(1) {
   words_.insert(sentence_end);
@@ -60,6 +72,8 @@ Vocabulary read_vocabulary(LineReader in, VocabularyLimits limits) {
     counts.push_back(count);
     line_of.push_back(in.line_number());
   }
+  if (look_like_classes(counts))
+    warn("{}: its counts look like the numbers of classes; weft-vocab writes a vocabulary", in.name());
 
   std::vector<WordCount> candidates(words.size());
   for (Id id = 0; id < words.size(); ++id) candidates[id] = {words[id], counts[id]};

@@ -41,6 +41,31 @@ TEST_F(Tools, BlameAnEmptyVocabularyAndNotTheText) {
   EXPECT_TRUE(fails_with(": > empty; weft-vocab text --vocab empty", 1, "empty: there are no words"));
 }
 
+TEST_F(Tools, TakeNoModelForText) {
+  output_of(R"(set -e; weft-ngram text --order 2 -o lm.weft; weft-ngram text --order 2 -o lm.arpa.gz
+               { printf '\r\n# a comment\r\n'; zcat lm.arpa.gz; } > commented
+               printf 'x 0.1 2\ny 3 4\n' > vectors
+               for form in npy bin; do weft-vectors convert vectors -o v.$form; done
+               weft-vectors convert vectors --format fasttext -o v.fasttext)");
+  for (const std::string file : {"lm.weft", "lm.arpa.gz", "commented", "v.npy", "v.bin", "v.fasttext"}) {
+    for (const std::string tool : {"weft-score -m lm.weft ", "weft-ngram ", "weft-vocab ", "weft-phrases ",
+                                   "weft-tokenize < ", "weft-eval text --ref "})
+      EXPECT_TRUE(fails_with(tool + file, 1, "where text is wanted"));
+  }
+  for (const char* text : {"\\data\\\nbegins an ARPA file\n", "3 2\n\xE9t\xE9\n", "3 2\na\1b\1c\1d\1e\n"})
+    EXPECT_EQ(run("weft-vocab --min-count 1 " + write_file("odd", text)).status, 0) << text;
+}
+
+TEST_F(Tools, WarnOfAClassFileInPlaceOfAVocabulary) {
+  const auto said_of = [](const std::string& list) {
+    return run("weft-vocab text --quiet --vocab " + write_file("list", list)).err;
+  };
+  for (const char* classes : {"</s>\t0\na\t0\nb\t1\nc\t2\n", "</s> 1\na 0\nb 2\nc 1\n"})
+    EXPECT_THAT(said_of(classes), HasSubstr("look like the numbers of classes"));
+  for (const char* words : {"</s> 0\na 2\nb 1\nc 0\n", "c 1\nb 2\na 3\n", "c 0\nb 2\na 3\n", "a 0\nb 0\n"})
+    EXPECT_THAT(said_of(words), Not(HasSubstr("classes")));
+}
+
 TEST_F(Tools, CheckTheirNumbers) {
   EXPECT_EQ(output_of("weft-vocab text --min-count 9 --min-count 02"), counts);
   EXPECT_TRUE(
