@@ -3,6 +3,7 @@
 # Debian's own tools take these two from the environment.
 MAINTAINER ?= $(or $(DEBFULLNAME),weft maintainers)$(if $(DEBEMAIL), <$(DEBEMAIL)>)
 version = $(shell sed -n 's/^constexpr .* version = "\(.*\)";/\1/p' src/cli/version.h)
+deb_folder := build
 release_settings = BACKEND=$(BACKEND) BUILD='$(BUILD)' VERSION=$(version) SONAME=$(soname)
 
 # So that a commit gives the same tarball and package at any time.
@@ -18,7 +19,7 @@ dist: | $(first_goals)
 	@$(commit_time) packaging/dist.sh build/weft-$(version).tar.gz
 
 deb: all
-	@$(release_settings) $(commit_time) MAINTAINER="$(MAINTAINER)" packaging/deb.sh build
+	@$(release_settings) $(commit_time) MAINTAINER="$(MAINTAINER)" packaging/deb.sh '$(deb_folder)'
 
 release-check: | $(first_goals)
 	@packaging/release-check.sh
