@@ -1,4 +1,5 @@
 // The analog options of weft-cslm, weft-score and weft-info.
+#include "compute/device.h"
 #include "formats/model_file.h"
 #include "support/backend.h"
 #include "support/shell.h"
@@ -74,13 +75,22 @@ TEST_F(AnalogTools, ScoreOnTheDevicesOfTrainingWhateverItsRule) {
       fails_with("weft-score -m m --analog-set lifetime=9 valid", 2, "lifetime acts only in training"));
 }
 
-TEST_F(AnalogTools, TakeTheFloatPresetForPlainSgdAndPutItsModelOnDevices) {
-  EXPECT_THAT(train("--analog float --rate 0.05 --clip 0"), HasSubstr("0% of the weights are analog"));
+// The runs are short, since on a card the rounding of two equal ones drifts apart.
+TEST_F(AnalogTools, TakeTheFloatPresetForPlainSgd) {
+  EXPECT_THAT(train("--max-steps 20 --analog float --rate 0.05 --clip 0"),
+              HasSubstr("0% of the weights are analog"));
   const double exact = logged("valid_perplexity").back();
-  train("--optimizer sgd --rate 0.05 --weight-decay 0 --schedule linear -o plain");
+  train("--max-steps 20 --optimizer sgd --rate 0.05 --weight-decay 0 --schedule linear -o plain");
   EXPECT_EQ(ModelFile::read("m").options, ModelFile::read("plain").options);
   EXPECT_NEAR(logged("valid_perplexity").back(), exact, 0.01);
+  if (device_is_host()) {
+    EXPECT_TRUE(read_file("m") == read_file("plain"));
+  }
+}
 
+TEST_F(AnalogTools, PutAFloatModelOnDevices) {
+  train("--analog float --rate 0.05 --clip 0");
+  const double exact = logged("valid_perplexity").back();
   EXPECT_GT(perplexity("-m m --analog ecram --analog-set corrupt_devices_prob=0.7"), 1.2 * exact);
   EXPECT_NEAR(
       perplexity("-m m --analog ecram --analog-set is_perfect=true --analog-set weight_scaling_omega=0.5"),
