@@ -7,6 +7,7 @@
 #include "base/byte_order_mark.h"
 #include "base/input_file.h"
 #include "base/numbers.h"
+#include "base/signatures.h"
 #include "formats/fasttext.h"
 #include "formats/read_vectors.h"
 #include "formats/text_row.h"
@@ -20,13 +21,6 @@ namespace weft {
 namespace {
 
 enum class Kind { vectors, vocabulary, text };
-
-std::string_view take_line(std::string_view& text) {
-  text = trim(text);
-  const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-  text.remove_prefix(line.size());
-  return line;
-}
 
 bool ends_in_count(const std::vector<std::string_view>& fields) {
   return fields.size() == 2 && parse_number<Index>(fields[1]);

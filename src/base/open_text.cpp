@@ -11,23 +11,15 @@
 namespace weft {
 namespace {
 
-// Passes over blank lines.
-std::string_view take_first_line(std::string_view& text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
-  const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
-  text.remove_prefix(line.size());
-  return line;
-}
-
 bool starts_as_arpa(std::string_view start) {
-  std::string_view line = take_first_line(start);
-  while (line.starts_with('#')) line = take_first_line(start);
-  return line.starts_with("\\data\\") && take_first_line(start).starts_with("ngram ");
+  std::string_view line = take_line(start);
+  while (line.starts_with('#')) line = take_line(start);
+  return line.starts_with(arpa_heading) && take_line(start).starts_with("ngram ");
 }
 
 // Two numbers, and then bytes that no encoding would make text of.
 bool starts_as_binary_vectors(std::string_view start) {
-  const std::string_view header = take_first_line(start);
+  const std::string_view header = take_line(start);
   const auto is_control = [](unsigned char byte) { return byte < '\t'; };
   return std::count(header.begin(), header.end(), ' ') == 1 &&
          header.find_first_not_of("0123456789 ") == std::string_view::npos &&

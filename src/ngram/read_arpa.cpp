@@ -10,6 +10,7 @@
 #include "base/messages.h"
 #include "base/numbers.h"
 #include "base/progress.h"
+#include "base/signatures.h"
 #include "base/threads.h"
 #include "ngram/arpa.h"
 #include "ngram/arpa_block.h"
@@ -19,7 +20,7 @@
 namespace weft {
 namespace {
 
-constexpr std::string_view data_heading = "\\data\\", end_heading = "\\end\\";
+constexpr std::string_view end_heading = "\\end\\";
 
 bool is_heading(std::string_view line) {
   const auto first = std::find_if_not(line.begin(), line.end(), is_space);
@@ -62,13 +63,13 @@ class ArpaReader {
   }
 
   void read_counts() {
-    while (trim(next_line()) != data_heading) continue;
+    while (trim(next_line()) != arpa_heading) continue;
     std::string_view line;
     while (!is_heading(line = trim(next_line()))) {
       if (!line.empty()) counts_.push_back({parse_count(line), in_.line_number()});
     }
     if (counts_.empty())
-      throw in_.error("no counts follow {}; add a line 'ngram N=COUNT' for each order", data_heading);
+      throw in_.error("no counts follow {}; add a line 'ngram N=COUNT' for each order", arpa_heading);
     heading_ = line;
   }
 
@@ -90,7 +91,7 @@ class ArpaReader {
   void expect_heading(std::string_view expected) const {
     if (heading_ != expected)
       throw in_.error("expected {}, not {}; correct this line or the counts under {}", expected,
-                      quote(heading_), data_heading);
+                      quote(heading_), arpa_heading);
   }
 
   void read_section(const ArpaSection& section) {
@@ -245,9 +246,7 @@ class ArpaReader {
 bool is_arpa(ByteReader& bytes) {
   constexpr size_t longest_preamble = size_t{1} << 17;
   for (std::string_view rest = bytes.peek(longest_preamble).substr(0, longest_preamble); !rest.empty();) {
-    const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
-    if (trim(line) == data_heading) return true;
-    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    if (trim(take_line(rest)) == arpa_heading) return true;
   }
   return false;
 }
@@ -257,7 +256,7 @@ BackoffModel read_arpa(ByteReader bytes, Index file_size) {
   if (bytes.peek().empty()) throw Error("{}: the file is empty; copy or make the model again", bytes.name());
   if (!is_arpa(bytes)) {
     throw Error("{}: this is not a .weft model, nor an ARPA file with a line {}; weft-info tells what it is",
-                bytes.name(), data_heading);
+                bytes.name(), arpa_heading);
   }
   return ArpaReader(std::move(bytes), file_size).read();
 }

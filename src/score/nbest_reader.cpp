@@ -47,6 +47,11 @@ std::string NbestEntry::with_total(double value) const {
                      line.substr(end_of(total)));
 }
 
+bool looks_like_hypothesis(std::string_view line) {
+  const size_t first = line.find(field_separator);
+  return first != line.rfind(field_separator) && parse_number<Index>(trim(line.substr(0, first)));
+}
+
 Tokens words_of_hypothesis(std::string_view text) {
   Tokens words = split_tokens(text);
   std::erase_if(words, is_trace);

@@ -46,6 +46,9 @@ struct NbestEntry {
   size_t end_of(std::string_view part) const { return start_of(part) + part.size(); }
 };
 
+// Whether the line has a number and at least two more fields.
+bool looks_like_hypothesis(std::string_view line);
+
 // The tokens of a text, less those of a phrase trace such as |0-2|.
 Tokens words_of_hypothesis(std::string_view text);
 

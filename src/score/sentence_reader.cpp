@@ -6,7 +6,7 @@
 #include "base/input_file.h"
 #include "base/machine.h"
 #include "base/messages.h"
-#include "base/numbers.h"
+#include "score/nbest_reader.h"
 #include "text/text_blocks.h"
 #include "text/tokens.h"
 
@@ -22,11 +22,6 @@ Index count_tokens(std::string_view line) {
   for (size_t i = 1; i < line.size(); ++i)
     count += static_cast<int>(is_space(line[i - 1])) & static_cast<int>(!is_space(line[i]));
   return count;
-}
-
-bool looks_like_hypothesis(std::string_view line) {
-  const size_t first = line.find("|||");
-  return first != line.rfind("|||") && parse_number<Index>(trim(line.substr(0, first)));
 }
 
 }  // namespace
