@@ -1,10 +1,12 @@
 // Sees a broken job to its end with one message.
 #include "ranks/watch.h"
 
+#include <atomic>
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <system_error>
+#include <utility>
 
 #include "base/company.h"
 #include "base/error.h"
@@ -21,10 +23,26 @@ namespace {
 constexpr char asks = '?', answers = '!', must_end = 'E', has_failed = 'F';
 
 constexpr std::chrono::milliseconds watch_interval(20);
-constexpr double answer_seconds = 0.5;  // mpirun kills a rank one second after it has signalled it
 constexpr double own_failure_seconds = 1;
 
+// Counted from a signal. A second later, or as soon as one more rank ends, mpirun kills all and stops passing
+// on what they say. So the others outlast the first rank's report.
+constexpr double answer_seconds = 0.5, outlasting_seconds = 1;
+
 std::atomic<bool> is_told_to_end = false;
+
+bool is_signalled() { return is_told_to_end || Interruption::is_pending(); }
+
+template <class Step>
+std::jthread repeat(Step step) {
+  try {
+    return std::jthread([step](const std::stop_token& stop) {
+      for (; !stop.stop_requested(); std::this_thread::sleep_for(watch_interval)) step();
+    });
+  } catch (const std::system_error&) {
+    throw Error("cannot start a thread to watch the other ranks; raise ulimit -v or ulimit -u");
+  }
+}
 
 void catch_signal(int number, void (*handler)(int)) {
   struct sigaction action {};
@@ -55,19 +73,14 @@ void take_sigusr1_as_sigterm() {
 
 Watch::Watch(Link& link) : link_(link) {
   catch_signal(SIGTERM, [](int) { is_told_to_end = true; });
-
-  try {
-    thread_ = std::thread([this] {
-      for (; !is_stopped_; std::this_thread::sleep_for(watch_interval)) look();
-    });
-  } catch (const std::system_error&) {
-    throw Error("cannot start the thread that watches the other ranks; raise ulimit -v or ulimit -u");
-  }
+  for (int other = 1; link_.rank() == 0 && other < link_.count(); ++other) unheard_.insert(other);
+  carrier_ = repeat([this] { carry_notices(); });
+  follower_ = repeat([this] { follow_signal(); });
 }
 
 void Watch::stop() {
-  is_stopped_ = true;
-  thread_.join();
+  carrier_ = {};
+  follower_ = {};
   std::signal(SIGTERM, SIG_DFL);
 }
 
@@ -79,18 +92,23 @@ void Watch::fail(std::string_view message, int status) {
   end_job(fmt::format("rank {}: {}", link_.rank(), message), status);
 }
 
-void Watch::look() {
+void Watch::carry_notices() {
   while (const std::optional<Notice> notice = link_.take_notice()) take(*notice);
   // Most failures strike all ranks alike, and then the first has the same to say in a moment.
   if (failure_ && since_failure_->seconds() > own_failure_seconds)
     end_job(fmt::format("rank {}: {}", failure_->from, failure_->text.substr(2)), status_in(*failure_));
-  if (is_told_to_end || Interruption::is_pending()) follow_signal();
+  if (is_signalled() && !std::exchange(has_called_roll_, true)) {
+    for (const int other : unheard()) link_.post(other, {asks});
+  }
 }
 
 void Watch::take(const Notice& notice) {
   const char kind = notice.text[0];
   if (kind == asks) link_.post(notice.from, {answers});
-  if (kind == answers) unheard_.erase(notice.from);
+  if (kind == answers) {
+    const std::lock_guard lock(roll_mutex_);
+    unheard_.erase(notice.from);
+  }
   if (kind == must_end) exit_with_all(status_in(notice));
   if (kind == has_failed && !failure_) {
     failure_ = notice;
@@ -98,21 +116,24 @@ void Watch::take(const Notice& notice) {
   }
 }
 
+// A death may take other ranks with it, or make them hang. So of several that are silent, none is named.
 void Watch::follow_signal() {
-  if (!since_signal_) {
-    since_signal_ = Stopwatch();
-    for (int other = 1; link_.rank() == 0 && other < link_.count(); ++other) {
-      unheard_.insert(other);
-      link_.post(other, {asks});
-    }
-  }
-  if (unheard_.empty()) dismiss_witness();
-  if (since_signal_->seconds() < answer_seconds) return;
-  if (!unheard_.empty()) speak(report_of_death(fmt::format("rank {}", *unheard_.begin())));
+  if (!is_signalled()) return;
+  if (!since_signal_) since_signal_ = Stopwatch();
+  const std::set<int> silent = unheard();
+  if (silent.empty()) dismiss_witness();
+  if (since_signal_->seconds() < (link_.rank() == 0 ? answer_seconds : outlasting_seconds)) return;
+  if (!silent.empty())
+    speak(report_of_death(silent.size() == 1 ? fmt::format("rank {}", *silent.begin()) : "a rank"));
   if (!is_told_to_end) return;  // an Interruption has the signal
   remove_unfinished_files();
   std::signal(SIGTERM, SIG_DFL);
   std::raise(SIGTERM);
+}
+
+std::set<int> Watch::unheard() {
+  const std::lock_guard lock(roll_mutex_);
+  return unheard_;
 }
 
 void Watch::speak(std::string_view message) {

@@ -1,11 +1,11 @@
-// A thread in each rank that sees a broken job to its end with one message, whatever the main thread is
-// doing: it may be waiting for a rank that will never answer.
+// Two threads in each rank that see a broken job to its end with one message, whatever the main thread is
+// doing: it may be waiting for a rank that will never answer. One carries notices. The other follows signals,
+// and never calls MPI, in which any call may hang once a connection has broken.
 //
 // A rank that fails sends its message to the first, which prints only one and tells all to end. A rank that
 // dies sends nothing, but the launcher then signals the rest. So on a signal the first rank calls the roll.
 #pragma once
 
-#include <atomic>
 #include <mutex>
 #include <set>
 #include <string_view>
@@ -31,21 +31,27 @@ class Watch {
   void stop();
 
  private:
-  void look();
+  void carry_notices();
   void take(const Notice& notice);
   void follow_signal();
+  std::set<int> unheard();
   void speak(std::string_view message);
   [[noreturn]] void end_job(std::string_view message, int status);
 
   Link& link_;
   std::once_flag speech_;
-  std::atomic<bool> is_stopped_ = false;
-
-  // The thread's own.
-  std::optional<Notice> failure_;
-  std::optional<Stopwatch> since_failure_, since_signal_;
+  std::mutex roll_mutex_;
   std::set<int> unheard_;
-  std::thread thread_;
+
+  // The carrier's own.
+  std::optional<Notice> failure_;
+  std::optional<Stopwatch> since_failure_;
+  bool has_called_roll_ = false;
+
+  // The follower's own.
+  std::optional<Stopwatch> since_signal_;
+
+  std::jthread carrier_, follower_;
 };
 
 }  // namespace weft
