@@ -25,9 +25,11 @@ constexpr char asks = '?', answers = '!', must_end = 'E', has_failed = 'F';
 constexpr std::chrono::milliseconds watch_interval(20);
 constexpr double own_failure_seconds = 1;
 
-// Counted from a signal. A second later, or as soon as one more rank ends, mpirun kills all and stops passing
-// on what they say. So the others outlast the first rank's report.
-constexpr double answer_seconds = 0.5, outlasting_seconds = 1;
+// A second after its signal, or as soon as one more rank ends, mpirun kills all and stops passing on what
+// they say. So the others outlast the first rank's report. Turns are counted rather than seconds, which would
+// also pass while this process is stalled and cannot hear the answers.
+constexpr int answer_turns = std::chrono::milliseconds(500) / watch_interval,
+              outlasting_turns = 2 * answer_turns;
 
 std::atomic<bool> is_told_to_end = false;
 
@@ -119,10 +121,9 @@ void Watch::take(const Notice& notice) {
 // A death may take other ranks with it, or make them hang. So of several that are silent, none is named.
 void Watch::follow_signal() {
   if (!is_signalled()) return;
-  if (!since_signal_) since_signal_ = Stopwatch();
   const std::set<int> silent = unheard();
   if (silent.empty()) dismiss_witness();
-  if (since_signal_->seconds() < (link_.rank() == 0 ? answer_seconds : outlasting_seconds)) return;
+  if (turns_since_signal_++ < (link_.rank() == 0 ? answer_turns : outlasting_turns)) return;
   if (!silent.empty())
     speak(report_of_death(silent.size() == 1 ? fmt::format("rank {}", *silent.begin()) : "a rank"));
   if (!is_told_to_end) return;  // an Interruption has the signal

@@ -49,7 +49,7 @@ class Watch {
   bool has_called_roll_ = false;
 
   // The follower's own.
-  std::optional<Stopwatch> since_signal_;
+  int turns_since_signal_ = 0;
 
   std::jthread carrier_, follower_;
 };
