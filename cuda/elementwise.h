@@ -70,7 +70,7 @@ struct PrefetchAccessor : Accessor<1> {
   }
 };
 
-// Whether an op can run on four elements at a time. Only the ops of each recurrent step have such a kernel.
+// Whether an op can run on four elements at a time. Only the ops that every layer runs have such a kernel.
 template <class... Matrices>
 bool all_aligned(ConstVector bias, Matrices... each) {
   return is_aligned(bias.raw()) && (is_aligned_to_4(each) && ...);
@@ -87,5 +87,7 @@ inline bool can_vectorize(const LstmCell& op) {
 inline bool can_vectorize(const LstmCellBackward& op) {
   return all_aligned({}, op.gates, op.old_c, op.c, op.dc, op.dh, op.dy, op.mask, op.dz, op.dold_c);
 }
+inline bool can_vectorize(const Swiglu& op) { return all_aligned({}, op.z, op.y); }
+inline bool can_vectorize(const SwigluBackward& op) { return all_aligned({}, op.z, op.dy); }
 
 }  // namespace weft

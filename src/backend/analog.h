@@ -9,15 +9,6 @@
 
 namespace weft {
 
-// Like random_bits, for noise that takes a draw for every value. Its 32-bit multiplies are several times as
-// fast in SIMD and on GPUs. The mixer is Wellons's lowbias32, with half of the key in each round.
-WEFT_FORMULA std::uint32_t quick_bits(std::uint64_t key, std::uint32_t position) {
-  std::uint32_t bits = low_half(key) + position * 0x9E3779B9;
-  bits = (bits ^ bits >> 16) * 0x7FEB352D + high_half(key);
-  bits = (bits ^ bits >> 15) * 0x846CA68B;
-  return bits ^ bits >> 16;
-}
-
 // A standard normal draw, by Box and Muller. The logarithm and the sine are short series without a branch, so
 // that a loop of draws becomes vector code. They are good to 1e-5, and the tails end at 5.4.
 WEFT_FORMULA Real normal(std::uint32_t bits) {

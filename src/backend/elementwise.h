@@ -49,6 +49,12 @@ class Dropout {
           (words[row / 2] >> 16 * (row % 2) & 0xFFFF) < threshold_ ? 0 : 1 / keep_probability_;
   }
 
+  // A cheaper draw, for kernels that go along a row. Its loop over columns becomes vector code.
+  WEFT_FORMULA Real factor(std::uint64_t row_key, int column) const {
+    return quick_bits(row_key, static_cast<std::uint32_t>(column)) >> 16 < threshold_ ? 0
+                                                                                      : 1 / keep_probability_;
+  }
+
  private:
   StepView state_;
   std::uint32_t purpose_ = 0, first_band_ = 0, threshold_ = 0;
@@ -279,8 +285,37 @@ struct EnsembleTerm {
   }
 };
 
+// SwiGLU (Shazeer 2020): y = silu(gate) value, where z has the gates and then the values.
+struct Swiglu {
+  ConstAnyMatrix z;
+  AnyMatrix y;
+
+  WEFT_FORMULA ConstAnyMatrix extent() const { return y; }
+
+  template <class At>
+  WEFT_FORMULA void operator()(At at) const {
+    const auto gate = at.get(z, 0);
+    at.set(y, gate * sigmoid(gate) * at.get(z, 1));
+  }
+};
+
+// Replaces z by its gradient.
+struct SwigluBackward {
+  AnyMatrix z;
+  ConstAnyMatrix dy;
+
+  WEFT_FORMULA ConstAnyMatrix extent() const { return dy; }
+
+  template <class At>
+  WEFT_FORMULA void operator()(At at) const {
+    const auto gate = at.get(z, 0), value = at.get(z, 1), s = sigmoid(gate), d = at.get(dy) * s;
+    at.set(z, d * value * (Real{1} + gate * (Real{1} - s)), 0);
+    at.set(z, d * gate, 1);
+  }
+};
+
 using ElementwiseOp = std::variant<MaskedCopy, MaskedTanh, MaskedTanhBackward, LstmCell, LstmCellBackward,
-                                   ChildSumCell, ChildSumCellBackward, EnsembleTerm>;
+                                   ChildSumCell, ChildSumCellBackward, EnsembleTerm, Swiglu, SwigluBackward>;
 
 void elementwise(const ElementwiseOp& op);
 

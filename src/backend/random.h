@@ -1,5 +1,5 @@
 // Counter-based random numbers: a draw depends only on a key and a position, never on the thread or the order
-// of the calls. Dropout uses Philox, analog noise has quick_bits in analog.h, and all else uses SplitMix64.
+// of the calls. Dropout uses Philox or quick_bits, analog noise the latter, and all else SplitMix64.
 #pragma once
 
 #include <cstdint>
@@ -22,6 +22,15 @@ WEFT_FORMULA std::uint64_t random_bits(std::uint64_t key, std::uint64_t position
 
 WEFT_FORMULA std::uint32_t low_half(std::uint64_t bits) { return static_cast<std::uint32_t>(bits); }
 WEFT_FORMULA std::uint32_t high_half(std::uint64_t bits) { return static_cast<std::uint32_t>(bits >> 32); }
+
+// Like random_bits, for noise that takes a draw for every value. Its 32-bit multiplies are several times as
+// fast in SIMD and on GPUs. The mixer is Wellons's lowbias32, with half of the key in each round.
+WEFT_FORMULA std::uint32_t quick_bits(std::uint64_t key, std::uint32_t position) {
+  std::uint32_t bits = low_half(key) + position * 0x9E3779B9;
+  bits = (bits ^ bits >> 16) * 0x7FEB352D + high_half(key);
+  bits = (bits ^ bits >> 15) * 0x846CA68B;
+  return bits ^ bits >> 16;
+}
 
 // Uniform in [0, count).
 WEFT_FORMULA std::uint32_t pick(std::uint32_t bits, std::uint32_t count) {
