@@ -43,7 +43,7 @@ endif
 
 # Gradients are checked by a second test program, in which all that depends on `Real` is built with doubles.
 double_sources := src/dist/devices.cpp $(filter-out src/backend/cpu/skipgram%,$(wildcard tests/double/*.cpp \
-  $(patsubst %,src/%/*.cpp,backend/cpu nn analog train models/seq2seq models/seq2seq/lstm models/cslm)))
+  $(patsubst %,src/%/*.cpp,backend/cpu nn analog train models/seq2seq models/seq2seq/* models/cslm)))
 
 # A unity build: each of these folders is compiled as one file, which is several times as fast, so private names
 # must differ within it. What calls a library that some tools do without stays apart. `make BUNDLES=` turns this off.

@@ -25,7 +25,8 @@ std::vector<ParameterSlice> cut_into_slices(const Layout& layout, const Optimize
   std::vector<ParameterSlice> slices;
   for (const Layout::Entry& entry : layout.entries()) {
     if (is_frozen(entry, settings.frozen)) continue;
-    const bool decays = settings.kind == OptimizerKind::adam || entry.role == Layout::Role::weight;
+    const bool decays = settings.kind == OptimizerKind::adam ? entry.role != Layout::Role::gain
+                                                             : entry.role == Layout::Role::weight;
     const auto decay = static_cast<Real>(decays ? settings.weight_decay : 0);
     const Index blocks = settings.clip_mode == ClipMode::global ? 1 : entry.blocks;
     const Index size =

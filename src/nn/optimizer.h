@@ -15,7 +15,7 @@ inline Names names_of(ClipMode) { return {"global", "matrix"}; }
 
 struct OptimizerSettings {
   OptimizerKind kind = OptimizerKind::adam;
-  double weight_decay = 0;  // Adam decays every parameter, SGD neither embeddings nor biases
+  double weight_decay = 0;  // Adam decays all but gains, and SGD only weights
   double clip = 0;          // the largest norm of the mean gradient; 0 for no clipping
   ClipMode clip_mode = ClipMode::global;
   double sgd_factor = 1;            // SGD scales the summed gradient by this times the learning rate

@@ -16,7 +16,7 @@
 
 namespace weft {
 
-// Where a matrix lies in a flat buffer. A bias is one row.
+// Where a matrix lies in a flat buffer. A bias or a gain is one row.
 struct Parameter {
   Index offset = 0, rows = 0, columns = 0;
 
@@ -28,8 +28,8 @@ class ParameterValues;
 class Layout {
  public:
   // State has no gradient, but is saved, loaded and copied with the weights. Add it last, so that the
-  // gradients need no memory for it.
-  enum class Role { embedding, weight, bias, state };
+  // gradients need no memory for it. A gain, of a norm, is never decayed.
+  enum class Role { embedding, weight, bias, gain, state };
 
   using OwnUpdate = std::function<void(ParameterValues& weights)>;
 
@@ -44,7 +44,8 @@ class Layout {
     OwnUpdate own_update{};
 
     Shape shape() const {
-      return role == Role::bias ? Shape{place.columns} : Shape{place.rows, place.columns};
+      return role == Role::bias || role == Role::gain ? Shape{place.columns}
+                                                      : Shape{place.rows, place.columns};
     }
   };
 

@@ -58,6 +58,29 @@ class Scratch {
   Workspace<Bf16> bf16_;
 };
 
+// Uploads several arrays of ids in one copy. Their addresses depend only on the sizes, for CUDA graphs.
+class StagedUpload {
+ public:
+  // `view` is set by send(), and is valid until the next.
+  void add(std::span<const Id> ids, Ids& view) {
+    views_.emplace_back(&view, RowRange{std::ssize(ids_), std::ssize(ids)});
+    ids_.insert(ids_.end(), ids.begin(), ids.end());
+  }
+
+  void send() {
+    if (std::ssize(ids_) > on_device_.size()) on_device_ = Buffer<Id>(2 * std::ssize(ids_), "a batch");
+    upload(ids_, on_device_.span());
+    for (const auto& [view, range] : views_) *view = range.of(on_device_.span());
+    ids_.clear();
+    views_.clear();
+  }
+
+ private:
+  std::vector<Id> ids_;
+  std::vector<std::pair<Ids*, RowRange>> views_;
+  Buffer<Id> on_device_;
+};
+
 // Tensor cores load rows in units of 16 bytes, so only a width that fills them gains from bf16.
 inline DType dtype_for_width(DType wanted, Index width) { return width % 8 == 0 ? wanted : DType::fp32; }
 

@@ -35,7 +35,7 @@ EnsembleDecoder::EnsembleDecoder(const Ensemble& models, EnsembleSettings settin
   if (settings_.weights.empty())
     settings_.weights.assign(models.size(), 1 / static_cast<double>(models.size()));
   for (const auto& model : models) {
-    members_.push_back({model, std::make_unique<LstmNetworkDecoder>(model->network)});
+    members_.push_back({model, std::make_unique<LstmNetworkDecoder>(model->lstm())});
     std::vector<Id> ids = first_ids(vocabulary().size());
     remap_ids(ids, vocabulary(), model->target().vocabulary.words);
     if (std::ranges::is_sorted(ids)) continue;

@@ -17,10 +17,23 @@ std::vector<Language> languages_of(const ModelFile& file, int sources) {
   return languages;
 }
 
-std::vector<Id> vocabulary_sizes(const std::vector<Language>& languages) {
+bool have_same_pieces(const Language& one, const Language& other) {
+  const WordTable &ours = one.vocabulary.words, &theirs = other.vocabulary.words;
+  bool is_same = one.pieces && one.pieces == other.pieces && ours.size() == theirs.size();
+  for (Id id = 0; is_same && id < ours.size(); ++id) is_same = ours[id] == theirs[id];
+  return is_same;
+}
+
+std::unique_ptr<NetworkWeights> make_network(const NetworkShape& shape,
+                                             const std::vector<Language>& languages) {
+  const Language& target = languages.back();
   std::vector<Id> sizes(languages.size());
   for (size_t side = 0; side < sizes.size(); ++side) sizes[side] = languages[side].vocabulary.words.size();
-  return sizes;
+  if (!shape.is_transformer())
+    return std::make_unique<RecurrentWeights>(shape, sizes, target.vocabulary.class_starts);
+  if (std::ranges::all_of(languages, [&](const Language& side) { return have_same_pieces(side, target); }))
+    sizes.resize(1);
+  return std::make_unique<TransformerWeights>(shape, sizes);
 }
 
 std::optional<Index> number_option(const ModelFile& file, const std::string& name) {
@@ -99,17 +112,15 @@ void Language::extend(const Vocabulary& text, VocabularyLimits limits) {
 }
 
 Seq2SeqModel::Seq2SeqModel(const NetworkShape& shape, std::vector<Language> sides)
-    : languages(std::move(sides)),
-      network(shape, vocabulary_sizes(languages), target().vocabulary.class_starts),
-      was_absent(shape.sources) {}
+    : languages(std::move(sides)), network(make_network(shape, languages)), was_absent(shape.sources) {}
 
 Seq2SeqModel::Seq2SeqModel(const ModelFile& file) : Seq2SeqModel(file, checked_shape_of(file)) {}
 
 Seq2SeqModel::Seq2SeqModel(const ModelFile& file, const NetworkShape& shape)
     : Seq2SeqModel(shape, languages_of(file, shape.sources)) {
-  if (shape.output != OutputKind::classes && network.output.classes() > 1)
+  if (shape.output != OutputKind::classes && target().vocabulary.class_starts.size() > 2)
     throw file.damaged("it has classes but no use for them");
-  was_streamed = file.options.contains("stream") && file.options.at("stream") == "true";
+  was_streamed = !is_transformer() && file.options.contains("stream") && file.options.at("stream") == "true";
   if (sources() > 0) {
     const std::span<const std::int32_t> stored = file.get<std::int32_t>(absences_name, {sources()});
     was_absent.assign(stored.begin(), stored.end());
@@ -121,38 +132,37 @@ Seq2SeqModel::Seq2SeqModel(const ModelFile& file, const NetworkShape& shape)
       estimate = std::max(estimate, estimate_longest_line(target().vocabulary, max_length));
     longest_lines.push_back(number_option(file, longest_line_option(side, sources())).value_or(estimate));
   }
-  require_values(network.layout, file);
-  network.values = ParameterValues(network.layout, "the weights");
-  load_values(network.layout, file, network.values);
+  require_values(network->layout, file);
+  network->values = ParameterValues(network->layout, "the weights");
+  load_values(network->layout, file, network->values);
 }
 
 void Seq2SeqModel::init_from(const Seq2SeqModel& parent, const std::vector<bool>& init_from_unk) {
-  const RecurrentWeights& theirs = parent.network;
+  const NetworkWeights& theirs = *parent.network;
   const auto copy_by_word = [&](int side, Parameter from, Parameter to, Index width) {
     const ModelVocabulary &known = parent.languages[side].vocabulary, &own = languages[side].vocabulary;
     const std::vector<Real> old = download(theirs.values.vector(from));
-    std::vector<Real> rows = download(network.values.vector(to));
+    std::vector<Real> rows = download(network->values.vector(to));
     for (Id word = 0; word < to.size() / width; ++word) {
       Id row = known.words.find(own.words[word]);
       if (row == no_word && init_from_unk[side]) row = known.unknown;
       if (row != no_word) std::copy_n(old.begin() + row * width, width, rows.begin() + word * width);
     }
-    upload(rows, network.values.vector(to));
+    upload(rows, network->values.vector(to));
   };
-  for (size_t i = 0; i < network.layout.entries().size(); ++i) {
-    const Layout::Entry& entry = network.layout.entries()[i];
-    const Parameter from = theirs.layout.entries()[i].place, to = entry.place;
-    const bool is_bias = to.offset == network.output.bias.offset;
+  for (const Layout::Entry& entry : network->layout.entries()) {
     if (entry.role == Layout::Role::embedding) continue;
-    if (is_bias || to.offset == network.output.weight.offset) {
+    const Parameter from = theirs.layout.find(entry.name)->place, to = entry.place;
+    const bool is_bias = entry.name == "output.bias";
+    if (is_bias || entry.name == "output.weight") {
       copy_by_word(sources(), from, to, is_bias ? 1 : to.columns);
     } else if (from.size() == to.size()) {  // all but the weights of other classes
-      copy(theirs.values.vector(from), network.values.vector(to));
+      copy(theirs.values.vector(from), network->values.vector(to));
     }
   }
   for (int side = 0; side <= sources(); ++side)
-    copy_by_word(side, theirs.stack_of(side).embedding, network.stack_of(side).embedding, network.shape.size);
-  if (init_from_unk.back()) lower_new_biases(parent.target().vocabulary);
+    copy_by_word(side, theirs.embedding(side), network->embedding(side), network->shape.size);
+  if (init_from_unk.back() && !is_transformer()) lower_new_biases(parent.target().vocabulary);
 }
 
 // The new words share a tenth of the probability of <unk> by their counts, so that none wins before training.
@@ -165,7 +175,7 @@ void Seq2SeqModel::lower_new_biases(const ModelVocabulary& known) {
     added.push_back(word);
     total += static_cast<double>(own.counts[word]);
   }
-  const Vector bias = network.values.vector(network.output.bias);
+  const Vector bias = network->values.vector(lstm().output.bias);
   std::vector<Real> biases = download(bias);
   for (const Id word : added)
     biases[word] += static_cast<Real>(std::log(0.1 * static_cast<double>(own.counts[word]) / total));
@@ -174,8 +184,8 @@ void Seq2SeqModel::lower_new_biases(const ModelVocabulary& known) {
 
 ModelFile Seq2SeqModel::describe() const {
   ModelFile file(kind);
-  file.options = network.shape.options();
-  file.options["stream"] = was_streamed ? "true" : "false";
+  file.options = network->shape.options();
+  if (!is_transformer()) file.options["stream"] = was_streamed ? "true" : "false";
   for (int side = 0; side <= sources(); ++side) languages[side].save(file, side_name(side, sources()));
   for (int side = 0; side < std::ssize(longest_lines); ++side)
     file.options[longest_line_option(side, sources())] = std::to_string(longest_lines[side]);

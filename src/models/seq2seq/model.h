@@ -5,6 +5,7 @@
 #include "decode/scorer.h"
 #include "models/seq2seq/data.h"
 #include "models/seq2seq/lstm/weights.h"
+#include "models/seq2seq/transformer/weights.h"
 #include "nn/embedding.h"
 #include "text/pieces.h"
 
@@ -41,7 +42,8 @@ struct Language {
 struct Seq2SeqModel {
   static constexpr const char* kind = "nmt";
 
-  // The languages are the sources and then the target. The network has no values yet.
+  // The languages are the sources and then the target. The network has no values yet. A Transformer has one
+  // embedding for all sides if they have the same pieces with the same ids.
   Seq2SeqModel(const NetworkShape& shape, std::vector<Language> sides);
   explicit Seq2SeqModel(const ModelFile& file);
 
@@ -54,19 +56,26 @@ struct Seq2SeqModel {
     for (int side = 0; side < sources(); ++side) ids.add(languages[side].encode(sentence[side]));
   }
 
-  Matrix embedding_of(int side) { return network.values[network.stack_of(side).embedding]; }
+  Matrix embedding_of(int side) { return network->values[network->embedding(side)]; }
+
+  // The network as what it is. Each throws if it has the other architecture.
+  bool is_transformer() const { return network->shape.is_transformer(); }
+  RecurrentWeights& lstm() { return dynamic_cast<RecurrentWeights&>(*network); }
+  const RecurrentWeights& lstm() const { return dynamic_cast<const RecurrentWeights&>(*network); }
+  TransformerWeights& transformer() { return dynamic_cast<TransformerWeights&>(*network); }
+  const TransformerWeights& transformer() const { return dynamic_cast<const TransformerWeights&>(*network); }
 
   // All of the file but the weights and the options of training.
   ModelFile describe() const;
 
-  int sources() const { return network.shape.sources; }
+  int sources() const { return network->shape.sources; }
   const Language& target() const { return languages.back(); }
 
   // The decoder's first input. In a stream, that is the </s> of the line before.
   Id bos() const { return was_streamed ? target().vocabulary.end : target().vocabulary.start; }
 
   std::vector<Language> languages;
-  RecurrentWeights network;
+  std::unique_ptr<NetworkWeights> network;
   bool was_streamed = false;
   std::vector<std::int32_t> was_absent;  // for each source, whether training ever went without it
 

@@ -23,9 +23,9 @@ std::unique_ptr<Seq2SeqModel> read_parent(NmtSettings& settings) {
   if (parent->sources() != settings.shape.sources)
     throw UsageError("{}: this model has {} source{}, not {}; give as many", input_name(settings.parent_path),
                      parent->sources(), parent->sources() == 1 ? "" : "s", settings.shape.sources);
-  require_parent_options(settings.chosen, settings.shape.options(), parent->network.shape.options(),
+  require_parent_options(settings.chosen, settings.shape.options(), parent->network->shape.options(),
                          settings.parent_path);
-  settings.shape = parent->network.shape;
+  settings.shape = parent->network->shape;
   settings.chosen.insert("size");
   return parent;
 }
@@ -128,11 +128,11 @@ void train_translator(NmtSettings settings, TrainingFiles& files, const std::str
   Seq2SeqModel model(settings.shape, std::move(read.languages));
   record_data(settings, read, parent.get(), model);
   if (resumes_older_run) model.longest_lines.clear();
-  model.network.initialize(training.init_range, settings.forget_bias.value_or(0),
-                           StepState{.seed = training.seed}.key(StepState::initialization, 0));
+  model.lstm().initialize(training.init_range, settings.forget_bias.value_or(0),
+                          StepState{.seed = training.seed}.key(StepState::initialization, 0));
   // Adam moves a bias by at most the rate in a step, so it would spend whole epochs learning the counts.
   if (training.optimizer.kind == OptimizerKind::adam)
-    model.network.output.init_biases(model.target().vocabulary.counts, model.network.values);
+    model.lstm().output.init_biases(model.target().vocabulary.counts, model.lstm().values);
   if (parent) model.init_from(*std::exchange(parent, nullptr), read.continues_parent);
   Names sizes;
   for (int side = 0; side <= model.sources(); ++side) {
@@ -147,10 +147,10 @@ void train_translator(NmtSettings settings, TrainingFiles& files, const std::str
       {training.batch, settings.stream_steps, settings.source_dropout, training.seed}, training.dropout,
       {.noise_words = settings.noise_words, .smoothing = settings.smoothing.value_or(0)},
       recorded_options(settings));
-  const Id words = model.network.output.words();
+  const Id words = model.lstm().output.words();
   note("{}{} words, {} weights, {} tokens in an epoch; training on {}",
        sizes.empty() ? "" : join_list(sizes, " + ") + " to ", show_count(words),
-       show_si(static_cast<double>(model.network.layout.size())), show_count(task->examples_per_epoch()),
+       show_si(static_cast<double>(model.lstm().layout.size())), show_count(task->examples_per_epoch()),
        device);
   report_result(train_network(*task, training, files), words, files);
 }

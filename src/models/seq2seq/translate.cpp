@@ -233,7 +233,7 @@ void check_ensemble(const Ensemble& models, const Names& names, int sources,
           "{}: its target vocabulary is not that of {}; train the models of an ensemble on the same target "
           "text, or with the same {} or {}",
           name, first_name, option_name("target-vocab"), option_name("target-spm"));
-    if (needs_alignments(settings) && !model.network.shape.attends())
+    if (needs_alignments(settings) && !model.network->shape.attends())
       throw UsageError("{}: this model has no attention; leave out {} and {}", name, option_name("align"),
                        option_name("replace-unk"));
     if (needs_alignments(settings) && !std::ranges::equal(std::span(model.languages).first(sources),
@@ -269,7 +269,7 @@ std::vector<std::vector<TranslatedLine>> Translator::translate(std::span<const S
   for (const SourceLine& line : lines) segments.push_back(segmenter_.segments_of(line));
   segmenter_.report_unknown_words();
   // A hypothesis has a logit for each word on the device, and takes about as much as 256 more on the host.
-  const Index max_rows = max_logit_rows(models_.front()->network.output.words() + 256);
+  const Index max_rows = max_logit_rows(models_.front()->network->output_words() + 256);
   search_segments(segments, decoder_, search_, std::clamp<Index>(max_rows / search_.beam, 1, settings_.batch),
                   between_batches);
   std::vector<std::vector<TranslatedLine>> translations(lines.size());

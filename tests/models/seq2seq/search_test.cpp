@@ -30,7 +30,7 @@ std::unique_ptr<Seq2SeqModel> random_model(NetworkShape shape, std::uint64_t key
   shape.size = 6;
   auto model = std::make_unique<Seq2SeqModel>(
       shape, std::vector(shape.sources + 1, Language(ModelVocabulary(vocabulary, {}, 0), {})));
-  model->network.initialize(1, 1, key);
+  model->lstm().initialize(1, 1, key);
   return model;
 }
 
@@ -136,7 +136,7 @@ TEST_F(Searching, FindsWithAWideBeamWhatTryingEveryWordFinds) {
 
 TEST_F(Searching, WritesATokenEvenIfTheModelWouldRatherEnd) {
   std::unique_ptr<Seq2SeqModel> curt = random_model({.sources = 2}, 1);
-  upload(std::vector<Real>{50}, curt->network.values.vector(curt->network.output.bias).part(0, 1));
+  upload(std::vector<Real>{50}, curt->lstm().values.vector(curt->lstm().output.bias).part(0, 1));
   models_.front() = std::move(curt);
   ASSERT_GT(forced(0, 0, {}).front(), -1e-6);
   for (const int beam : {1, 5}) {

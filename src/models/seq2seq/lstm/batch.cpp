@@ -68,19 +68,6 @@ std::vector<Packing::Link> Packing::links() const {
   return runs;
 }
 
-void StagedUpload::add(std::span<const Id> ids, Ids& view) {
-  views_.emplace_back(&view, RowRange{std::ssize(ids_), std::ssize(ids)});
-  ids_.insert(ids_.end(), ids.begin(), ids.end());
-}
-
-void StagedUpload::send() {
-  if (std::ssize(ids_) > on_device_.size()) on_device_ = Buffer<Id>(2 * std::ssize(ids_), "a batch");
-  upload(ids_, on_device_.span());
-  for (const auto& [view, range] : views_) *view = range.of(on_device_.span());
-  ids_.clear();
-  views_.clear();
-}
-
 void SourceBatch::set(std::span<const Sequence> lines, int sources, Index steps, Index first_line) {
   width = static_cast<int>(std::max<Index>(steps, 1));
   std::vector<Id> all_lengths(lines.size());

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "models/seq2seq/data.h"
+#include "nn/scratch.h"
 
 namespace weft {
 
@@ -40,19 +41,6 @@ struct PackedSequences {
   Ids words, lines;   // for each row, its input and its line; no_word in padding
   Ids dropout_keys;   // for each row, a hash of line and position, so that masks do not depend on the packing
   Ids firsts, lasts;  // for each line, its first and last row; no_word if it is empty
-};
-
-// Uploads several arrays of ids in one copy. Their addresses depend only on the sizes, for CUDA graphs.
-class StagedUpload {
- public:
-  // `view` is set by send(), and is valid until the next.
-  void add(std::span<const Id> ids, Ids& view);
-  void send();
-
- private:
-  std::vector<Id> ids_;
-  std::vector<std::pair<Ids*, RowRange>> views_;
-  Buffer<Id> on_device_;
 };
 
 // In both batches, `steps` pads all lines to that length, and 0 packs them tightly. `first_line` is where a

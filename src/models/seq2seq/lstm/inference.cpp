@@ -159,9 +159,9 @@ struct ForcedDecoder::PrefixCursor {
 
 ForcedDecoder::ForcedDecoder(const Seq2SeqModel& model)
     : model_(model),
-      decoder_(model.network),
-      output_(make_output_layer(model.network.output)),
-      stream_(model.network),
+      decoder_(model.lstm()),
+      output_(make_output_layer(model.lstm().output)),
+      stream_(model.lstm()),
       run_chunk_([this] {
         stream_.start(1);
         stream_.begin(chunk_.side, {}, {});
@@ -255,7 +255,7 @@ TokenScores ForcedDecoder::score_stream(Sequence text, const ScoreRequest& reque
     const Index count = std::min(max_chunk, std::ssize(text) - first);
     const Sequence line = Sequence(inputs).subspan(first + 1, count);
     chunk_.set({&line, 1}, /*first_inputs=*/{&inputs[first], 1});
-    chunk_out_ = out_buffer_(count, model_.network.shape.size);
+    chunk_out_ = out_buffer_(count, model_.lstm().shape.size);
     run_chunk_(count);
     score_outputs(chunk_out_, first_ids(count), text.subspan(first, count), request, results);
   }
@@ -265,13 +265,13 @@ TokenScores ForcedDecoder::score_stream(Sequence text, const ScoreRequest& reque
 // Appends to the results the score of each targets[i] under the row rows[i] of `out`.
 void ForcedDecoder::score_outputs(ConstMatrix out, std::span<const Id> rows, std::span<const Id> targets,
                                   const ScoreRequest& request, TokenScores& results) {
-  const ParameterValues& w = model_.network.values;
+  const ParameterValues& w = model_.lstm().values;
   const ModelVocabulary& vocabulary = model_.target().vocabulary;
   Ids all_rows, all_targets;
   staging_.add(rows, all_rows);
   staging_.add(targets, all_targets);
   staging_.send();
-  const Index words = model_.network.output.words(), k = std::clamp<Index>(request.next_words, 1, words);
+  const Index words = model_.lstm().output.words(), k = std::clamp<Index>(request.next_words, 1, words);
   for (Index first = 0; first < std::ssize(rows); first += max_logit_rows(words)) {
     const RowRange part{first, std::min(max_logit_rows(words), std::ssize(rows) - first)};
     const Matrix h = row_buffer_(part.count, out.columns());
@@ -309,7 +309,7 @@ class LstmScorer final : public Scorer {
     return std::make_unique<EnsembleDecoder>(Ensemble{model_});
   }
   Index unknown_type_count() const override { return unknown_types_; }
-  bool supports_unnormalized() const override { return model_->network.shape.output == OutputKind::nce; }
+  bool supports_unnormalized() const override { return model_->lstm().shape.output == OutputKind::nce; }
   bool supports_streaming() const override { return sources() == 0; }
   bool uses_subwords() const override { return model_->target().pieces.has_value(); }
   int sources() const override { return model_->sources(); }

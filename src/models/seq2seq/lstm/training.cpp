@@ -144,11 +144,11 @@ class LstmTrainingTask final : public TrainingTask {
         is_stream_(batching.stream_steps > 0),
         batches_(make_batches(texts_.training, batching, model.bos())),
         whole_count_(1, "a batch"),
-        network_(model.network, with_counts_of(texts_.training, model.network.output, std::move(output))),
+        network_(model.lstm(), with_counts_of(texts_.training, model.lstm().output, std::move(output))),
         forced_decoder_(model) {}
 
-  const Layout& layout() const override { return model_.network.layout; }
-  ParameterValues& weights() override { return model_.network.values; }
+  const Layout& layout() const override { return model_.lstm().layout; }
+  ParameterValues& weights() override { return model_.lstm().values; }
   Index examples_per_epoch() const override { return batches_->tokens(); }
   Index batches_per_epoch(Index) const override { return batches_->count(); }
   std::string name_of_examples() const override { return "tokens"; }

@@ -1,43 +1,9 @@
-// The hyperparameters and the parameters of an LSTM encoder-decoder, with their names in a model file.
+// The parameters of an LSTM encoder-decoder, with their names in a model file.
 #pragma once
 
-#include "nn/output_layer.h"
+#include "models/seq2seq/network.h"
 
 namespace weft {
-
-enum class EncoderKind { bi, reverse };
-inline Names names_of(EncoderKind) { return {"bi", "reverse"}; }
-
-enum class CombinerKind { basic, child_sum, copy };
-inline Names names_of(CombinerKind) { return {"basic", "child-sum", "copy"}; }
-
-enum class AttentionKind { global, local, none };
-inline Names names_of(AttentionKind) { return {"global", "local", "none"}; }
-
-struct NetworkShape {
-  static constexpr int largest_size = 1 << 16, most_layers = 32, most_sources = 32, widest_window = 1 << 20;
-
-  int sources = 0;  // with none it is a language model
-  int size = 512;   // of the embeddings and of every hidden state
-  int layers = 2;
-  EncoderKind encoder = EncoderKind::bi;
-  CombinerKind combiner = CombinerKind::basic;
-  AttentionKind attention = AttentionKind::global;
-  int window = 10;
-  bool feed = true, tie = true;
-  OutputKind output = OutputKind::full;
-
-  bool attends() const { return sources > 0 && attention != AttentionKind::none; }
-  bool feeds() const { return attends() && feed; }
-
-  // Throws a UsageError if no such network can be built.
-  void check() const;
-
-  // Each member under the name of its option.
-  Metadata options() const;
-};
-
-NetworkShape network_shape_of(const ModelFile& file);
 
 // z = input x + recurrent h + bias, with the gates i, f, o and u stacked by rows.
 struct LstmWeights {
@@ -68,9 +34,6 @@ struct AttentionWeights {
   Parameter merge, bias;                // Wc and bc
 };
 
-// The name of a side in a model file: "source1", "source2", ... and, after the last source, "target".
-std::string side_name(int side, int sources);
-
 // What a pass through the network needs besides its input. The default is for scoring.
 struct Pass {
   Precision precision = Precision::fp32;
@@ -79,28 +42,23 @@ struct Pass {
   DType dtype = DType::fp32;  // of the operands of matmuls
 };
 
-// Not movable, since layers refer to it.
-struct RecurrentWeights {
+struct RecurrentWeights final : NetworkWeights {
   // `words` has the vocabulary size of each source and then the target's. The values are not yet allocated.
   RecurrentWeights(const NetworkShape& network_shape, const std::vector<Id>& words,
                    std::vector<Id> class_starts);
-  RecurrentWeights(const RecurrentWeights&) = delete;
-  RecurrentWeights& operator=(const RecurrentWeights&) = delete;
 
   // All uniform in +-range, but for the biases of the forget gates, and NCE's, which must start normalised.
   void initialize(double range, double forget_bias, std::uint64_t key);
 
   const StackWeights& stack_of(int side) const { return side < shape.sources ? encoders[side] : decoder; }
+  Parameter embedding(int side) const override { return stack_of(side).embedding; }
 
-  NetworkShape shape;
-  Layout layout;
   std::vector<StackWeights> encoders;
   std::vector<CombinerWeights> combiners;
   StackWeights decoder;
   Parameter feed;  // input feeding: from the previous step's output to the gates of the decoder's first layer
   AttentionWeights attention;
   OutputParameters output;
-  ParameterValues values;
 };
 
 }  // namespace weft
