@@ -58,6 +58,9 @@ class IncrementalDecoder {
   // Without EOS. Unknown words, <s> and </s> become unk(). A subword model gives several ids for a word.
   virtual std::vector<Id> encode(const Tokens& words) const;
 
+  // The same for words that follow others in their line. In raw text, they bring a space along.
+  virtual std::vector<Id> encode_continuation(const Tokens& words) const { return encode(words); }
+
   // A state for each sentence, before its first word: after BOS, or with no context at all. A language
   // model ignores the sources.
   virtual std::vector<DecoderState> start(std::span<const Sources> sentences, bool bos) = 0;

@@ -20,6 +20,10 @@ struct Sentence {
 
   // What it translates; language models ignore it. Spans that start at the same address are encoded once.
   Sources sources{};
+
+  // The line as it was written, for a model that reads raw text. If it is empty, such a model gets the tokens
+  // with a space between each two.
+  std::string_view raw_text{};
 };
 
 struct ScoreRequest {
@@ -72,6 +76,9 @@ class Scorer {
 
   // If so, a score has a token for each piece, not for each word.
   virtual bool uses_subwords() const { return false; }
+
+  // If so, it has a tokenizer of its own, to which spaces matter and a line's <s> and </s> are text.
+  virtual bool reads_raw_text() const { return false; }
 
   // How many each sentence must have; 0 for a language model.
   virtual int sources() const { return 0; }

@@ -33,7 +33,7 @@ bool transfer_all(const Transfer& transfer, int file, Index offset, std::span<By
 
 }  // namespace
 
-std::shared_ptr<const MappedFile> MappedFile::open(const std::string& path) {
+std::shared_ptr<const MappedFile> MappedFile::open(const std::string& path, bool reads_ahead) {
   // Opening a pipe a second time would disturb it.
   struct stat status {};
   if (path == "-" || stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return nullptr;
@@ -45,7 +45,7 @@ std::shared_ptr<const MappedFile> MappedFile::open(const std::string& path) {
   // What is not cached yet then arrives in huge pages, which saves random queries most of their TLB misses.
   madvise(start, size, MADV_HUGEPAGE);
 #ifdef MADV_POPULATE_READ
-  madvise(start, size, MADV_POPULATE_READ);
+  if (reads_ahead) madvise(start, size, MADV_POPULATE_READ);
 #endif
   return std::shared_ptr<const MappedFile>(new MappedFile({static_cast<const char*>(start), size}));
 }
@@ -61,6 +61,11 @@ std::shared_ptr<const MappedFile> MappedFile::open(const TempFile& file, Index s
 }
 
 MappedFile::~MappedFile() { munmap(const_cast<char*>(bytes_.data()), bytes_.size()); }
+
+void MappedFile::evict(std::string_view part) const {
+  const size_t into_page = (part.data() - bytes_.data()) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<char*>(part.data()) - into_page, into_page + part.size(), MADV_DONTNEED);
+}
 
 TempFile::TempFile(const std::string& folder)
     : folder_(folder.empty() ? usual_temp_folder() : folder),

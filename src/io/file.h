@@ -39,8 +39,9 @@ class TempFile;
 // Processes that map one file share its pages.
 class MappedFile {
  public:
-  // Null for what cannot be mapped, such as stdin or a pipe: the caller then reads it.
-  static std::shared_ptr<const MappedFile> open(const std::string& path);
+  // Null for what cannot be mapped, such as stdin or a pipe: the caller then reads it. Without
+  // `reads_ahead`, a page is read when it is first touched.
+  static std::shared_ptr<const MappedFile> open(const std::string& path, bool reads_ahead = true);
 
   // The first `size` bytes, of which none is read yet. The mapping keeps the file alive.
   static std::shared_ptr<const MappedFile> open(const TempFile& file, Index size);
@@ -50,6 +51,9 @@ class MappedFile {
   ~MappedFile();
 
   std::string_view bytes() const { return bytes_; }
+
+  // Takes a part of bytes() out of the process's resident memory. It stays readable.
+  void evict(std::string_view part) const;
 
  private:
   explicit MappedFile(std::string_view bytes) : bytes_(bytes) {}

@@ -35,7 +35,7 @@ class MarkerStripper {
     const SentenceMarkers markers = strip_markers(tokens);
     if (!has_warned_ && std::ranges::any_of(tokens, is_sentence_marker)) {
       has_warned_ = true;
-      warn("{}:{}: a sentence mark inside a line; it and any others count as <unk>", file, line);
+      warn("{}:{}: a sentence mark inside a line; as a word, it and any others are <unk>", file, line);
     }
     return markers;
   }
