@@ -8,6 +8,8 @@
 
 namespace weft {
 
+struct Sampling;
+
 // What the states made by one call share, such as a matrix on the device with a row for each.
 struct StateBatch {
   virtual ~StateBatch() = default;
@@ -61,6 +63,10 @@ class IncrementalDecoder {
   // The same for words that follow others in their line. In raw text, they bring a space along.
   virtual std::vector<Id> encode_continuation(const Tokens& words) const { return encode(words); }
 
+  // The text of a line that begins with these ids. Further ids only add to it, but for white space at its end
+  // and an unfinished character. This default puts a space between words.
+  virtual std::string decode(std::span<const Id> ids) const;
+
   // A state for each sentence, before its first word: after BOS, or with no context at all. A language
   // model ignores the sources.
   virtual std::vector<DecoderState> start(std::span<const Sources> sentences, bool bos) = 0;
@@ -72,6 +78,16 @@ class IncrementalDecoder {
   // unk() gets all of P(<unk>).
   virtual std::vector<double> log_probabilities(DecoderStates states, std::span<const Id> words) = 0;
 
+  // The same, with the words and with what each member of an ensemble gives them.
+  virtual Candidates candidates(DecoderStates states, std::span<const Id> words) {
+    return {{words.begin(), words.end()}, log_probabilities(states, words)};
+  }
+
+  // For each state, one entry: a word that is not banned, drawn with that state's key as backend/sampling.h
+  // says. Its ln P is the model's own. This default asks log_probabilities for the whole vocabulary.
+  virtual Candidates sample(DecoderStates states, std::span<const std::uint64_t> keys,
+                            const Sampling& sampling, std::span<const Id> banned);
+
   // The k most probable next words that are not banned; in a tie the lower id wins. This default asks
   // log_probabilities for the whole vocabulary.
   virtual Candidates top_k(DecoderStates states, Index k, std::span<const Id> banned);
@@ -80,5 +96,9 @@ class IncrementalDecoder {
   // predicted. Empty if the model has no attention.
   virtual std::vector<Id> alignments(DecoderStates /*states*/) { return {}; }
 };
+
+// The position among these words of the one that the key draws; -1 if none has a finite score.
+Index draw_word(std::span<const Id> words, std::span<const double> log_probabilities,
+                const Sampling& sampling, std::uint64_t key);
 
 }  // namespace weft

@@ -83,6 +83,11 @@ class MixtureDecoder final : public IncrementalDecoder {
     return IncrementalDecoder::encode(pieces.front());
   }
 
+  std::string decode(std::span<const Id> ids) const override {
+    const Member& first = members_.front();
+    return uses_subwords_ ? first.decoder->decode(first.ids_of(ids)) : IncrementalDecoder::decode(ids);
+  }
+
   std::vector<DecoderState> start(std::span<const Sources> sentences, bool bos) override {
     return MemberStates::combine(members_.size(),
                                  [&](size_t i) { return members_[i].decoder->start(sentences, bos); });

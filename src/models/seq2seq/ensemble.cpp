@@ -5,6 +5,7 @@
 
 #include "backend/elementwise.h"
 #include "backend/indexing.h"
+#include "backend/sampling.h"
 #include "models/seq2seq/lstm/inference.h"
 
 namespace weft {
@@ -48,6 +49,12 @@ std::vector<Id> EnsembleDecoder::encode(const Tokens& words) const {
   std::vector<Id> ids = target().encode(words);
   ids.pop_back();
   return ids;
+}
+
+std::string EnsembleDecoder::decode(std::span<const Id> ids) const {
+  Tokens tokens;
+  for (const Id id : ids) tokens.push_back(vocabulary()[id]);
+  return target().join(tokens);
 }
 
 std::vector<DecoderState> EnsembleDecoder::start(std::span<const Sources> sentences, bool bos) {
@@ -126,35 +133,66 @@ Candidates EnsembleDecoder::read_selection(std::span<const ConstMatrix> distribu
   return {{}, std::move(totals), std::move(of_members)};
 }
 
+// The mean of several members is left as a probability.
+ConstMatrix EnsembleDecoder::combine(std::span<const ConstMatrix> distributions) {
+  if (distributions.size() == 1) return distributions.front();
+  const Matrix total = combined_(distributions.front().rows(), distributions.front().columns());
+  for (size_t i = 0; i < distributions.size(); ++i) {
+    elementwise(EnsembleTerm{distributions[i], static_cast<Real>(settings_.weights[i]),
+                             settings_.kind == Ensembling::mean, total,
+                             i == 0 ? Write::overwrite : Write::accumulate});
+  }
+  return total;
+}
+
+ConstVector EnsembleDecoder::bans_of(std::span<const Id> banned, Index words) {
+  if (bans_.size() == 0 || !std::ranges::equal(banned, banned_)) {
+    std::vector<Real> bans(words);
+    for (const Id word : banned) bans[word] = -INFINITY;
+    if (bans_.size() == 0) bans_ = Buffer<Real>(words, "the search");
+    upload(bans, bans_.span());
+    banned_.assign(banned.begin(), banned.end());
+  }
+  return bans_.span();
+}
+
 std::vector<double> EnsembleDecoder::log_probabilities(DecoderStates states, std::span<const Id> words) {
+  return candidates(states, words).log_probabilities;
+}
+
+Candidates EnsembleDecoder::candidates(DecoderStates states, std::span<const Id> words) {
   if (words.empty()) return {};
   selection_.set(words, std::ssize(states));
-  return read_selection(distributions(states)).log_probabilities;
+  Candidates found = read_selection(distributions(states));
+  found.words.assign(words.begin(), words.end());
+  return found;
 }
 
 Candidates EnsembleDecoder::top_k(DecoderStates states, Index k, std::span<const Id> banned) {
   if (states.empty()) return {};
   const std::vector<ConstMatrix> all = distributions(states);
-  if (!std::ranges::equal(banned, banned_)) {
-    std::vector<Real> bans(all.front().columns());
-    for (const Id word : banned) bans[word] = -INFINITY;
-    bans_ = Buffer<Real>(bans, "the search");
-    banned_.assign(banned.begin(), banned.end());
-  }
-  ConstMatrix ranked = all.front();
-  if (all.size() > 1) {  // only the order matters here, so a mean is left as a probability
-    const Matrix total = combined_(ranked.rows(), ranked.columns());
-    for (size_t i = 0; i < all.size(); ++i) {
-      elementwise(EnsembleTerm{all[i], static_cast<Real>(settings_.weights[i]),
-                               settings_.kind == Ensembling::mean, total,
-                               i == 0 ? Write::overwrite : Write::accumulate});
-    }
-    ranked = total;
-  }
-  std::vector<Id> words = selection_.set_top_k(ranked, bans_.span(), k, std::vector(states.size(), eos()));
+  std::vector<Id> words = selection_.set_top_k(combine(all), bans_of(banned, all.front().columns()), k,
+                                               std::vector(states.size(), eos()));
   Candidates best = read_selection(all);
   best.words = std::move(words);
   return best;
+}
+
+Candidates EnsembleDecoder::sample(DecoderStates states, std::span<const std::uint64_t> keys,
+                                   const Sampling& sampling, std::span<const Id> banned) {
+  if (states.empty()) return {};
+  const std::vector<ConstMatrix> all = distributions(states);
+  const DeviceSpan<std::uint64_t> device_keys = key_buffer_(std::ssize(keys));
+  const DeviceSpan<Id> drawn = row_buffer_(std::ssize(keys));
+  upload(keys, device_keys);
+  sample_columns({combine(all), bans_of(banned, all.front().columns()), device_keys, sampling,
+                  all.size() > 1 && settings_.kind == Ensembling::mean},
+                 drawn);
+  std::vector<Id> words = download(drawn);
+  selection_.set(words, std::ssize(words));
+  Candidates found = read_selection(all);
+  found.words = std::move(words);
+  return found;
 }
 
 // The argmax of the members' summed weights. They must split the sources alike.

@@ -67,6 +67,10 @@ class EnsembleDecoder final : public IncrementalDecoder {
   std::vector<DecoderState> advance(DecoderStates from, std::span<const Id> words) override;
   std::vector<double> log_probabilities(DecoderStates states, std::span<const Id> words) override;
   Candidates top_k(DecoderStates states, Index k, std::span<const Id> banned) override;
+  std::string decode(std::span<const Id> ids) const override;
+  Candidates candidates(DecoderStates states, std::span<const Id> words) override;
+  Candidates sample(DecoderStates states, std::span<const std::uint64_t> keys, const Sampling& sampling,
+                    std::span<const Id> banned) override;
   std::vector<Id> alignments(DecoderStates states) override;
 
   // For sources that are ids already: for each member, [sentences, sources].
@@ -85,6 +89,8 @@ class EnsembleDecoder final : public IncrementalDecoder {
 
   const Language& target() const { return members_.front().model->target(); }
   std::vector<ConstMatrix> distributions(DecoderStates states);
+  ConstMatrix combine(std::span<const ConstMatrix> distributions);
+  ConstVector bans_of(std::span<const Id> banned, Index words);
   Candidates read_selection(std::span<const ConstMatrix> distributions);
 
   EnsembleSettings settings_;
@@ -93,6 +99,7 @@ class EnsembleDecoder final : public IncrementalDecoder {
   std::vector<Id> banned_;
   Buffer<Real> bans_;  // -infinity at each id in banned_
   Workspace<Id> row_buffer_;
+  Workspace<std::uint64_t> key_buffer_;
   Scratch combined_;
   ColumnSelection selection_;
 };
