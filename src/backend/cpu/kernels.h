@@ -7,6 +7,7 @@
 #include "backend/analog.h"
 #include "backend/elementwise.h"
 #include "backend/skipgram.h"
+#include "backend/transformer.h"
 #include "backend/update.h"
 
 namespace weft {
@@ -54,6 +55,27 @@ struct MatmulKernel {
   Index row_multiple, column_multiple;  // blocks of other sizes waste work
 };
 
+// One head of some queries or keys, for one thread.
+struct AttentionTile {
+  static constexpr Index most_rows = 32;
+
+  Index first_row, end_row;
+  int head;
+};
+
+// The operations of backend/transformer.h, on fp32 matrices.
+struct TransformerKernels {
+  void (*add_norm)(const AddNorm& op, Index first_row, Index end_row);
+  void (*add_norm_backward)(const AddNorm& op, const AddNormGradients& d, Index first_row, Index end_row);
+  void (*rotate)(Real* x, Index width, const Real* cosines, Index half, Real sign);
+  void (*attend)(const MultiHeadAttention& op, AttentionTile tile);
+
+  // The first sets dq and the deltas, [queries, heads], which the second needs for dk and dv.
+  using Backward = void (*)(const MultiHeadAttention& op, const MultiHeadGradients& d, Matrix deltas,
+                            AttentionTile tile);
+  Backward queries_backward, keys_backward;
+};
+
 struct Kernels {
   float (*skipgram)(const SkipgramTask& task, const SkipgramSteps& steps);  // returns the summed loss
 
@@ -75,6 +97,8 @@ struct Kernels {
   void (*activate_backward)(ConstMatrix y, Matrix dy, Activation f, Dropout dropout, Real keep_probability,
                             Block block);
   void (*sum_rows)(ConstMatrix x, Real* sums);
+
+  TransformerKernels transformer;
 
   // For each kind of ElementwiseOp, which the first argument points at.
   using ElementwiseKernels = std::array<void (*)(const void* op, Index first_row, Index end_row),

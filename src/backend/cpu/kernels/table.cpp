@@ -3,6 +3,7 @@
 #include "backend/cpu/kernels/analog.h"
 #include "backend/cpu/kernels/elementwise.h"
 #include "backend/cpu/kernels/matmul.h"
+#include "backend/cpu/kernels/transformer.h"
 
 // Word vectors have no double build.
 #ifdef WEFT_DOUBLE
@@ -24,6 +25,7 @@ const Kernels WEFT_KERNELS = {
     .activate = activate_block,
     .activate_backward = activate_block_backward,
     .sum_rows = sum_block_rows,
+    .transformer = transformer_kernels,
     .elementwise = elementwise_kernels(static_cast<const ElementwiseOp*>(nullptr)),
     .draw_mask = draw_mask_row,
     .copy = copy_row,
