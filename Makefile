@@ -42,7 +42,7 @@ else
 endif
 
 # Gradients are checked by a second test program, in which all that depends on `Real` is built with doubles.
-double_sources := src/dist/devices.cpp $(filter-out src/backend/cpu/skipgram%,$(wildcard tests/double/*.cpp \
+double_sources := src/dist/devices.cpp $(filter-out src/backend/cpu/skipgram% src/backend/cpu/packed%,$(wildcard tests/double/*.cpp \
   $(patsubst %,src/%/*.cpp,backend/cpu nn analog train models/seq2seq models/seq2seq/* models/cslm)))
 
 # A unity build: each of these folders is compiled as one file, which is several times as fast, so private names
@@ -64,7 +64,9 @@ shared_library := $(BUILD)/$(soname)
 tools := $(patsubst tools/%.cpp,$(BUILD)/bin/%,$(wildcard tools/*.cpp))
 tests := $(BUILD)/weft-tests
 double_tests := $(if $(SANITIZE)$(filter cuda,$(BACKEND)),,$(BUILD)/weft-double-tests)
-kernel_objects := $(instruction_sets:%=$(BUILD)/obj/kernels/%.o)
+table_objects := $(instruction_sets:%=$(BUILD)/obj/kernels/%.o)
+packed_objects := $(instruction_sets:%=$(BUILD)/obj/kernels/packed_%.o)
+kernel_objects := $(table_objects) $(packed_objects)
 double_kernel_objects := $(instruction_sets:%=$(BUILD)/double/kernels/%.o)
 
 .PHONY: all
@@ -141,9 +143,14 @@ $(BUILD)/double/%.cpp.o: %.cpp $(BUILD)/settings
 	$(call step,compile,$< with doubles) $(compile) $(extra_flags) -MMD -MP -c $< -o $@
 
 # Nothing reads errno or the exception flags, and keeping them would stop loops from being vectorised.
-$(kernel_objects) $(double_kernel_objects): %.o: src/backend/cpu/kernels/table.cpp $(BUILD)/settings
-	$(call step,compile,$< for $(*F)) $(compile) $(flags_$(*F)) $(extra_flags) -ffp-contract=fast -fno-math-errno \
-	  -fno-trapping-math -DWEFT_KERNELS=$(*F)_kernels -MMD -MP -c $< -o $@
+compile_kernels = $(call step,compile,$< for $(1)) $(compile) $(flags_$(1)) $(extra_flags) -ffp-contract=fast \
+  -fno-math-errno -fno-trapping-math -DWEFT_KERNELS=$(*F)_kernels -MMD -MP -c $< -o $@
+
+$(table_objects) $(double_kernel_objects): %.o: src/backend/cpu/kernels/table.cpp $(BUILD)/settings
+	$(call compile_kernels,$(*F))
+
+$(packed_objects): %.o: src/backend/cpu/kernels/packed.cpp $(BUILD)/settings
+	$(call compile_kernels,$(*F:packed_%=%))
 
 $(library): $(call objects_of,$(sources)) $(kernel_objects)
 	$(call step,archive,$@) $(RM) $@; $(AR) qcs $@ $^

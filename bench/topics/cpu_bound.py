@@ -31,7 +31,7 @@ def large_matmul(env: Env) -> float:
     script = Path(__file__).parent.parent / "peers" / "openblas_matmul.py"
     # On a CPU that it does not know, OpenBLAS would choose narrower vectors than weft has.
     facts = dict(line.split(": ", 1) for line in env.weft("info").output.splitlines())
-    kernel = KERNELS.get(facts["instruction set"])
+    kernel = KERNELS.get(facts["instruction set"].split("-")[0])
     environments = [dict(os.environ), *([{**os.environ, "OPENBLAS_CORETYPE": kernel}] if kernel else [])]
     command: list[Argument] = [sys.executable, script, library, env.threads]
     return max(float(run(command, each).output) for each in environments)

@@ -38,6 +38,7 @@ bool try_to_open() {
 }  // namespace
 
 void for_each_kernel_set(const std::function<void()>& check) { check(); }
+void for_each_packed_kernel_set(const std::function<void()>& check) { check(); }
 
 bool has_device() {
   static const bool is_open = try_to_open();

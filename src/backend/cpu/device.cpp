@@ -5,22 +5,56 @@
 #include <cstring>
 
 #include "backend/cpu/kernels.h"
+#include "backend/cpu/packed_kernels.h"
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/strings.h"
 #include "base/threads.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
+
 namespace weft {
 namespace {
 
-std::vector<InstructionSet> supported_sets() {
-  std::vector<InstructionSet> sets = {{"portable", &portable_kernels}};
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-    sets.push_back({"avx2", &avx2_kernels});
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw"))
-    sets.push_back({"avx512", &avx512_kernels});
+// For the extensions that clang 14's __builtin_cpu_supports lacks.
+std::array<unsigned, 4> extended_features(unsigned subleaf) {
+  std::array<unsigned, 4> registers{};
+  __get_cpuid_count(7, subleaf, &registers[0], &registers[1], &registers[2], &registers[3]);
+  return registers;
+}
+
+bool has_avx_vnni() { return (extended_features(1)[0] & 1U << 4) != 0; }
+
+// The system must support it too.
+bool has_amx() {
+  constexpr unsigned bf16_tile_int8 = 1U << 22 | 1U << 24 | 1U << 25;
+  constexpr long get_supported_state = 0x1021, tile_data = 18;
+  std::uint64_t state = 0;
+  return (extended_features(0)[3] & bf16_tile_int8) == bf16_tile_int8 &&
+         syscall(SYS_arch_prctl, get_supported_state, &state) == 0 && (state >> tile_data & 1) != 0;
+}
+#endif
+
+std::vector<InstructionSet> supported_sets() {
+  std::vector<InstructionSet> sets = {{"portable", &portable_kernels, &packed_portable_kernels.plain}};
+#ifdef __x86_64__
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return sets;
+  sets.push_back({"avx2", &avx2_kernels, &packed_avx2_kernels.plain});
+  if (has_avx_vnni()) sets.push_back({"avx2-vnni", &avx2_kernels, &packed_avx2_kernels.vnni});
+  if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512vl") ||
+      !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512bw"))
+    return sets;
+  sets.push_back({"avx512", &avx512_kernels, &packed_avx512_kernels.plain});
+  if (!__builtin_cpu_supports("avx512vnni")) return sets;
+  sets.push_back({"avx512-vnni", &avx512_kernels, &packed_avx512_kernels.vnni});
+  if (!__builtin_cpu_supports("avx512bf16")) return sets;
+  sets.push_back({"avx512-bf16", &avx512_kernels, &packed_avx512_kernels.bf16});
+  if (has_amx()) sets.push_back({"avx512-amx", &avx512_kernels, &packed_avx512_kernels.amx});
 #endif
   return sets;
 }

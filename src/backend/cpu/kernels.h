@@ -128,9 +128,13 @@ struct Kernels {
 
 extern const Kernels portable_kernels, avx2_kernels, avx512_kernels;
 
+struct PackedKernels;
+
+// Sets of one vector width differ only in the kernels of packed weights.
 struct InstructionSet {
   std::string_view name;
   const Kernels* kernels;
+  const PackedKernels* packed;
 };
 
 // Those that this CPU can run, the best last.

@@ -6,16 +6,6 @@
 namespace weft {
 namespace {
 
-// This thread's memory for packed panels, aligned to a cache line.
-Real* panel_workspace(Index count) {
-  struct Panels : std::vector<Real> {};
-  Panels& values = thread_workspace<Panels>();
-  values.resize(std::max<size_t>(values.size(), count + cache_line));
-  void* start = values.data();
-  size_t bytes = values.size() * sizeof(Real);
-  return static_cast<Real*>(std::align(cache_line, count * sizeof(Real), start, bytes));
-}
-
 struct BlockSize {
   Index rows, columns;
 };

@@ -80,7 +80,7 @@ double search_matmul(std::span<const Real> a, std::span<const Real> b, Index dep
   const Index rows = std::ssize(a) / depth, columns = std::ssize(b) / depth;
 #ifdef WEFT_BF16_SEARCH
   constexpr Index least_rows = 32;  // fewer would not repay the rounding of b
-  if (rows >= least_rows && columns % panel_rows == 0 && instruction_set().name == "avx512" &&
+  if (rows >= least_rows && columns % panel_rows == 0 && instruction_set().kernels == &avx512_kernels &&
       __builtin_cpu_supports("avx512bf16")) {
     matmul_in_bf16(a.data(), rows, b.data(), columns, depth, c.data());
     return 0.008;  // each factor is off by up to 2^-8 of itself

@@ -44,6 +44,16 @@ Workspace& thread_workspace() {
   return *workspace.release();
 }
 
+// This thread's memory for packed panels, aligned to a cache line.
+inline Real* panel_workspace(Index count) {
+  struct Panels : std::vector<Real> {};
+  Panels& values = thread_workspace<Panels>();
+  values.resize(std::max<size_t>(values.size(), count + cache_line));
+  void* start = values.data();
+  size_t bytes = values.size() * sizeof(Real);
+  return static_cast<Real*>(std::align(cache_line, count * sizeof(Real), start, bytes));
+}
+
 // Calls body(first, end) for ranges of `grain` items. Every thread flushes denormals, so that a result does
 // not depend on which thread took which range.
 template <class Body>

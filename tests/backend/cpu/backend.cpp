@@ -9,7 +9,7 @@
 
 namespace weft {
 
-void for_each_kernel_set(const std::function<void()>& check) {
+void for_each_packed_kernel_set(const std::function<void()>& check) {
   const InstructionSet& usual = instruction_set();
   for (const InstructionSet& set : instruction_sets()) {
     SCOPED_TRACE(set.name);
@@ -19,6 +19,13 @@ void for_each_kernel_set(const std::function<void()>& check) {
   }
   unsetenv("WEFT_ISA");
   use_instruction_set(usual);
+}
+
+void for_each_kernel_set(const std::function<void()>& check) {
+  const Kernels* checked = nullptr;
+  for_each_packed_kernel_set([&] {
+    if (std::exchange(checked, &kernels()) != &kernels()) check();
+  });
 }
 
 bool has_device() { return true; }

@@ -1,0 +1,446 @@
+// The kernels of PackedWeight, compiled once for each vector width. As in table.cpp, all but the table has
+// internal linkage. VNNI, BF16 and AMX are inline assembly, so the compiler uses them nowhere else.
+//
+// int8 has one scale for each row of W and of x, so a whole dot product stays in integers. An outlier would
+// leave the rest of its row few levels. So both are first rotated, in groups of 64 inputs, by a Hadamard
+// transform with random signs (Ashkboos et al. 2024), which keeps their products and spreads an outlier over
+// its group. On SmolLM2 that has half the error of a scale for each group.
+#include "backend/cpu/kernels/matmul.h"
+#include "backend/cpu/packed_kernels.h"
+
+namespace weft {
+namespace {
+
+using Words = std::uint32_t __attribute__((vector_size(vector_bytes)));
+
+WEFT_FORMULA Words words_of(Lanes x) { return reinterpret_cast<Words>(x.values); }
+WEFT_FORMULA Lanes from_words(Words x) { return reinterpret_cast<Floats>(x); }
+WEFT_FORMULA Lanes from_integers(Integers x) { return __builtin_convertvector(x, Floats); }
+
+// ---- Converting rows. Word i of a line holds the inputs i, i + 16, ... of its chunk, which needs no
+// shuffles.
+
+WEFT_FORMULA Words round_to_upper_half(Lanes x) {
+  const Words bits = words_of(x);
+  return (bits_of(abs(x)) > 0x7F800000 ? bits | 0x400000 : bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000;
+}
+
+// Both write `lines` lines, `stride` apart, and pad the values with zeros.
+inline void copy_to_lines(const float* from, Index count, Index lines, float* to, Index stride) {
+  for (Index first = 0; first < lines * line_words; first += line_words, to += stride) {
+    for (int at = 0; at < line_words; at += lane_count)
+      store(in_register(load_up_to(from + first + at, count - first - at)), to + at);
+  }
+}
+
+inline void round_to_lines(const float* from, Index count, Index lines, float* to, Index stride) {
+  for (Index first = 0; first < lines * 2 * line_words; first += 2 * line_words, to += stride) {
+    for (int at = 0; at < line_words; at += lane_count) {
+      const Index low = first + at, high = low + line_words;
+      store(from_words(round_to_upper_half(load_up_to(from + low, count - low)) >> 16 |
+                       round_to_upper_half(load_up_to(from + high, count - high))),
+            to + at);
+    }
+  }
+}
+
+constexpr int group_size = 4 * line_words, group_vectors = group_size / lane_count;
+constexpr int line_vectors = line_words / lane_count;
+
+// Without them, the mean of a ReLU's outputs would become an outlier.
+alignas(64) constexpr float random_signs[group_size] = {
+    1,  -1, -1, 1,  1, 1,  -1, 1,  -1, -1, -1, 1,  -1, 1,  1,  -1, -1, 1, 1,  1,  1, -1,
+    1,  -1, -1, -1, 1, -1, -1, -1, 1,  1,  -1, 1,  -1, -1, 1,  1,  1,  1, -1, -1, 1, -1,
+    -1, -1, -1, -1, 1, 1,  -1, 1,  1,  -1, 1,  -1, 1,  1,  -1, 1,  1,  1, -1, -1};
+
+template <int distance, int... lane>
+WEFT_FORMULA Lanes butterflies(Lanes x, std::integer_sequence<int, lane...> lanes) {
+  x = x * Floats{(lane & distance ? -1.0F : 1.0F)...} +
+      __builtin_shufflevector(x.values, x.values, (lane ^ distance)...);
+  if constexpr (distance > 1) x = butterflies<distance / 2>(x, lanes);
+  return x;
+}
+
+// Writes whole groups, 8 times as large as the true rotation. Returns the largest magnitude, or a NaN, among
+// the values and perhaps the sums of those that share half a word.
+template <bool bounds_pairs>
+float rotate(const float* from, Index count, float* to) {
+  Integers largest{};
+  const auto keep_largest = [&](Lanes x) { largest = bits_of(abs(x)) > largest ? bits_of(abs(x)) : largest; };
+  for (; count > 0; count -= group_size, from += group_size, to += group_size) {
+    if (count < group_size) {
+      copy_to_lines(from, count, 4, to, line_words);
+      from = to;
+    }
+    Lanes x[group_vectors];
+#pragma GCC unroll 16
+    for (int i = 0; i < group_vectors; ++i) {
+      x[i] = butterflies<lane_count / 2>(load(from + i * lane_count) * load(random_signs + i * lane_count),
+                                         std::make_integer_sequence<int, lane_count>());
+    }
+#pragma GCC unroll 4
+    for (int distance = 1; distance < group_vectors; distance *= 2) {
+#pragma GCC unroll 16
+      for (int i = 0; i < group_vectors; ++i) {
+        if ((i & distance) != 0) continue;
+        const Lanes first = x[i], second = x[i + distance];
+        x[i] = first + second;
+        x[i + distance] = first - second;
+      }
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < group_vectors; ++i) {
+      store(x[i], to + i * lane_count);
+      keep_largest(x[i]);
+      if (bounds_pairs && (i & line_vectors) != 0) keep_largest(x[i] + x[i ^ line_vectors]);
+    }
+  }
+  int bits = 0;
+  for (int lane = 0; lane < lane_count; ++lane) bits = largest[lane] > bits ? largest[lane] : bits;
+  return __builtin_bit_cast(float, bits);
+}
+
+// Writes a line of bytes for each group: `zero` stands for 0, and 127 more for `largest`. Returns the sum of
+// the levels, without `zero`.
+WEFT_FORMULA float quantize(const float* from, Index groups, float largest, float zero, float* to,
+                            Index stride) {
+  const float factor = largest > 1e-30F ? 127 / largest : 0;
+  const float rounder = 0x1.8p23F + zero;  // adding it leaves the nearest integer in the low bits
+  Lanes levels = 0.0F;
+  for (; groups > 0; --groups, from += group_size, to += stride) {
+    for (int at = 0; at < line_words; at += lane_count) {
+      Words bytes{};
+#pragma GCC unroll 4
+      for (int byte = 0; byte < 4; ++byte) {
+        const Lanes rounded = load(from + byte * line_words + at) * factor + rounder;
+        bytes |= (words_of(rounded) & 255) << 8 * byte;
+        levels += rounded - rounder;
+      }
+      store(from_words(bytes), to + at);
+    }
+  }
+  return sum(levels);
+}
+
+// ---- The ways to multiply. Each adds the dot product of a word of x and a word of W to each lane's sum.
+
+// x stays in fp32, and narrower weights are widened as they are loaded.
+template <ComputeType stored>
+struct Fma {
+  static constexpr ComputeType type = stored;
+  static constexpr int rows = tile_rows, lines_of_x = inputs_per_word(type);  // the second for each chunk
+  static constexpr bool has_integers = false, saturates = false, uses_amx = false;
+
+  static WEFT_FORMULA Lanes weights(Lanes w, int line) {
+    if constexpr (type == ComputeType::int8)
+      return from_integers(reinterpret_cast<Integers>(words_of(w) << (24 - 8 * line)) >> 24);
+    if constexpr (type == ComputeType::bfloat16)
+      return from_words(line == 0 ? words_of(w) << 16 : words_of(w) & 0xFFFF0000);
+    return w;
+  }
+  static WEFT_FORMULA void add(Lanes& sums, Lanes x, Lanes w) { sums += x * w; }
+};
+
+#ifdef __AVX2__
+// x has the type of the weights. Its bytes are unsigned, with 128 for 0.
+template <ComputeType stored>
+struct Narrow {
+  static constexpr ComputeType type = stored;
+  static constexpr int rows = tile_rows, lines_of_x = 1;
+  static constexpr bool has_integers = type == ComputeType::int8, saturates = false, uses_amx = false;
+
+  static WEFT_FORMULA Lanes weights(Lanes w, int) { return w; }
+};
+
+// The sum of two products is 16 bits here. It cannot saturate if their two weights add up to at most 128.
+struct MultiplyPairs : Narrow<ComputeType::int8> {
+  static constexpr int rows = vector_bytes == 64 ? 12 : 5;
+  static constexpr bool saturates = true;
+
+  static WEFT_FORMULA void add(Lanes& sums, Lanes x, Lanes w) {
+    Words products;
+    asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+        : "+v"(sums.values), "=&v"(products)
+        : "v"(x.values), "v"(w.values), "v"(Words{} + 0x10001));
+  }
+};
+
+struct Vnni : Narrow<ComputeType::int8> {
+  static WEFT_FORMULA void add(Lanes& sums, Lanes x, Lanes w) {
+#ifdef __AVX512F__
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums.values) : "v"(x.values), "v"(w.values));
+#else
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.values) : "x"(x.values), "x"(w.values));
+#endif
+  }
+};
+#endif
+
+#ifdef __AVX512F__
+struct DotBf16 : Narrow<ComputeType::bfloat16> {
+  static WEFT_FORMULA void add(Lanes& sums, Lanes x, Lanes w) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sums.values) : "v"(x.values), "v"(w.values));
+  }
+};
+
+template <ComputeType stored>
+struct Amx : Narrow<stored> {
+  static constexpr int rows = 32;
+  static constexpr bool uses_amx = true;
+};
+#endif
+
+// ---- Tiles. A tile of x has, for each chunk, a line of one row after another.
+
+struct PackedTile {
+  const float *x, *w;
+  Index chunks, second;  // from the first vector of w to the second
+  float* sums;           // gets [rows, tile_columns]
+
+  // Each chunk prefetches some lines of the next columns, so that the weights arrive at an even pace.
+  const float* upcoming;
+  Index lines_per_chunk;
+
+  WEFT_FORMULA void prefetch() {
+    for (Index i = 0; i < lines_per_chunk; ++i, upcoming += line_words) __builtin_prefetch(upcoming, 0, 2);
+  }
+};
+
+template <class Way, int rows>
+[[gnu::noinline]] void multiply_in_registers(PackedTile tile) {
+  Lanes sums[rows][2];
+#pragma GCC unroll 16
+  for (int i = 0; i < rows; ++i) sums[i][0] = sums[i][1] = 0.0F;
+  for (; tile.chunks > 0; --tile.chunks, tile.w += chunk_words) {
+    tile.prefetch();
+#pragma GCC unroll 4
+    for (int line = 0; line < Way::lines_of_x; ++line, tile.x += Way::rows * line_words) {
+      const float* w = tile.w;
+#pragma GCC unroll 2
+      for (const float* x = tile.x; x != tile.x + line_words; ++x, w += line_words) {
+        const Lanes left = in_register(Way::weights(load(w), line));
+        const Lanes right = in_register(Way::weights(load(w + tile.second), line));
+#pragma GCC unroll 16
+        for (int i = 0; i < rows; ++i) {
+          const Lanes factor =
+              in_register(from_words(Words{} + __builtin_bit_cast(std::uint32_t, x[i * line_words])));
+          Way::add(sums[i][0], factor, left);
+          Way::add(sums[i][1], factor, right);
+        }
+      }
+    }
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < rows; ++i) {
+    store(sums[i][0], tile.sums + i * tile_columns);
+    store(sums[i][1], tile.sums + i * tile_columns + lane_count);
+  }
+}
+
+template <class Way, int... less>
+void multiply_in_registers(const PackedTile& tile, Index rows, std::integer_sequence<int, less...>) {
+  static constexpr void (*of_rows[])(PackedTile) = {multiply_in_registers<Way, less + 1>...};
+  of_rows[rows - 1](tile);
+}
+
+// Every AMX tile is 16 rows of 64 bytes. They are released after each block, since the calling program may
+// have its own, and since the system saves 8 KB at each switch while they are in use.
+inline void configure_amx() {
+  alignas(64) static constexpr struct {
+    std::uint8_t palette = 1, reserved[15] = {};
+    std::uint16_t bytes[16] = {64, 64, 64, 64, 64, 64, 64, 64};
+    std::uint8_t rows[16] = {16, 16, 16, 16, 16, 16, 16, 16};
+  } config;
+  static_assert(sizeof config == 64);
+#ifdef __AVX512F__
+  asm volatile("ldtilecfg %0" : : "m"(config));
+#endif
+}
+
+inline void release_amx() {
+#ifdef __AVX512F__
+  asm volatile("tilerelease");
+#endif
+}
+
+template <int tile>
+WEFT_FORMULA void load_amx(const float* from) {
+  asm volatile("tileloadd (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(Index{64}), "i"(tile) : "memory");
+}
+
+template <int tile>
+WEFT_FORMULA void store_amx(float* to) {
+  asm volatile("tilestored %%tmm%c2, (%0,%1,1)" : : "r"(to), "r"(Index{128}), "i"(tile) : "memory");
+}
+
+template <ComputeType type, int sums, int x, int w>
+WEFT_FORMULA void multiply_amx() {
+  if constexpr (type == ComputeType::int8) {
+    asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(sums), "i"(x), "i"(w));
+  } else {
+    asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(sums), "i"(x), "i"(w));
+  }
+}
+
+// Tiles 0 to 3 are the sums, 4 and 5 the halves of x, and 6 and 7 the two panels. Rows past the last hold
+// anything, and reach only their own sums.
+template <ComputeType type>
+void multiply_in_amx(PackedTile tile, Index rows) {
+  asm volatile("tilezero %%tmm0\n\ttilezero %%tmm1\n\ttilezero %%tmm2\n\ttilezero %%tmm3" : :);
+  for (; tile.chunks > 0; --tile.chunks, tile.x += 2 * chunk_words, tile.w += chunk_words) {
+    load_amx<4>(tile.x);
+    load_amx<6>(tile.w);
+    multiply_amx<type, 0, 4, 6>();
+    load_amx<7>(tile.w + tile.second);
+    multiply_amx<type, 1, 4, 7>();
+    if (rows > 16) {
+      load_amx<5>(tile.x + chunk_words);
+      multiply_amx<type, 2, 5, 6>();
+      multiply_amx<type, 3, 5, 7>();
+    }
+    tile.prefetch();
+  }
+  store_amx<0>(tile.sums);
+  store_amx<1>(tile.sums + 16);
+  if (rows <= 16) return;
+  store_amx<2>(tile.sums + 16 * 32);
+  store_amx<3>(tile.sums + 16 * 32 + 16);
+}
+
+// ---- The kernels
+
+template <class Way>
+void pack_panel(Matrix rows, const PackedLayout& layout, Index first_output, float* words) {
+  for (Index i = 0; i < line_words; ++i) {
+    float* const row = rows.raw(i);
+    if constexpr (Way::type == ComputeType::bfloat16)
+      round_to_lines(row, rows.columns(), layout.chunks, row, line_words);
+    if constexpr (Way::type == ComputeType::int8) {
+      const float largest = rotate<Way::saturates>(row, rows.columns(), row);
+      const float levels = quantize(row, layout.chunks, largest, 0, row, line_words);
+      words[layout.scales + first_output + i] = largest / (127 * group_size);  // undoes both factors of 8
+      words[layout.offsets + first_output + i] = Way::has_integers ? -128 * levels : 0;
+    }
+  }
+  for (Index first = 0; first < layout.chunks; first += layout.block_chunks) {
+    for (int at = 0; at < line_words; at += lane_count) {
+      transpose_rows(rows.raw(at) + first * line_words, rows.stride(), lane_count,
+                     layout.chunks_from(first) * line_words,
+                     words + layout.place_of(first, first_output + at), line_words);
+    }
+  }
+}
+
+// Writes a row's lines of its tile, and returns its scale.
+template <class Way>
+float pack_input(const float* x, const PackedLayout& layout, float* to, float* rotated) {
+  constexpr Index stride = Way::rows * line_words;
+  const Index lines = layout.chunks * Way::lines_of_x;
+  if constexpr (Way::type == ComputeType::int8) {
+    const float largest = rotate<false>(x, layout.inputs, rotated);
+    if constexpr (Way::has_integers) {
+      quantize(rotated, lines, largest, 128, to, stride);
+      return largest / 127;
+    }
+    copy_to_lines(rotated, lines * line_words, lines, to, stride);
+  } else if constexpr (Way::lines_of_x < inputs_per_word(Way::type)) {
+    round_to_lines(x, layout.inputs, lines, to, stride);
+  } else {
+    copy_to_lines(x, layout.inputs, lines, to, stride);
+  }
+  return 1;
+}
+
+// What turns the sums of an int8 tile into values. Only the first block of chunks has offsets.
+struct TileScales {
+  const float *of_rows, *of_columns, *offsets;
+};
+
+template <class Way>
+WEFT_FORMULA void write_tile(const float* sums, TileScales scales, Matrix y, Write write) {
+  for_each_vector(
+      y.columns(), [&](auto part) __attribute__((always_inline)) {
+        constexpr bool is_scaled = Way::type == ComputeType::int8;
+        const Lanes scale = is_scaled ? load(scales.of_columns + part.at) : 1.0F;
+        const Lanes offset = is_scaled && scales.offsets != nullptr ? load(scales.offsets + part.at) : 0.0F;
+        for (Index i = 0; i < y.rows(); ++i) {
+          Lanes value = load(sums + i * tile_columns + part.at);
+          if constexpr (Way::has_integers) value = from_integers(bits_of(value)) + offset;
+          if constexpr (is_scaled)
+            value = in_register(value * scale * scales.of_rows[i]);  // fuses with no sum
+          part.set(y.raw(i), write == Write::accumulate ? part.get(y.raw(i)) + value : value);
+        }
+      });
+}
+
+// The rows of x stay in L2, and the weights pass through once.
+template <class Way>
+void multiply_packed(const PackedMatmul& op, float* workspace) {
+  constexpr Index chunk_of_x = Way::rows * Way::lines_of_x * line_words;
+  const PackedLayout layout = op.layout;
+  const Index rows = op.y.rows(), tiles = divide_up(rows, Way::rows), tile_size = layout.chunks * chunk_of_x;
+  float* const rotated = workspace + tiles * tile_size;
+  float* const row_scales = rotated + layout.chunks * group_size;
+  for (Index row = 0; row < rows; ++row) {
+    float* const to = workspace + row / Way::rows * tile_size + row % Way::rows * line_words;
+    row_scales[row] = pack_input<Way>(op.x.raw(row), layout, to, rotated);
+  }
+
+  alignas(64) float sums[Way::rows * tile_columns];
+  if constexpr (Way::uses_amx) configure_amx();
+  for (Index first = 0; first < layout.chunks; first += layout.block_chunks) {
+    const Index chunks = layout.chunks_from(first), panel = chunks * chunk_words;
+    const Index lines_per_chunk = divide_up(tile_columns, tiles);
+    for (Index column = 0; column < op.y.columns(); column += tile_columns) {
+      const Index output = op.first_output + column;
+      const float* const w = op.words + layout.place_of(first, output);
+      const Matrix band = op.y.columns(column, at_most(tile_columns, op.y.columns() - column));
+      for (Index i = 0, row = 0; i < tiles; ++i, row += Way::rows) {
+        const Matrix y = band.rows(row, at_most(Way::rows, rows - row));
+        for (Index k = 0; k < y.rows(); ++k) {
+          for (int at = 0; at < tile_columns; at += line_words) __builtin_prefetch(y.raw(k) + at, 1);
+        }
+        const PackedTile tile{
+            .x = workspace + i * tile_size + first * chunk_of_x,
+            .w = w,
+            .chunks = chunks,
+            .second = lane_count == line_words ? panel : lane_count,
+            .sums = sums,
+            .upcoming =
+                w + divide_up(tile_columns, line_words) * panel + i * lines_per_chunk * chunks * line_words,
+            .lines_per_chunk = at_most(lines_per_chunk, tile_columns - i * lines_per_chunk)};
+        if constexpr (Way::uses_amx) {
+          multiply_in_amx<Way::type>(tile, y.rows());
+        } else {
+          multiply_in_registers<Way>(tile, y.rows(), std::make_integer_sequence<int, Way::rows>());
+        }
+        const TileScales scales{row_scales + row, op.words + layout.scales + output,
+                                first == 0 ? op.words + layout.offsets + output : nullptr};
+        write_tile<Way>(sums, scales, y, first == 0 ? op.write : Write::accumulate);
+      }
+    }
+  }
+  if constexpr (Way::uses_amx) release_amx();
+}
+
+template <class Way>
+constexpr PackedKernel packed_kernel = {pack_panel<Way>, multiply_packed<Way>, Way::rows,
+                                        Way::lines_of_x* line_words};
+
+template <class Int8, class Bfloat16 = Fma<ComputeType::bfloat16>>
+constexpr PackedKernels kernels_with = {
+    {packed_kernel<Fma<ComputeType::float32>>, packed_kernel<Bfloat16>, packed_kernel<Int8>}};
+
+}  // namespace
+
+#if defined(__AVX512F__)
+const PackedVariants packed_avx512_kernels = {
+    kernels_with<MultiplyPairs>, kernels_with<Vnni>, kernels_with<Vnni, DotBf16>,
+    kernels_with<Amx<ComputeType::int8>, Amx<ComputeType::bfloat16>>};
+#elif defined(__AVX2__)
+const PackedVariants packed_avx2_kernels = {kernels_with<MultiplyPairs>, kernels_with<Vnni>};
+#else
+const PackedVariants packed_portable_kernels = {kernels_with<Fma<ComputeType::int8>>};
+#endif
+
+}  // namespace weft

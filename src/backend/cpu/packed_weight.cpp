@@ -1,0 +1,105 @@
+// Packed weights on the CPU: choosing a kernel, and sharing its work among the threads. No value depends on
+// how y is split into blocks.
+#include "backend/packed_weight.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <limits>
+
+#include "backend/cpu/packed_kernels.h"
+#include "backend/cpu/work.h"
+
+namespace weft {
+namespace {
+
+const PackedKernel& packed_kernel_for(ComputeType type) {
+  const PackedKernels* set = instruction_set().packed;
+#ifdef __x86_64__
+  // AMX enlarges the signal frames of the whole process, which may be another program's, so only its first
+  // use asks for it. Linux refuses if some thread's signal stack is too small.
+  if (set == &packed_avx512_kernels.amx && type != ComputeType::float32) {
+    constexpr long request_permission = 0x1023, tile_data = 18;
+    static const bool is_granted = syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+    if (!is_granted) set = &packed_avx512_kernels.bf16;
+  }
+#endif
+  return set->of_type[static_cast<size_t>(type)];
+}
+
+// Rows and columns of y. A block converts its rows of x and reads its rows of W, and the cheapest grid has
+// the least of both. A small matmul uses fewer threads than there are.
+std::pair<Index, Index> choose_packed_block(const PackedKernel& kernel, const PackedLayout& layout,
+                                            ComputeType type, Index rows, Index columns) {
+  constexpr Index least_work = 1 << 18, cost_of_reading = 8;  // in products of two words
+  const Index cost_of_converting = type == ComputeType::int8 ? 64 : 12;
+  const Index cached_words = kernel.tile_rows >= 12 ? 96 << 10 : 48 << 10;  // AVX-512 comes with a larger L2
+  const Index max_rows = std::clamp<Index>(cached_words / (layout.block_chunks * kernel.chunk_size), 64, 256);
+  const Index work = (rows + cost_of_reading) * columns * layout.chunks * line_words;
+  const Index tasks = std::clamp<Index>(work / least_work, 1, free_threads());
+  std::pair<Index, Index> best;
+  Index least_cost = std::numeric_limits<Index>::max();
+  for (Index down = 1; down <= tasks; ++down) {
+    const Index blocks = divide_up(divide_up(rows, down), max_rows);
+    const Index height = std::min(rows, round_up(divide_up(rows, down * blocks), kernel.tile_rows));
+    const Index width = round_up(divide_up(columns, tasks / down), 2 * line_words);
+    const Index cost = blocks * (height * width + cost_of_converting * height + cost_of_reading * width);
+    if (cost < std::exchange(least_cost, std::min(cost, least_cost))) best = {height, width};
+  }
+  return best;
+}
+
+}  // namespace
+
+DType activation_dtype(ComputeType) { return DType::fp32; }
+
+Index PackedWeight::bytes(Index outputs, Index inputs, ComputeType type) {
+  return PackedLayout(outputs, inputs, type).size * Index{sizeof(float)};
+}
+
+PackedWeight::PackedWeight(Index outputs, Index inputs, ComputeType type, const ReadRow& read_row)
+    : outputs_(outputs), inputs_(inputs), type_(type), values_(bytes(outputs, inputs, type), "the weights") {
+  const PackedKernel& kernel = packed_kernel_for(type);
+  const PackedLayout layout(outputs, inputs, type);
+  const Index width = layout.chunks * line_words * inputs_per_word(type), stride = width + line_words;
+  for_each_range(layout.outputs, round_up(4 * rows_per_range(width), line_words),
+                 [&](Index first, Index end) {
+                   // Not the thread's workspace, since read_row may multiply.
+                   Buffer<float> buffer(line_words * stride, "the weights");
+                   const Matrix rows(buffer.span(), line_words, width, stride);
+                   for (; first < end; first += line_words) {
+                     for (Index i = 0; i < line_words; ++i) {
+                       if (first + i < outputs) read_row(first + i, rows.raw(i));
+                       std::fill(rows.raw(i) + (first + i < outputs ? inputs : 0), rows.raw(i) + width, 0);
+                     }
+                     kernel.pack(rows, layout, first, reinterpret_cast<float*>(values_.span().raw()));
+                   }
+                 });
+}
+
+PackedWeight::PackedWeight(ConstMatrix weight, ComputeType type)
+    : PackedWeight(weight.rows(), weight.columns(), type, [&](Index row, float* values) {
+        kernels().copy(weight.raw(row), values, weight.columns());
+      }) {}
+
+void PackedWeight::multiply(ConstAnyMatrix x, AnyMatrix y, Write write, Index first_output) const {
+  if (y.rows() == 0 || y.columns() == 0) return;
+  const ConstMatrix in = x.fp32();
+  const Matrix out = y.fp32();
+  const PackedKernel& kernel = packed_kernel_for(type_);
+  const PackedLayout layout(outputs_, inputs_, type_);
+  const std::pair<Index, Index> size = choose_packed_block(kernel, layout, type_, y.rows(), y.columns());
+  const Index height = size.first, width = size.second, down = divide_up(y.rows(), height);
+  const Index workspace =
+      (round_up(height, kernel.tile_rows) + 4) * (layout.chunks * kernel.chunk_size + line_words);
+  // Blocks are numbered down the columns, so that a thread's blocks share their part of W.
+  for_each_range(down * divide_up(y.columns(), width), 1, [&](Index block, Index) {
+    const RowRange rows{block % down * height, std::min(height, y.rows() - block % down * height)};
+    const Index column = block / down * width;
+    kernel.multiply({rows.of(in), rows.of(out).columns(column, std::min(width, y.columns() - column)), write,
+                     reinterpret_cast<const float*>(values_.span().raw()), layout, first_output + column},
+                    panel_workspace(workspace));
+  });
+}
+
+}  // namespace weft
