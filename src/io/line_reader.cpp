@@ -122,7 +122,7 @@ bool TextReader::append_to(std::string& text) {
   if (const size_t nul = chunk.find('\0'); nul != std::string_view::npos) {
     if (!std::exchange(warned_of_nul_, true))
       warn("{}:{}: a NUL byte; it and any others count as white space", name(), line_at(nul));
-    std::replace(text.data() + start, text.data() + text.size(), '\0', ' ');
+    if (!keeps_nuls_) std::replace(text.data() + start, text.data() + text.size(), '\0', ' ');
   }
   const size_t invalid = warned_of_encoding_ ? std::string_view::npos : find_invalid_utf8(chunk);
   if (invalid != std::string_view::npos) {

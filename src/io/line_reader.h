@@ -34,6 +34,9 @@ class TextReader {
   // For a text that has been read before, and has had its warnings.
   void omit_warnings() { warned_of_nul_ = warned_of_encoding_ = true; }
 
+  // For a caller that copies lines, and itself takes a NUL for white space.
+  void keep_nuls() { keeps_nuls_ = true; }
+
   const std::string& name() const { return bytes_.name(); }
   Index file_offset() const { return bytes_.file_offset(); }
 
@@ -54,7 +57,7 @@ class TextReader {
   LineEnds line_ends_ = LineEnds::unknown;
   Index line_number_ = 1;
   bool line_is_open_ = false, after_cr_ = false, lacks_last_line_end_ = false;
-  bool warned_of_nul_ = false, warned_of_encoding_ = false;
+  bool warned_of_nul_ = false, warned_of_encoding_ = false, keeps_nuls_ = false;
 };
 
 class LineReader {
@@ -77,6 +80,7 @@ class LineReader {
   bool wait(double seconds);
 
   void omit_warnings() { text_.omit_warnings(); }
+  void keep_nuls() { text_.keep_nuls(); }
 
   const std::string& name() const { return text_.name(); }
   Index file_offset() const { return text_.file_offset(); }

@@ -244,7 +244,7 @@ void check_output_name(std::string_view path, std::string_view endings) {
                                      : endings.starts_with(".arpa") ? ".bin .binary .trie .probing"
                                                                     : "";
   if (ending.empty() || !(is_among(formats) || is_among(of_models))) return;
-  const bool is_text = endings.empty() || endings == ".tsv";
+  const bool is_text = endings.empty() || endings.starts_with(".tsv");
   if (is_text && is_among(".br .kv .pt")) return;  // also language codes, as in corpus.pt
   // The writers choose by the exact ending.
   if (is_among(endings) && without_compression(path).ends_with(ending)) return;
