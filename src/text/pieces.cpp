@@ -9,7 +9,7 @@
 
 #include "base/threads.h"
 #include "base/unicode.h"
-#include "io/input_file.h"
+#include "io/model_file.h"
 
 namespace weft {
 namespace {
@@ -118,6 +118,20 @@ PieceModel PieceModel::read(const std::string& path) {
     return *std::move(model);
   throw Error("{}: this is no SentencePiece model; give the .model file from spm_train, or use {}",
               input_name(path), option_name("pieces"));
+}
+
+std::optional<PieceModel> PieceModel::load(const ModelFile& file, const std::string& side) {
+  const std::string name = "pieces." + side;
+  if (!file.has(name)) return std::nullopt;
+  const std::span<const char> bytes = file.get<char>(name, {file.tensors().at(name).count()});
+  std::optional<PieceModel> model = from_bytes({bytes.begin(), bytes.end()}, file.has("nfc." + side));
+  if (!model) throw file.damaged(fmt::format("{} is no SentencePiece model", name));
+  return model;
+}
+
+void PieceModel::save(ModelFile& file, const std::string& side) const {
+  file.add("pieces." + side, {std::ssize(bytes())}, std::vector<char>(bytes().begin(), bytes().end()));
+  if (uses_nfc_) file.add("nfc." + side, {1}, std::vector<std::int32_t>{1});
 }
 
 PieceModel PieceModel::train(const Sentences& text, int size, bool uses_nfc, const std::string& name) {

@@ -12,12 +12,18 @@ class SentencePieceProcessor;
 
 namespace weft {
 
+class ModelFile;
+
 // Copies share the model, and any thread may use it.
 class PieceModel {
  public:
   // Nothing, if the bytes are no model. With `uses_nfc`, text is brought to Unicode's NFC before it is split.
   static std::optional<PieceModel> from_bytes(std::string bytes, bool uses_nfc);
   static PieceModel read(const std::string& path);
+
+  // In the tensors of a side such as "target". Nothing, if that side has no pieces.
+  static std::optional<PieceModel> load(const ModelFile& file, const std::string& side);
+  void save(ModelFile& file, const std::string& side) const;
 
   // A BPE model of at most `size` pieces, in which every byte has one. `name` is the text's, for errors.
   static PieceModel train(const Sentences& text, int size, bool uses_nfc, const std::string& name);
@@ -50,6 +56,8 @@ class PieceModel {
   static bool starts_word(std::string_view piece) { return piece.starts_with(space); }
 
  private:
+  friend class PieceSplitter;
+
   PieceModel() = default;
 
   std::shared_ptr<const std::string> bytes_;

@@ -50,20 +50,12 @@ Index estimate_longest_line(const ModelVocabulary& vocabulary, Index max_length)
 
 }  // namespace
 
-Language::Language(const ModelFile& file, const std::string& side) : vocabulary(file, side) {
-  const std::string name = "pieces." + side;
-  if (!file.has(name)) return;
-  const std::span<const char> bytes = file.get<char>(name, {file.tensors().at(name).count()});
-  pieces = PieceModel::from_bytes({bytes.begin(), bytes.end()}, file.has("nfc." + side));
-  if (!pieces) throw file.damaged(fmt::format("{} is no SentencePiece model", name));
-}
+Language::Language(const ModelFile& file, const std::string& side)
+    : vocabulary(file, side), pieces(PieceModel::load(file, side)) {}
 
 void Language::save(ModelFile& file, const std::string& side) const {
   vocabulary.save(file, side);
-  if (!pieces) return;
-  const std::string& bytes = pieces->bytes();
-  file.add("pieces." + side, {std::ssize(bytes)}, std::vector<char>(bytes.begin(), bytes.end()));
-  if (pieces->uses_nfc()) file.add("nfc." + side, {1}, std::vector<std::int32_t>{1});
+  if (pieces) pieces->save(file, side);
 }
 
 std::vector<Id> Language::encode(const Tokens& words) const {
