@@ -1,4 +1,5 @@
 // Language and translation models in Python: scores, translations and states. weft/model.py wraps this.
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
@@ -202,10 +203,12 @@ void delete_model(LoadedModel* model) {
   delete model;
 }
 
-void load(ModelHandle* handle, nb::handle paths, const std::vector<double>& mix, nb::handle backoffs) {
+void load(ModelHandle* handle, nb::handle paths, const std::vector<double>& mix, nb::handle backoffs,
+          const std::string& precision) {
+  const LoadOptions options{.precision = choice_named<ComputeType>(precision).value()};
   const Names names = paths_of(paths), backoff_names = paths_of(backoffs);
   const auto read = [&] {
-    return std::shared_ptr<LoadedModel>(new LoadedModel(names, mix, backoff_names), delete_model);
+    return std::shared_ptr<LoadedModel>(new LoadedModel(names, mix, backoff_names, options), delete_model);
   };
   new (handle) ModelHandle{without_gil(read, Threads::one)};
 }

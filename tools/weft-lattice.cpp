@@ -89,6 +89,7 @@ class LatticeTool : public Tool {
     to.custom_option("--unk", set_unknowns, "An unknown word gets its share of P(<unk>), or all of it")
         .one_of({"shared", "plain"})
         .default_text("shared");
+    add_precision_option(to, loading_);
     add_device_option(to, device_);
   }
 
@@ -122,7 +123,7 @@ class LatticeTool : public Tool {
     if (!old_path_.empty()) paths.push_back(old_path_);
     check_inputs(paths);
     if (device_.kind != DeviceChoice::Kind::automatic) open_device(device_);  // a wrong one fails early
-    const Scorers scorers = ScorerLoader([&] { open_device(device_); }, backoffs_).load(paths);
+    const Scorers scorers = ScorerLoader([&] { open_device(device_); }, backoffs_, {}, loading_).load(paths);
     for (size_t i = 0; i < model_paths_.size(); ++i) models_.scorers.push_back(scorers[i].get());
     if (!old_path_.empty()) models_.old = scorers.back().get();
     keep_freed_memory();  // each small file takes large buffers
@@ -176,6 +177,7 @@ class LatticeTool : public Tool {
   LatticeModels models_;
   Names model_paths_, backoffs_;
   std::string old_path_, weights_path_, folder_;
+  LoadOptions loading_;
   DeviceChoice device_;
   Index top_ = 100;
   bool ctm_ = false;

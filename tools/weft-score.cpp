@@ -41,6 +41,7 @@ class ScoreTool : public Tool {
     add_analog_output_option(*this, analog_);
     option("--seed", analog_.seed, "Fixes the analog noise and devices")
         .default_text("an analog model's own, or 1");
+    add_precision_option(*this, loading_);
     add_threads_option(*this);
     add_device_option(*this, device_);
   }
@@ -142,7 +143,7 @@ class ScoreTool : public Tool {
     std::optional<SentenceReader> tuning;
     if (!tuning_text_.empty()) tuning.emplace(std::vector{tuning_text_}, keyed_, sources_, text_fields_);
     if (device_.kind != DeviceChoice::Kind::automatic) open_device(device_);  // a wrong one fails early
-    ScorerLoader loader([&] { open_device(device_); }, backoffs_, analog_);
+    ScorerLoader loader([&] { open_device(device_); }, backoffs_, analog_, loading_);
     Scorers scorers = open_models(loader);
     // Beside a GPU, malloc is a bottleneck. On the CPU this would also retain outgrown activations.
     if (!device_is_host()) keep_freed_memory();
@@ -168,6 +169,7 @@ class ScoreTool : public Tool {
   ScoreOptions options_;
   NewFeatures features_;
   AnalogRequest analog_;
+  LoadOptions loading_;
   DeviceChoice device_;
 };
 

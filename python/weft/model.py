@@ -18,6 +18,7 @@ from .text import Line, Text, lines_in
 
 FileName = str | os.PathLike[str]
 Unk = Literal["shared", "plain"]
+Precision = Literal["float32", "bfloat16", "int8"]
 Scores = NDArray[np.float64]
 Sources = Sequence[Text | None] | Text
 """A text for each source language, or None for one that is absent. An only source needs no list around it."""
@@ -94,12 +95,13 @@ class Model(_weft.ModelHandle):
     mix has a weight for each file, and they are equal without it. backoff is the back-off model that a
     shortlist model was trained with. With unk="shared" an unknown word gets its share of P(<unk>), and with
     "plain" all of it, as in KenLM. The default is "plain" for perplexity, and "shared" for all else.
+    precision is the type in which networks multiply: "bfloat16" and "int8" are faster, but not exact.
 
     Scores are natural logarithms. Any number of threads may use one model. Calls on a batch release the GIL
     and use all cores. A pickle holds the paths of the files, or their content if they have been removed.
     """
 
-    __slots__ = ("__weakref__", "_backoffs", "_files", "_mix", "_starts", "_unk")
+    __slots__ = ("__weakref__", "_backoffs", "_files", "_mix", "_precision", "_starts", "_unk")
 
     def __init__(
         self,
@@ -108,10 +110,14 @@ class Model(_weft.ModelHandle):
         backoff: FileName | Sequence[FileName] | None = None,
         mix: Sequence[float] | None = None,
         unk: Unk | None = None,
+        precision: Precision = "float32",
     ) -> None:
         paths, backoffs = _file_names(path), _file_names(backoff)
         _is_shared(unk or "shared")
         self._unk = unk
+        if precision not in ("float32", "bfloat16", "int8"):
+            raise ValueError(f"precision must be 'float32', 'bfloat16' or 'int8', not {precision!r}")
+        self._precision = precision
         self._mix = [] if mix is None else list(mix)
         for weight in self._mix:
             _check_range("a weight of mix", weight, 0, math.inf)
@@ -122,7 +128,7 @@ class Model(_weft.ModelHandle):
             [_HeldFile(each) for each in backoffs],
         )
         self._starts: dict[tuple[Unk | None, bool, bool], State] = {}
-        super().__init__(paths, [float(weight) for weight in self._mix], backoffs)
+        super().__init__(paths, [float(weight) for weight in self._mix], backoffs, precision)
 
     def __repr__(self) -> str:
         paths = [str(file.path) for file in self._files]
@@ -130,7 +136,7 @@ class Model(_weft.ModelHandle):
 
     def __reduce__(self) -> tuple[Any, ...]:
         files = [file.pickled() for file in self._files + self._backoffs]
-        options = {"mix": self._mix, "unk": self._unk}
+        options = {"mix": self._mix, "unk": self._unk, "precision": self._precision}
         return _unpickle, (type(self), files, len(self._files), options), getattr(self, "__dict__", None)
 
     @property

@@ -62,7 +62,8 @@ Tokens split_sentence(std::string_view text) {
   return split_tokens(text);
 }
 
-LoadedModel::LoadedModel(const Names& paths, const std::vector<double>& mix, const Names& backoff_paths)
+LoadedModel::LoadedModel(const Names& paths, const std::vector<double>& mix, const Names& backoff_paths,
+                         const LoadOptions& options)
     : serial_(++models_loaded) {
   if (paths.empty()) throw UsageError("there is no model; give at least one file");
   if (!mix.empty() && mix.size() != paths.size())
@@ -76,7 +77,7 @@ LoadedModel::LoadedModel(const Names& paths, const std::vector<double>& mix, con
     guard.emplace();
     open_device(DeviceGuard::device());
   };
-  ScorerLoader loader(open, backoff_paths);
+  ScorerLoader loader(open, backoff_paths, {}, options);
   for (std::unique_ptr<Scorer>& each : loader.load(paths)) {
     sources_ = std::max(sources_, each->sources());
     members_.push_back(std::move(each));

@@ -54,7 +54,8 @@ struct ScoredState {
 class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
  public:
   // Several paths give a mixture, whose weights are scaled to sum to 1, and are equal if there are none.
-  LoadedModel(const Names& paths, const std::vector<double>& mix, const Names& backoff_paths);
+  LoadedModel(const Names& paths, const std::vector<double>& mix, const Names& backoff_paths,
+              const LoadOptions& options = {});
   ~LoadedModel();
 
   const Names& names() const { return names_; }

@@ -9,8 +9,8 @@
 namespace weft {
 
 ScorerLoader::ScorerLoader(std::function<void()> open_device, const Names& backoff_paths,
-                           AnalogRequest analog)
-    : open_device_(std::move(open_device)), analog_(std::move(analog)) {
+                           AnalogRequest analog, LoadOptions options)
+    : open_device_(std::move(open_device)), analog_(std::move(analog)), options_(std::move(options)) {
   check_inputs(backoff_paths);
   for (const std::string& path : backoff_paths) {
     const auto model = std::make_shared<BackoffModel>(read_backoff_model(path));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analog/placement.h"
+#include "backend/packed_weight.h"
 #include "decode/scorer.h"
 #include "models/ngram/backoff_model.h"
 
@@ -10,11 +11,19 @@ namespace weft {
 struct Seq2SeqModel;
 using EncoderDecoders = std::vector<std::shared_ptr<const Seq2SeqModel>>;
 
+inline Names names_of(ComputeType) { return {"float32", "bfloat16", "int8"}; }
+
+// What holds for all the models of a run.
+struct LoadOptions {
+  ComputeType precision = ComputeType::float32;  // of the networks
+};
+
 // Holds what some models need besides their own file.
 class ScorerLoader {
  public:
   // Reads the back-off models. Only the first network calls `open_device`, so n-gram models need no GPU.
-  ScorerLoader(std::function<void()> open_device, const Names& backoff_paths, AnalogRequest analog = {});
+  ScorerLoader(std::function<void()> open_device, const Names& backoff_paths, AnalogRequest analog = {},
+               LoadOptions options = {});
 
   // Detects each kind from the content. "-" is stdin. Throws if a back-off model or the analog request is
   // left unused.
@@ -36,6 +45,7 @@ class ScorerLoader {
   std::function<void()> open_device_;  // until it is called
   std::vector<Backoff> backoffs_;
   AnalogScoring analog_;
+  LoadOptions options_;
   EncoderDecoders encoder_decoders_;
 };
 

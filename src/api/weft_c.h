@@ -25,6 +25,9 @@ typedef enum weft_status {
 /* The flags of weft::Model, to be joined by |. */
 enum { WEFT_NO_BOS = 1, WEFT_NO_EOS = 2, WEFT_UNK_PLAIN = 4, WEFT_UNNORMALIZED = 8, WEFT_PIECES = 16 };
 
+/* The type in which networks multiply. Only the first is exact. */
+enum { WEFT_FLOAT32 = 0, WEFT_BFLOAT16 = 1, WEFT_INT8 = 2 };
+
 typedef struct weft_model weft_model;
 typedef struct weft_state weft_state;
 typedef struct weft_vectors weft_vectors;
@@ -44,6 +47,10 @@ WEFT_PUBLIC weft_status weft_model_open(const char* path, const char* backoff_pa
 WEFT_PUBLIC weft_status weft_model_open_mixture(const char* const* paths, const double* weights, size_t count,
                                                 const char* const* backoff_paths, size_t backoff_count,
                                                 weft_model** model);
+WEFT_PUBLIC weft_status weft_model_open_with_precision(const char* const* paths, const double* weights,
+                                                       size_t count, const char* const* backoff_paths,
+                                                       size_t backoff_count, int precision,
+                                                       weft_model** model);
 WEFT_PUBLIC void weft_model_free(weft_model* model);
 WEFT_PUBLIC weft_status weft_model_warnings(const weft_model* model, weft_list** warnings);
 WEFT_PUBLIC size_t weft_model_sources(const weft_model* model);

@@ -1,6 +1,7 @@
 // Options that several tools share.
 #include "common/options.h"
 
+#include "api/open.h"
 #include "base/threads.h"
 
 namespace weft {
@@ -36,6 +37,11 @@ void add_device_option(Command& command, DeviceChoice& choice) {
   command.custom_option("--device", set, "Where to compute; auto is the CPU, or the least used GPU")
       .value_name("auto|cpu|N")
       .default_text("auto");
+}
+
+void add_precision_option(Command& command, LoadOptions& options) {
+  command.choice("--precision", options.precision,
+                 "The type in which networks multiply; only float32 is exact");
 }
 
 void add_text_field_option(Command& command, TextFormat& format, const std::string& name) {

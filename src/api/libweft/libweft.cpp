@@ -87,9 +87,14 @@ bool State::operator==(const State& other) const {
 size_t State::hash() const { return value_ ? value_->hash() : 0; }
 
 struct Model::Loaded {
-  Loaded(const Lines& paths, const std::vector<double>& weights, const Lines& backoff_paths) {
+  Loaded(const Lines& paths, const std::vector<double>& weights, const Lines& backoff_paths,
+         Precision precision) {
     const ApiCallScope scope(&warnings);
-    model = std::make_shared<LoadedModel>(paths, weights, backoff_paths);
+    if (precision < float32 || precision > int8)
+      throw UsageError("this libweft has no precision {}; give float32, bfloat16 or int8",
+                       static_cast<int>(precision));
+    const LoadOptions options{.precision = static_cast<ComputeType>(precision)};
+    model = std::make_shared<LoadedModel>(paths, weights, backoff_paths, options);
   }
 
   static State wrap(ModelState value) {
@@ -109,12 +114,19 @@ struct Model::Loaded {
   std::shared_ptr<LoadedModel> model;
 };
 
-Model::Model(const std::string& path, const std::string& backoff_path)
-    : Model(mixture({path}, {}, backoff_path.empty() ? Lines{} : Lines{backoff_path})) {}
+Model::Model(const std::string& path, const std::string& backoff_path) : Model(path, float32, backoff_path) {}
+
+Model::Model(const std::string& path, Precision precision, const std::string& backoff_path)
+    : Model(mixture({path}, {}, backoff_path.empty() ? Lines{} : Lines{backoff_path}, precision)) {}
 
 Model Model::mixture(const Lines& paths, const std::vector<double>& weights, const Lines& backoff_paths) {
+  return mixture(paths, weights, backoff_paths, float32);
+}
+
+Model Model::mixture(const Lines& paths, const std::vector<double>& weights, const Lines& backoff_paths,
+                     Precision precision) {
   Model model;
-  model.loaded_ = std::make_shared<Loaded>(paths, weights, backoff_paths);
+  model.loaded_ = std::make_shared<Loaded>(paths, weights, backoff_paths, precision);
   return model;
 }
 
