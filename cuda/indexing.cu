@@ -77,11 +77,13 @@ __global__ void mark_each_row(ConstMatrix x, Vector marks) {
   if (lane() == 0) marks.raw()[row] = any != 0 ? 1 : 0;
 }
 
-__global__ void put_each_row(ConstMatrix x, Ids ids, Matrix table) {
-  const Index row = warp_index();
+// Copies 32 bits at a time, whatever the type.
+__global__ void put_each_row(ConstAnyMatrix x, Ids ids, AnyMatrix table) {
+  const Index row = warp_index(), words = x.is_bf16() ? x.columns() / 2 : x.columns();
   if (row >= x.rows()) return;
-  float* const to = table.raw(ids.raw()[row]);
-  for (Index column = lane(); column < x.columns(); column += warp_size) to[column] = x.raw(row)[column];
+  const auto* const __restrict__ from = reinterpret_cast<const unsigned*>(x.raw(row));
+  auto* const __restrict__ to = reinterpret_cast<unsigned*>(table.raw(ids.raw()[row]));
+  for (Index i = lane(); i < words; i += warp_size) to[i] = from[i];
 }
 
 // In top-k a block owns a row. Each thread holds the best of its own columns, and only the winner of a round
@@ -157,7 +159,8 @@ void mark_nonzero_rows(ConstMatrix x, Vector marks) {
   launch_warps("finding touched rows", mark_each_row, x.rows(), x, marks);
 }
 
-void put_rows(ConstMatrix x, Ids ids, Matrix table) {
+void put_rows(ConstAnyMatrix x, Ids ids, AnyMatrix table) {
+  if (x.dtype() != table.dtype()) throw_wrong_dtype();
   launch_warps("scattering rows", put_each_row, x.rows(), x, ids, table);
 }
 

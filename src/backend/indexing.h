@@ -21,8 +21,8 @@ void scale_rows(ConstMatrix x, ConstVector scales, Matrix y);
 // marks[r] = 0 if row r is all zeros, and 1 if not.
 void mark_nonzero_rows(ConstMatrix x, Vector marks);
 
-// table[ids[r]] = x[r], for distinct ids.
-void put_rows(ConstMatrix x, Ids ids, Matrix table);
+// table[ids[r]] = x[r], for distinct ids. The two have one type; in bf16, widths and strides are even.
+void put_rows(ConstAnyMatrix x, Ids ids, AnyMatrix table);
 
 // Fills each row of `best` with the columns of its highest scores + bans, best first and ties to the lower
 // column. A ban is 0 or -infinity; `bans` may be empty. If too few columns are left, the rest is no_word.

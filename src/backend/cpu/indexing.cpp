@@ -64,9 +64,11 @@ void mark_nonzero_rows(ConstMatrix x, Vector marks) {
   });
 }
 
-void put_rows(ConstMatrix x, Ids ids, Matrix table) {
+void put_rows(ConstAnyMatrix x, Ids ids, AnyMatrix table) {
+  if (x.dtype() != table.dtype()) throw_wrong_dtype();
+  const Index bytes = x.columns() * Index(x.is_bf16() ? sizeof(Bf16) : sizeof(Real));
   for_each_row(x.rows(), x.columns(),
-               [&](Index row) { std::copy_n(x.raw(row), x.columns(), table.raw(ids.raw()[row])); });
+               [&](Index row) { std::copy_n(x.raw(row), bytes, table.raw(ids.raw()[row])); });
 }
 
 // An insertion sort. Nearly every score fails the one comparison with the k-th best so far.
