@@ -47,7 +47,7 @@ double_sources := src/dist/devices.cpp $(filter-out src/backend/cpu/skipgram% sr
 
 # A unity build: each of these folders is compiled as one file, which is several times as fast, so private names
 # must differ within it. What calls a library that some tools do without stays apart. `make BUNDLES=` turns this off.
-BUNDLES ?= $(addprefix src/,base io text nn analog decode models/seq2seq/lstm api/libweft) \
+BUNDLES ?= $(addprefix src/,base io text nn analog decode models/seq2seq/lstm models/seq2seq/transformer api/libweft) \
   $(addprefix tests/,api io backend fuzz support text tools analog) \
   $(wildcard src/models/* src/tasks/* tests/models/* tests/tasks/*) $(MORE_BUNDLES)
 files_in_bundles = $(filter-out src/text/pieces.cpp src/analog/crossbar.cpp,$(sort $(wildcard $(1:%=%/*.cpp))))

@@ -57,8 +57,11 @@ std::unique_ptr<Scorer> ScorerLoader::load_one(const std::string& path) {
                   [&](const AnalogSettings& each) { return analog_weights(architecture_of(model), each); });
   if (model.options.contains("shortlist")) return make_shortlist_scorer(model, backoff_of(model));
   if (model.kind() == CslmModel::kind) return make_cslm_scorer(model);
-  if (model.kind() == Seq2SeqModel::kind)
-    return make_nmt_scorer(encoder_decoders_.emplace_back(std::make_shared<Seq2SeqModel>(model)));
+  if (model.kind() == Seq2SeqModel::kind) {
+    const auto network = std::make_shared<Seq2SeqModel>(model);
+    network->pack(options_.precision);
+    return make_nmt_scorer(encoder_decoders_.emplace_back(network));
+  }
   throw Error(
       "{}: this weft cannot score with a model of the kind {}; give one from weft-cslm, weft-nmt or "
       "weft-ngram",

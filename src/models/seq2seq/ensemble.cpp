@@ -7,8 +7,34 @@
 #include "backend/indexing.h"
 #include "backend/sampling.h"
 #include "models/seq2seq/lstm/inference.h"
+#include "models/seq2seq/transformer/inference.h"
 
 namespace weft {
+namespace {
+
+std::unique_ptr<NetworkDecoder> make_network_decoder(const Seq2SeqModel& model) {
+  if (model.is_transformer()) return std::make_unique<TransformerDecoder>(model.packed_transformer());
+  return std::make_unique<LstmNetworkDecoder>(model.lstm());
+}
+
+}  // namespace
+
+std::unique_ptr<Scorer> make_nmt_scorer(std::shared_ptr<const Seq2SeqModel> model) {
+  const auto make = model->is_transformer() ? make_transformer_scorer : make_lstm_scorer;
+  return make(std::move(model));
+}
+
+ConstVector Bans::of(std::span<const Id> banned, Index words) {
+  if (banned.empty()) return {};
+  if (!std::ranges::equal(banned, banned_)) {
+    std::vector<Real> values(words);
+    for (const Id word : banned) values[word] = -INFINITY;
+    if (values_.size() == 0) values_ = Buffer<Real>(words, "the search");
+    upload(values, values_.span());
+    banned_.assign(banned.begin(), banned.end());
+  }
+  return values_.span();
+}
 
 void ColumnSelection::set(std::span<const Id> ids, Index rows) {
   const Index columns = std::ssize(ids) / rows;
@@ -36,7 +62,7 @@ EnsembleDecoder::EnsembleDecoder(const Ensemble& models, EnsembleSettings settin
   if (settings_.weights.empty())
     settings_.weights.assign(models.size(), 1 / static_cast<double>(models.size()));
   for (const auto& model : models) {
-    members_.push_back({model, std::make_unique<LstmNetworkDecoder>(model->lstm())});
+    members_.push_back({model, make_network_decoder(*model)});
     std::vector<Id> ids = first_ids(vocabulary().size());
     remap_ids(ids, vocabulary(), model->target().vocabulary.words);
     if (std::ranges::is_sorted(ids)) continue;
@@ -70,12 +96,18 @@ std::vector<DecoderState> EnsembleDecoder::start(std::span<const Sources> senten
 std::vector<DecoderState> EnsembleDecoder::start_from_ids(std::span<const std::vector<Sequence>> sources,
                                                           Index sentences, bool bos) {
   cached_.clear();  // so that the memory of the last sources can be reused
-  return MemberStates::combine(members_.size(), [&](size_t i) {
+  const auto start_member = [&](size_t i) {
     return members_[i].network->start(sources[i], sentences, bos ? members_[i].model->bos() : no_word);
-  });
+  };
+  return members_.size() == 1 ? start_member(0) : MemberStates::combine(members_.size(), start_member);
+}
+
+std::vector<DecoderState> EnsembleDecoder::states_of(size_t member, DecoderStates states) const {
+  return members_.size() == 1 ? std::vector(states.begin(), states.end()) : MemberStates::of(member, states);
 }
 
 std::vector<DecoderState> EnsembleDecoder::advance(DecoderStates from, std::span<const Id> words) {
+  if (members_.size() == 1) return members_.front().network->advance(from, words);
   return MemberStates::combine(members_.size(), [&](size_t i) {
     std::vector<Id> own(words.begin(), words.end());
     for (Id& word : own) word = members_[i].own_ids.empty() ? word : members_[i].own_ids[word];
@@ -103,7 +135,7 @@ std::vector<ConstMatrix> EnsembleDecoder::distributions(DecoderStates states) {
   }
   cached_.clear();
   for (Member& member : members_) {
-    ConstMatrix own = member.network->distributions(MemberStates::of(all.size(), states));
+    ConstMatrix own = member.network->distributions(states_of(all.size(), states));
     if (!member.own_ids.empty()) {
       const Matrix reordered = member.reordered(own.rows(), own.columns());
       gather_columns(own, {member.own_columns.span(), own.rows(), own.columns(), /*stride=*/0}, reordered);
@@ -145,15 +177,9 @@ ConstMatrix EnsembleDecoder::combine(std::span<const ConstMatrix> distributions)
   return total;
 }
 
-ConstVector EnsembleDecoder::bans_of(std::span<const Id> banned, Index words) {
-  if (bans_.size() == 0 || !std::ranges::equal(banned, banned_)) {
-    std::vector<Real> bans(words);
-    for (const Id word : banned) bans[word] = -INFINITY;
-    if (bans_.size() == 0) bans_ = Buffer<Real>(words, "the search");
-    upload(bans, bans_.span());
-    banned_.assign(banned.begin(), banned.end());
-  }
-  return bans_.span();
+std::optional<Candidates> EnsembleDecoder::select(DecoderStates states, Index k, std::span<const Id> banned,
+                                                  std::span<const Id> words) {
+  return members_.size() == 1 ? members_.front().network->select(states, k, banned, words) : std::nullopt;
 }
 
 std::vector<double> EnsembleDecoder::log_probabilities(DecoderStates states, std::span<const Id> words) {
@@ -162,6 +188,7 @@ std::vector<double> EnsembleDecoder::log_probabilities(DecoderStates states, std
 
 Candidates EnsembleDecoder::candidates(DecoderStates states, std::span<const Id> words) {
   if (words.empty()) return {};
+  if (std::optional<Candidates> found = select(states, 0, {}, words)) return std::move(*found);
   selection_.set(words, std::ssize(states));
   Candidates found = read_selection(distributions(states));
   found.words.assign(words.begin(), words.end());
@@ -170,9 +197,11 @@ Candidates EnsembleDecoder::candidates(DecoderStates states, std::span<const Id>
 
 Candidates EnsembleDecoder::top_k(DecoderStates states, Index k, std::span<const Id> banned) {
   if (states.empty()) return {};
+  const std::vector ends(states.size(), eos());
+  if (std::optional<Candidates> found = select(states, k, banned, ends)) return std::move(*found);
   const std::vector<ConstMatrix> all = distributions(states);
-  std::vector<Id> words = selection_.set_top_k(combine(all), bans_of(banned, all.front().columns()), k,
-                                               std::vector(states.size(), eos()));
+  std::vector<Id> words =
+      selection_.set_top_k(combine(all), bans_.of(banned, all.front().columns()), k, ends);
   Candidates best = read_selection(all);
   best.words = std::move(words);
   return best;
@@ -185,7 +214,7 @@ Candidates EnsembleDecoder::sample(DecoderStates states, std::span<const std::ui
   const DeviceSpan<std::uint64_t> device_keys = key_buffer_(std::ssize(keys));
   const DeviceSpan<Id> drawn = row_buffer_(std::ssize(keys));
   upload(keys, device_keys);
-  sample_columns({combine(all), bans_of(banned, all.front().columns()), device_keys, sampling,
+  sample_columns({combine(all), bans_.of(banned, all.front().columns()), device_keys, sampling,
                   all.size() > 1 && settings_.kind == Ensembling::mean},
                  drawn);
   std::vector<Id> words = download(drawn);
@@ -199,7 +228,7 @@ Candidates EnsembleDecoder::sample(DecoderStates states, std::span<const std::ui
 std::vector<Id> EnsembleDecoder::alignments(DecoderStates states) {
   std::vector<std::vector<Real>> sums;
   for (size_t i = 0; i < members_.size(); ++i) {
-    const auto weights = members_[i].network->attention_weights(MemberStates::of(i, states));
+    const auto weights = members_[i].network->attention_weights(states_of(i, states));
     sums.resize(std::max(sums.size(), weights.size()));
     for (size_t row = 0; row < weights.size(); ++row) {
       sums[row].resize(weights[row].size());

@@ -2,6 +2,8 @@
 // searched on the device, so only the top k words of each state reach the host.
 #pragma once
 
+#include <optional>
+
 #include "decode/incremental_decoder.h"
 #include "models/seq2seq/model.h"
 
@@ -20,12 +22,29 @@ class NetworkDecoder {
   // ln P of every next word, [states, words]. Valid until the next call of this function.
   virtual ConstMatrix distributions(DecoderStates states) = 0;
 
+  // For each state, its k best words that are not banned, as in Candidates, and then its row of `words`. Only
+  // a network that finds them sooner than its distributions has this.
+  virtual std::optional<Candidates> select(DecoderStates /*states*/, Index /*k*/,
+                                           std::span<const Id> /*banned*/, std::span<const Id> /*words*/) {
+    return std::nullopt;
+  }
+
   // For each state, the weights over the tokens of its first present source. Empty without attention.
   virtual std::vector<std::vector<Real>> attention_weights(DecoderStates states) = 0;
 };
 
 // How many rows of logits over this many words may be held at once.
 inline Index max_logit_rows(Index words) { return std::max<Index>(16, (Index{1} << 25) / words); }
+
+// Banned words on the device, as top_k_columns takes them. They are uploaded only when they change.
+class Bans {
+ public:
+  ConstVector of(std::span<const Id> banned, Index words);
+
+ private:
+  std::vector<Id> banned_;
+  Buffer<Real> values_;
+};
 
 // Selects a few columns in each row of scores on the device, and downloads only those.
 class ColumnSelection {
@@ -56,7 +75,7 @@ struct EnsembleSettings {
   std::vector<double> weights{};  // summing to 1; none for equal ones
 };
 
-// Its ids are those of the first model.
+// Its ids are those of the first model. If that is the only one, so are its states.
 class EnsembleDecoder final : public IncrementalDecoder {
  public:
   explicit EnsembleDecoder(const Ensemble& models, EnsembleSettings settings = {});
@@ -88,16 +107,17 @@ class EnsembleDecoder final : public IncrementalDecoder {
   };
 
   const Language& target() const { return members_.front().model->target(); }
+  std::optional<Candidates> select(DecoderStates states, Index k, std::span<const Id> banned,
+                                   std::span<const Id> words);
+  std::vector<DecoderState> states_of(size_t member, DecoderStates states) const;
   std::vector<ConstMatrix> distributions(DecoderStates states);
   ConstMatrix combine(std::span<const ConstMatrix> distributions);
-  ConstVector bans_of(std::span<const Id> banned, Index words);
   Candidates read_selection(std::span<const ConstMatrix> distributions);
 
   EnsembleSettings settings_;
   std::vector<Member> members_;
   std::vector<DecoderState> cached_;  // the last states whose distributions were computed
-  std::vector<Id> banned_;
-  Buffer<Real> bans_;  // -infinity at each id in banned_
+  Bans bans_;
   Workspace<Id> row_buffer_;
   Workspace<std::uint64_t> key_buffer_;
   Scratch combined_;

@@ -1,6 +1,8 @@
 // An encoder-decoder's languages, its model file, and its initialisation from a parent.
 #include "models/seq2seq/model.h"
 
+#include "models/seq2seq/transformer/packed.h"
+
 namespace weft {
 namespace {
 
@@ -46,6 +48,14 @@ Index estimate_longest_line(const ModelVocabulary& vocabulary, Index max_length)
   const auto lines = static_cast<double>(std::max<Index>(vocabulary.counts[vocabulary.end], 1));
   const double mean = std::accumulate(vocabulary.counts.begin(), vocabulary.counts.end(), -lines) / lines;
   return std::llround(std::max(1.0, std::min(4 * mean, static_cast<double>(max_length))));
+}
+
+// Rotary positions fail at distances that training never had, so a language model reads a longer line in
+// windows. A translation cannot do without its beginning, and only a runaway one gets them.
+Index context_of(const Seq2SeqModel& model) {
+  constexpr Index shortest = 64, of_translation = 4096, longest = 1 << 20;
+  if (model.longest_lines.empty()) return of_translation;
+  return std::clamp(model.longest_lines.back(), model.sources() > 0 ? of_translation : shortest, longest) + 1;
 }
 
 }  // namespace
@@ -172,6 +182,16 @@ void Seq2SeqModel::lower_new_biases(const ModelVocabulary& known) {
   for (const Id word : added)
     biases[word] += static_cast<Real>(std::log(0.1 * static_cast<double>(own.counts[word]) / total));
   upload(biases, bias);
+}
+
+void Seq2SeqModel::pack(ComputeType type) {
+  if (is_transformer())
+    packed_transformer_ = std::make_shared<PackedTransformer>(transformer(), context_of(*this), type);
+}
+
+std::shared_ptr<const PackedTransformer> Seq2SeqModel::packed_transformer() const {
+  if (packed_transformer_) return packed_transformer_;
+  return std::make_shared<PackedTransformer>(transformer(), context_of(*this), ComputeType::float32);
 }
 
 ModelFile Seq2SeqModel::describe() const {

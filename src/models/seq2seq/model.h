@@ -2,6 +2,7 @@
 // each side, which is a source or the target, and the weights.
 #pragma once
 
+#include "backend/packed_weight.h"
 #include "decode/scorer.h"
 #include "models/seq2seq/data.h"
 #include "models/seq2seq/lstm/weights.h"
@@ -10,6 +11,8 @@
 #include "text/pieces.h"
 
 namespace weft {
+
+struct PackedTransformer;
 
 // One side's tokens, which are words or SentencePiece pieces, and the way from text to ids and back.
 struct Language {
@@ -65,6 +68,12 @@ struct Seq2SeqModel {
   TransformerWeights& transformer() { return dynamic_cast<TransformerWeights&>(*network); }
   const TransformerWeights& transformer() const { return dynamic_cast<const TransformerWeights&>(*network); }
 
+  // Packs the weights for inference, once they no longer change. All scorers and decoders then share them.
+  void pack(ComputeType type);
+
+  // What pack() made, or else the current weights, packed anew in float32.
+  std::shared_ptr<const PackedTransformer> packed_transformer() const;
+
   // All of the file but the weights and the options of training.
   ModelFile describe() const;
 
@@ -89,6 +98,8 @@ struct Seq2SeqModel {
  private:
   Seq2SeqModel(const ModelFile& file, const NetworkShape& shape);
   void lower_new_biases(const ModelVocabulary& known);
+
+  std::shared_ptr<const PackedTransformer> packed_transformer_;
 };
 
 std::unique_ptr<Scorer> make_nmt_scorer(std::shared_ptr<const Seq2SeqModel> model);

@@ -358,7 +358,7 @@ class LstmScorer final : public Scorer {
 
 }  // namespace
 
-std::unique_ptr<Scorer> make_nmt_scorer(std::shared_ptr<const Seq2SeqModel> model) {
+std::unique_ptr<Scorer> make_lstm_scorer(std::shared_ptr<const Seq2SeqModel> model) {
   return std::make_unique<LstmScorer>(std::move(model));
 }
 

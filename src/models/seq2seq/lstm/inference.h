@@ -90,4 +90,6 @@ class ForcedDecoder {
   GraphCache run_chunk_;
 };
 
+std::unique_ptr<Scorer> make_lstm_scorer(std::shared_ptr<const Seq2SeqModel> model);
+
 }  // namespace weft
