@@ -5,6 +5,7 @@
 
 #include "api/loaded_model.h"
 #include "models/ngram/arpa.h"
+#include "models/ngram/piece_text.h"
 #include "models/seq2seq/translate.h"
 #include "python/bindings.h"
 
@@ -204,8 +205,9 @@ void delete_model(LoadedModel* model) {
 }
 
 void load(ModelHandle* handle, nb::handle paths, const std::vector<double>& mix, nb::handle backoffs,
-          const std::string& precision) {
-  const LoadOptions options{.precision = choice_named<ComputeType>(precision).value()};
+          const std::string& precision, nb::handle spm) {
+  LoadOptions options{.precision = choice_named<ComputeType>(precision).value()};
+  for (const std::string& path : paths_of(spm)) options.pieces_path = path;
   const Names names = paths_of(paths), backoff_names = paths_of(backoffs);
   const auto read = [&] {
     return std::shared_ptr<LoadedModel>(new LoadedModel(names, mix, backoff_names, options), delete_model);
@@ -371,7 +373,7 @@ nb::list translate(const ModelHandle& handle, nb::handle sources, const nb::dict
 }
 
 // A back-off model takes the format that the name asks for, as with weft-ngram.
-void copy_model(const std::string& from, const std::string& to) {
+void copy_model(const std::string& from, const std::string& to, const Names& spm) {
   ByteReader bytes = open_input(from);
   std::optional<ModelFile> file;
   if (is_safetensors(bytes)) file = ModelFile::map(std::move(bytes), from);
@@ -383,8 +385,12 @@ void copy_model(const std::string& from, const std::string& to) {
   if (!ngram) {
     file->write(out);
   } else if (format_ending(to) == ".weft") {
-    std::move(*ngram).into_file().write(out);
+    ModelFile binary = std::move(*ngram).into_file();
+    for (const std::string& path : spm) PieceModel::read(path).save(binary, ngram_side);
+    binary.write(out);
   } else {
+    if (spm.empty() && pieces_of(*ngram))
+      throw UsageError("{}: an ARPA file would lose the model's pieces; end the name in .weft", to);
     write_arpa(*ngram, out);
   }
   out.commit();
@@ -409,8 +415,9 @@ void bind_model(nb::module_& module) {
       .def("_translate", translate);
   module.def("score_options", score_options);
   module.def("add_fast_methods", add_fast_methods);
-  module.def("copy_model", [](nb::handle from, nb::handle to) {
-    without_gil([from = path_of(from), to = path_of(to)] { copy_model(from, to); }, Threads::one);
+  module.def("copy_model", [](nb::handle from, nb::handle to, nb::handle spm) {
+    without_gil([from = path_of(from), to = path_of(to), spm = paths_of(spm)] { copy_model(from, to, spm); },
+                Threads::one);
   });
 }
 

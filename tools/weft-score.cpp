@@ -21,8 +21,11 @@ class ScoreTool : public Tool {
              "weft-score -m lm.weft --perplexity test.txt") {
     option("text", texts_, "Files with a sentence on each line").default_text("stdin");
     add_text_field_option(*this, text_fields_);
-    writes(".tsv");
+    flag("--skip-broken", records_.skips_broken,
+         "Skip and count broken records, and do not stop at the first");
+    writes(record_endings);
     option("-m,--model", models_, "A .weft or ARPA model (repeatable: a column each)").required();
+    option("--spm", loading_.pieces_path, "The SentencePiece model of an ARPA file whose words are pieces");
     option("--backoff", backoffs_, "The back-off model of a shortlist model (repeatable)");
     const auto set_mix = [&](const std::string& list) { mix_ = parse_mix(list); };
     custom_option("--mix", set_mix, "Mix the models into one, with weights such as 0.7,0.3")
@@ -48,8 +51,11 @@ class ScoreTool : public Tool {
 
   void score() {
     if (texts_.empty()) texts_ = {"-"};
+    if (const auto field = choice_named<Field>(annotation_); field && options_.fields.empty())
+      options_.fields = {*field};
     check_usage();
     if (options_.nbest) features_.resolve(columns());
+    if (given("--annotate")) records_.annotation = annotation_for(annotation_, options_, columns());
     OutputFile out(output());
     check_inputs(texts_);
     if (options_.nbest) {
@@ -58,7 +64,7 @@ class ScoreTool : public Tool {
       if (keyed_) sources.join_by_key();
       score_nbest(scorers, texts_.front(), sources, features_, options_, out);
     } else {
-      SentenceReader text(texts_, keyed_, sources_, text_fields_);
+      SentenceReader text(texts_, keyed_, sources_, text_fields_, records_, copies_records());
       const Scorers scorers = open_columns();
       if (has_stdin(texts_) && isatty(STDIN_FILENO) != 0) note("type one sentence a line");
       score_text(scorers, text, options_, out);
@@ -69,9 +75,15 @@ class ScoreTool : public Tool {
  private:
   void add_scoring_options() {
     const auto set_fields = [&](const std::string& list) { options_.fields = parse_fields(list); };
-    custom_option("--fields", set_fields, "Columns for each line, of logprob,mean,tokens,oov,text")
+    custom_option("--fields", set_fields, "Columns, of logprob,mean,tokens,oov,text,perplexity")
         .value_name("LIST")
         .default_text("logprob");
+    option("--annotate", annotation_, "Copy each record, with those as a new field of this name")
+        .value_name("NAME");
+    option("--max-perplexity", options_.max_perplexity,
+           "Keep only lines or records with at most this perplexity")
+        .above(0);
+    option("--min-perplexity", options_.min_perplexity, "The same with at least this").at_least(0);
     flag("--per-word", options_.per_word, "Print each token, its score and the model's best word");
     flag("--perplexity", options_.perplexity, "Print only the perplexity of the whole text");
     option("--next", options_.next_words, "Print the most probable words to follow each line")
@@ -91,6 +103,9 @@ class ScoreTool : public Tool {
   }
 
   bool is_mixture() const { return !mix_.empty() || !tuning_text_.empty(); }
+  bool copies_records() const {
+    return given("--annotate") || (options_.filters() && options_.fields.empty());
+  }
   size_t columns() const { return is_mixture() ? 1 : models_.size(); }
   static bool has_stdin(const Names& paths) { return std::ranges::count(paths, "-") > 0; }
 
@@ -98,7 +113,13 @@ class ScoreTool : public Tool {
     refuse_both("--mix", "--tune");
     refuse_both("--tune", "--source");
     refuse_both("--analog-output", "--unnormalized");
-    if (given("--nbest")) check_output_name(output());
+    for (const char* name : {"--per-word", "--perplexity", "--next", "--nbest"})
+      refuse_both("--annotate", name);
+    if (given("--annotate") && annotation_.empty())
+      throw UsageError("--annotate is empty; name the new field");
+    refuse_without("--skip-broken", "--text-field");
+    refuse_both("--skip-broken", "--nbest");
+    if (!copies_records()) check_output_name(output(), options_.nbest ? "" : ".tsv");
     for (const char* name : {"--name", "--length", "--cost"}) refuse_without(name, "--nbest");
     check_options(options_, columns());
     if (options_.nbest && texts_.size() > 1)
@@ -141,7 +162,9 @@ class ScoreTool : public Tool {
   Scorers open_columns() const {
     check_inputs(models_);
     std::optional<SentenceReader> tuning;
-    if (!tuning_text_.empty()) tuning.emplace(std::vector{tuning_text_}, keyed_, sources_, text_fields_);
+    if (!tuning_text_.empty())
+      tuning.emplace(std::vector{tuning_text_}, keyed_, sources_, text_fields_,
+                     RecordOptions{.skips_broken = records_.skips_broken});
     if (device_.kind != DeviceChoice::Kind::automatic) open_device(device_);  // a wrong one fails early
     ScorerLoader loader([&] { open_device(device_); }, backoffs_, analog_, loading_);
     Scorers scorers = open_models(loader);
@@ -164,7 +187,8 @@ class ScoreTool : public Tool {
 
   Names models_, backoffs_, texts_, sources_, text_fields_;
   std::vector<double> mix_;  // a weight for each model, or none
-  std::string tuning_text_;
+  std::string tuning_text_, annotation_;
+  RecordOptions records_;
   bool keyed_ = false;
   ScoreOptions options_;
   NewFeatures features_;

@@ -56,7 +56,11 @@ class _HeldFile:
 
 
 def _unpickle(
-    kind: type["Model"], files: list[tuple[Path, _Version] | bytes], models: int, options: dict[str, Any]
+    kind: type["Model"],
+    files: list[tuple[Path, _Version] | bytes],
+    models: int,
+    options: dict[str, Any],
+    has_spm: bool = False,
 ) -> "Model":
     with tempfile.TemporaryDirectory(prefix="weft-") as folder:
         paths = [Path(folder, str(i)) if isinstance(file, bytes) else file[0] for i, file in enumerate(files)]
@@ -68,7 +72,8 @@ def _unpickle(
                     f"{path}: the file has changed since the model was pickled; open it with weft.Model"
                 )
         model = kind.__new__(kind)
-        Model.__init__(model, paths[:models], backoff=paths[models:], **options)
+        spm = paths.pop() if has_spm else None
+        Model.__init__(model, paths[:models], backoff=paths[models:], spm=spm, **options)
         return model
 
 
@@ -96,12 +101,13 @@ class Model(_weft.ModelHandle):
     shortlist model was trained with. With unk="shared" an unknown word gets its share of P(<unk>), and with
     "plain" all of it, as in KenLM. The default is "plain" for perplexity, and "shared" for all else.
     precision is the type in which networks multiply: "bfloat16" and "int8" are faster, but not exact.
+    spm is the SentencePiece model of an ARPA file whose words are pieces.
 
     Scores are natural logarithms. Any number of threads may use one model. Calls on a batch release the GIL
     and use all cores. A pickle holds the paths of the files, or their content if they have been removed.
     """
 
-    __slots__ = ("__weakref__", "_backoffs", "_files", "_mix", "_precision", "_starts", "_unk")
+    __slots__ = ("__weakref__", "_backoffs", "_files", "_mix", "_precision", "_spm", "_starts", "_unk")
 
     def __init__(
         self,
@@ -111,6 +117,7 @@ class Model(_weft.ModelHandle):
         mix: Sequence[float] | None = None,
         unk: Unk | None = None,
         precision: Precision = "float32",
+        spm: FileName | None = None,
     ) -> None:
         paths, backoffs = _file_names(path), _file_names(backoff)
         _is_shared(unk or "shared")
@@ -127,17 +134,21 @@ class Model(_weft.ModelHandle):
             [_HeldFile(each) for each in paths],
             [_HeldFile(each) for each in backoffs],
         )
+        self._spm = [_HeldFile(each) for each in _file_names(spm)]
         self._starts: dict[tuple[Unk | None, bool, bool], State] = {}
-        super().__init__(paths, [float(weight) for weight in self._mix], backoffs, precision)
+        super().__init__(
+            paths, [float(weight) for weight in self._mix], backoffs, precision, _file_names(spm)
+        )
 
     def __repr__(self) -> str:
         paths = [str(file.path) for file in self._files]
         return f"weft.Model({paths if len(paths) > 1 else paths[0]!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        files = [file.pickled() for file in self._files + self._backoffs]
+        files = [file.pickled() for file in self._files + self._backoffs + self._spm]
         options = {"mix": self._mix, "unk": self._unk, "precision": self._precision}
-        return _unpickle, (type(self), files, len(self._files), options), getattr(self, "__dict__", None)
+        arguments = (type(self), files, len(self._files), options, bool(self._spm))
+        return _unpickle, arguments, getattr(self, "__dict__", None)
 
     @property
     def sources(self) -> int:
@@ -148,7 +159,7 @@ class Model(_weft.ModelHandle):
         """Writes the model. A back-off model is binary if the name ends in .weft, and else ARPA."""
         if len(self._files) > 1:
             raise ValueError("a mixture has no file; save each of its models")
-        _weft.copy_model(self._files[0].content(), path)
+        _weft.copy_model(self._files[0].content(), path, [file.content() for file in self._spm])
 
     def _source_lines(self, sources: Sources | None, count: int | None = None) -> list[list[Line]]:
         if sources is None:

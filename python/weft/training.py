@@ -309,7 +309,7 @@ def train_ngram(text: Corpus | None = None, *, output: FileName | None = None, *
     if not options.get("from_"):
         _require("text", text)
     with _trained("ngram", None, {"text": text, "output": output, **options}) as path:
-        return Model(path)
+        return Model(path, spm=options.get("spm"))
 
 
 @_documented

@@ -39,6 +39,7 @@ std::shared_ptr<const BackoffModel> ScorerLoader::backoff_of(const ModelFile& mo
 Scorers ScorerLoader::load(const Names& paths) {
   Scorers scorers;
   for (const std::string& path : paths) scorers.push_back(load_one(path));
+  if (options_.pieces_path) attach_pieces(scorers, paths, *options_.pieces_path);
   if (const auto unused = std::ranges::find(backoffs_, false, &Backoff::is_used); unused != backoffs_.end())
     throw UsageError("{}: no shortlist model takes this as its {}; leave it out, or give it as a {}",
                      unused->name, option_name("backoff"), option_name("model"));

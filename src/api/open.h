@@ -16,6 +16,7 @@ inline Names names_of(ComputeType) { return {"float32", "bfloat16", "int8"}; }
 // What holds for all the models of a run.
 struct LoadOptions {
   ComputeType precision = ComputeType::float32;  // of the networks
+  std::optional<std::string> pieces_path{};      // the SentencePiece model of the n-gram models
 };
 
 // Holds what some models need besides their own file.

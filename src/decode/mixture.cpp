@@ -74,13 +74,19 @@ class MixtureDecoder final : public IncrementalDecoder {
 
   std::vector<Id> encode(const Tokens& words) const override {
     if (!uses_subwords_) return IncrementalDecoder::encode(words);
-    std::vector<Tokens> pieces(members_.size());
-    for (size_t i = 0; i < members_.size(); ++i) {
-      for (const Id id : members_[i].decoder->encode(words))
-        pieces[i].push_back(members_[i].decoder->vocabulary()[id]);
-      require_same_pieces(pieces[i] == pieces.front());
+    Tokens pieces;
+    for (const Member& member : members_) {
+      const std::vector<Id> ids = member.decoder->encode(words);
+      if (&member == members_.data()) pieces.assign(ids.size(), unknown_word);
+      require_same_pieces(ids.size() == pieces.size());
+      for (size_t i = 0; i < ids.size(); ++i) {
+        if (ids[i] == member.unk) continue;  // an n-gram model knows only the pieces that it has seen
+        const std::string_view piece = member.decoder->vocabulary()[ids[i]];
+        require_same_pieces(pieces[i] == unknown_word || pieces[i] == piece);
+        pieces[i] = piece;
+      }
     }
-    return IncrementalDecoder::encode(pieces.front());
+    return IncrementalDecoder::encode(pieces);
   }
 
   std::string decode(std::span<const Id> ids) const override {

@@ -171,17 +171,21 @@ bool RecordStream::read(RecordBatch& batch, double patience,
     patience -= clock.seconds();
     return !is_paused_ && read_record(batch, record, /*waits=*/true);
   };
-  try {
-    if (!read_first(batch, record)) return !batch.header_.empty();
-    do {
-      if (record.line == 0) continue;
-      batch.bytes_ += record.bytes;
-      batch.records_.push_back({record, records_read_});
-    } while (wants_more(record.bytes) && read_further());
-  } catch (const Error&) {
-    batch.failure_ = std::current_exception();
-    is_stopped_ = true;
-  }
+  const auto succeeds = [&](const auto& step) {
+    try {
+      return step();
+    } catch (const Error&) {
+      batch.failure_ = std::current_exception();
+      is_stopped_ = true;
+      return false;
+    }
+  };
+  if (!succeeds([&] { return read_first(batch, record); })) return batch.failure_ || !batch.header_.empty();
+  do {
+    if (record.line == 0) continue;
+    batch.bytes_ += record.bytes;
+    batch.records_.push_back({record, records_read_});
+  } while (wants_more(record.bytes) && succeeds(read_further));
   return true;
 }
 

@@ -6,6 +6,7 @@
 #include "support/encodings.h"
 #include "text/classes.h"
 #include "text/corpus.h"
+#include "text/record_stream.h"
 #include "text/tokenize.h"
 
 namespace weft {
@@ -30,6 +31,16 @@ void check_other_forms(const std::string& path) {
 
 constexpr VocabularyLimits every_word{.min_count = 0};
 
+void annotate_records(const std::string& from, const std::string& label) {
+  const RecordOptions options{{.field = "a.b"}, label, {"new"}, /*skips_broken=*/true};
+  const std::array<FieldValue, 1> values = {std::string_view("=\"a\",\tb\n")};
+  save_as("output", [&](OutputFile& out) {
+    RecordStream({from}, options, true).for_each_batch("", &out, [&](RecordBatch& batch, int) {
+      for (const ParsedRecord& record : batch.records()) batch.annotate(record, values);
+    });
+  });
+}
+
 }  // namespace
 
 void fuzz_text(const std::string& path) {
@@ -46,6 +57,7 @@ void fuzz_text(const std::string& path) {
 }
 
 void fuzz_records(const std::string& path) {
+  for (const char* label : {"", "a.b", "c"}) allow_refusal([&] { annotate_records(path, label); });
   const TextFormat format{.field = "a.b", .is_parallel = way_for(path, 2) == 0};
   RecordReader records(path, format);
   Index lines = 0;

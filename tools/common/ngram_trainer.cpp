@@ -7,6 +7,7 @@
 #include "models/ngram/arpa.h"
 #include "models/ngram/editable_model.h"
 #include "models/ngram/kneser_ney.h"
+#include "models/ngram/piece_text.h"
 #include "models/ngram/quantize.h"
 #include "models/ngram/scorer.h"
 #include "tasks/score/score.h"
@@ -52,6 +53,11 @@ class NgramTrainer {
         .custom_option(
             "--quantize", [](const std::string&) {}, "Store each value of a .weft model in 8 bits")
         .one_of({"int8"});
+    command_
+        .option("--pieces", piece_count_, "Learn this many SentencePiece pieces, and model those, not words")
+        .at_least(1)
+        .at_most(1 << 20);
+    command_.option("--spm", pieces_path_, "The same with the pieces of this SentencePiece model");
     command_.writes(".arpa .weft");
     add_corpus_options(command_, source_);
     add_threads_option(command_);
@@ -60,9 +66,12 @@ class NgramTrainer {
   void train() {
     check_options();
     OutputFile out(command_.output());
+    if (command_.given("--spm")) pieces_ = PieceModel::read(pieces_path_);
     BackoffModel model = make_model();
-    if (format_ending(command_.output()) == ".weft") {
-      (command_.given("--quantize") ? quantize(model) : std::move(model)).into_file().write(out);
+    if (is_binary()) {
+      ModelFile file = (command_.given("--quantize") ? quantize(model) : std::move(model)).into_file();
+      if (pieces_) pieces_->save(file, ngram_side);
+      file.write(out);
     } else {
       write_arpa(model, out);
     }
@@ -72,15 +81,49 @@ class NgramTrainer {
  private:
   bool prunes_by_entropy() const { return limits_.threshold > 0 || max_ngrams_; }
 
-  BackoffModel make_model() const {
+  bool is_binary() const { return format_ending(command_.output()) == ".weft"; }
+
+  BackoffModel estimate() {
+    if (!pieces_ && piece_count_ == 0) return estimate_kneser_ney(source_, order_, thresholds_);
+    return estimate_kneser_ney(source_, order_, thresholds_, [&](Index memory) {
+      if (pieces_)
+        return store_pieces(TextBlocks(source_.paths, TextBlocks::usual_block_size, source_.format), *pieces_,
+                            source_, memory);
+      RereadableText text(source_.paths, source_.temp_dir, source_.format);
+      pieces_ = learn_pieces(text.pass("sampling"), piece_count_, corpus_name(source_.paths));
+      note("{} pieces", show_count(pieces_->size()));
+      return store_pieces(text.pass("reading"), *pieces_, source_, memory);
+    });
+  }
+
+  // All the models must have the pieces of --spm, or else those of the first, if it has any.
+  BackoffModel read_model(size_t index) {
+    const std::string name = input_name(from_[index]);
+    BackoffModel model = read_backoff_model(from_[index]);
+    if (pieces_) {
+      require_pieces(model, name, *pieces_);
+    } else if ((pieces_ = pieces_of(model))) {
+      if (index > 0)
+        throw Error("{}: this model has pieces, and {} has none; give it first if both are of these pieces",
+                    name, input_name(from_.front()));
+      if (!is_binary())
+        throw UsageError(
+            "{}: an ARPA file would lose this model's pieces; end the output's name in .weft, or "
+            "name their file with --spm",
+            name);
+    }
+    return model;
+  }
+
+  BackoffModel make_model() {
     if (from_.empty()) {
-      if (!prunes_by_entropy()) return estimate_kneser_ney(source_, order_, thresholds_);
-      EditableModel estimated(estimate_kneser_ney(source_, order_, thresholds_));
+      if (!prunes_by_entropy()) return estimate();
+      EditableModel estimated(estimate());
       return prune(std::move(estimated));
     }
     const bool restricts = !source_.vocabulary_path.empty();
     if (from_.size() == 1 && !restricts && !prunes_by_entropy() && !command_.given("--order"))
-      return read_backoff_model(from_.front());
+      return read_model(0);
     check_inputs(from_);
     if (!restricts) return prune(read_and_mix());
     const Vocabulary kept = read_vocabulary(LineReader(source_.vocabulary_path), {.min_count = 0});
@@ -91,17 +134,17 @@ class NgramTrainer {
     return prune(std::move(restricted));
   }
 
-  EditableModel read_and_mix() const {
+  EditableModel read_and_mix() {
     std::optional<SentenceReader> text;
     if (!tuning_text_.empty())
       text.emplace(Names{tuning_text_}, /*keyed=*/false, Names(),
                    command_.given("--text-field") ? Names{source_.format.field} : Names());
     std::vector<EditableModel> models;
     Scorers scorers;
-    for (const std::string& path : from_) {
-      BackoffModel model = read_backoff_model(path);
+    for (size_t i = 0; i < from_.size(); ++i) {
+      BackoffModel model = read_model(i);
       models.emplace_back(model);
-      if (text) scorers.push_back(make_ngram_scorer(std::move(model)));
+      if (text) scorers.push_back(make_ngram_scorer(std::move(model), pieces_ ? &*pieces_ : nullptr));
     }
     if (models.size() == 1) return std::move(models.front());
     if (!text) return interpolate_models(models, mix_);
@@ -126,8 +169,15 @@ class NgramTrainer {
     if (parse_number<Index>(command_.output()))  // as lmplz takes the order
       throw UsageError("-o names the output; write --order {0} for the order, or -o ./{0} for such a file",
                        command_.output());
-    for (const char* name : {"--prune", "--min-count", "--max-vocab", "--memory"})
+    for (const char* name : {"--prune", "--min-count", "--max-vocab", "--memory", "--pieces"})
       command_.refuse_both("--from", name);
+    command_.refuse_both("--pieces", "--spm");
+    for (const char* name : {"--vocab", "--min-count", "--max-vocab"}) {
+      command_.refuse_both("--pieces", name);
+      if (from_.empty()) command_.refuse_both("--spm", name);
+    }
+    if (command_.given("--pieces") && !is_binary())
+      throw UsageError("an ARPA file would lose the pieces; end the output's name in .weft, or use --spm");
     if (tuning_text_.empty()) command_.refuse_both("--from", "--text-field");
     command_.refuse_both("--mix", "--tune");
     const bool mixes = !mix_.empty() || !tuning_text_.empty();
@@ -141,7 +191,7 @@ class NgramTrainer {
           from_.size(), mix_.size());
     if (command_.given("--from") && !source_.paths.empty())
       throw UsageError("--from reads no text; leave {} out, or name the output with -o", source_.paths[0]);
-    if (command_.given("--quantize") && format_ending(command_.output()) != ".weft")
+    if (command_.given("--quantize") && !is_binary())
       throw UsageError(
           "only a binary model can be quantised; end the output's name in .weft, or leave out --quantize");
     if (std::ssize(thresholds_) > order_)
@@ -161,7 +211,9 @@ class NgramTrainer {
   std::optional<Index> max_ngrams_;
   Names from_;
   std::vector<double> mix_;
-  std::string tuning_text_;
+  std::string tuning_text_, pieces_path_;
+  int piece_count_ = 0;
+  std::optional<PieceModel> pieces_;  // once they are known
 };
 
 }  // namespace

@@ -10,79 +10,90 @@
 namespace weft {
 namespace {
 
+std::vector<Field> fields_of(const ScoreOptions& options) {
+  return options.fields.empty() ? std::vector{Field::logprob} : options.fields;
+}
+
+// Adds the rows of a batch to its output.
 class ScorePrinter {
  public:
   // With `subwords`, the models may differ in their tokens.
-  ScorePrinter(const ScoreOptions& options, bool keyed, bool subwords, OutputFile& out)
-      : options_(options), is_keyed_(keyed), has_subwords_(subwords), out_(out) {}
+  ScorePrinter(const ScoreOptions& options, const SentenceReader& text, bool subwords, RecordBatch& batch)
+      : options_(options),
+        fields_(fields_of(options)),
+        is_keyed_(text.is_keyed()),
+        is_annotated_(text.is_annotated()),
+        has_subwords_(subwords),
+        batch_(batch) {}
 
-  // A line, with its score from each model. The lines of a record are printed as one, after the last.
-  void print(const InputLine& line, std::span<const SentenceScore> scores) {
-    if (line.ends_record && record_.ends_record) return print_row(line, scores);
-    add_to_record(line, scores);
-    if (line.ends_record) print_row(record_, record_scores_);
-  }
-
-  // KenLM's four closing lines.
-  void print_perplexity(std::span<const ScoreSum> sums) {
-    const auto row = [&](std::string_view label, auto statistic) {
-      cell(label);
-      for (const ScoreSum& sum : sums) cell((sum.*statistic)());
-      end_row();
-    };
-    row("Perplexity including OOVs:", &ScoreSum::perplexity);
-    row("Perplexity excluding OOVs:", &ScoreSum::perplexity_of_known);
-    row("OOVs:", &ScoreSum::unknown_tokens);
-    row("Tokens:", &ScoreSum::tokens);
+  // The lines of a record are printed as one.
+  void print(std::span<const InputLine> lines, const BatchScores& scores) {
+    for (size_t first = 0, end = 0; first < lines.size(); first = end) {
+      sums_.assign(scores.of_line(first).size(), {});
+      for (; end < lines.size() && lines[end].record == lines[first].record; ++end) {
+        for (size_t model = 0; model < sums_.size(); ++model) sums_[model].add(scores.of_line(end)[model]);
+        if (options_.per_word) print_words(lines[end], scores.of_line(end));
+      }
+      if (options_.per_word) {
+        end_row();
+      } else if (options_.next_words > 0) {
+        print_next_words(lines[first], scores.of_line(end - 1).front());
+      } else if (is_kept()) {
+        print_fields(lines[first], {lines[first].text.begin(), lines[end - 1].text.end()});
+      }
+    }
   }
 
  private:
-  void add_to_record(const InputLine& line, std::span<const SentenceScore> scores) {
-    if (record_.ends_record) {
-      record_ = line;
-      return record_scores_.assign(scores.begin(), scores.end());
-    }
-    Tokens& tokens = record_.sentence.tokens;
-    tokens.resize(record_scores_.front().tokens.size(), sentence_end);
-    tokens.insert(tokens.end(), line.sentence.tokens.begin(), line.sentence.tokens.end());
-    record_.text = {record_.text.begin(), line.text.end()};
-    record_.ends_record = line.ends_record;
-    for (size_t model = 0; model < scores.size(); ++model) {
-      std::vector<TokenScore>& all = record_scores_[model].tokens;
-      all.insert(all.end(), scores[model].tokens.begin(), scores[model].tokens.end());
-      record_scores_[model].next_words = scores[model].next_words;
-    }
+  bool is_kept() const {
+    if (!options_.filters()) return true;
+    const double perplexity = sums_.front().perplexity();
+    return perplexity >= options_.min_perplexity.value_or(0) &&
+           perplexity <= options_.max_perplexity.value_or(HUGE_VAL);
   }
 
-  void print_row(const InputLine& line, std::span<const SentenceScore> scores) {
-    if (options_.per_word) return print_words(line, scores);
-    if (is_keyed_) cell(line.key);
-    if (options_.next_words > 0) {
-      for (const NextWord& next : scores.front().next_words) {
-        cell(escape_for_table(next.word));
-        score_cell(next.log_probability);
+  void print_fields(const InputLine& first, std::string_view text) {
+    if (options_.filters() && options_.fields.empty() && !is_annotated_) return batch_.copy(*first.record);
+    values_.clear();
+    for (const Field field : fields_) {
+      if (field == Field::text) {
+        values_.emplace_back(text);
+        continue;
       }
-    } else if (options_.fields.empty()) {
-      print_field(Field::logprob, line, scores);
+      const bool is_same_for_all = field == Field::tokens && !has_subwords_ && !is_annotated_;
+      for (size_t model = 0; model < (is_same_for_all ? 1 : sums_.size()); ++model)
+        values_.push_back(value_of(field, sums_[model]));
     }
-    for (const Field field : options_.fields) print_field(field, line, scores);
+    if (is_annotated_) return batch_.annotate(*first.record, values_);
+    if (is_keyed_) cell(first.key);
+    for (const FieldValue& value : values_) {
+      if (const auto* const number = std::get_if<double>(&value)) cell(*number);
+      if (const auto* const count = std::get_if<Index>(&value)) cell(std::to_string(*count));
+      if (!std::holds_alternative<std::string_view>(value)) continue;
+      std::string in_one_column(text);
+      std::ranges::replace_if(in_one_column, is_space, ' ');
+      cell(in_one_column);
+    }
     end_row();
   }
 
-  void print_field(Field field, const InputLine& line, std::span<const SentenceScore> scores) {
-    if (field == Field::text) {
-      std::string text(line.text);
-      std::ranges::replace_if(text, is_space, ' ');  // so that it stays in one column
-      return cell(text);
+  FieldValue value_of(Field field, const ScoreSum& sum) const {
+    switch (field) {
+      case Field::mean: return in_base(sum.mean());
+      case Field::tokens: return sum.tokens();
+      case Field::oov: return sum.unknown_tokens();
+      case Field::perplexity: return sum.perplexity();
+      default: return in_base(sum.log_probability());
     }
-    if (field == Field::tokens && !has_subwords_) return cell(std::ssize(scores.front().tokens));
-    for (const SentenceScore& score : scores) {
-      const ScoreSum sum = ScoreSum().add(score);
-      if (field == Field::logprob) score_cell(sum.log_probability());
-      if (field == Field::mean) score_cell(sum.mean());
-      if (field == Field::tokens) cell(sum.tokens());
-      if (field == Field::oov) cell(sum.unknown_tokens());
+  }
+
+  void print_next_words(const InputLine& line, const SentenceScore& score) {
+    if (is_keyed_) cell(line.key);
+    for (const NextWord& next : score.next_words) {
+      cell(escape_for_table(next.word));
+      cell(in_base(next.log_probability));
     }
+    end_row();
   }
 
   void print_words(const InputLine& line, std::span<const SentenceScore> scores) {
@@ -93,40 +104,68 @@ class ScorePrinter {
       const std::string_view token = has_subwords_ ? scores.front().tokens[i].piece : word;
       cell(token.empty() ? sentence_end : token);
       for (const SentenceScore& score : scores) {
-        score_cell(score.tokens[i].log_probability);
+        cell(in_base(score.tokens[i].log_probability));
         cell(escape_for_table(score.tokens[i].best_word));
       }
       end_row();
     }
-    end_row();
   }
+
+  double in_base(double score) const { return options_.log10 ? score / std::numbers::ln10 : score; }
 
   void cell(std::string_view text) {
-    if (std::exchange(row_is_open_, true)) out_.write("\t");
-    out_.write(text);
+    if (std::exchange(row_is_open_, true)) batch_.output += '\t';
+    batch_.output += text;
   }
-  void cell(Index count) { cell(std::to_string(count)); }
   void cell(double number) { cell(fmt::format("{:.6f}", number)); }
-  void score_cell(double score) { cell(options_.log10 ? score / std::numbers::ln10 : score); }
 
   void end_row() {
-    out_.write("\n");
+    batch_.output += '\n';
     row_is_open_ = false;
   }
 
   const ScoreOptions& options_;
-  bool is_keyed_, has_subwords_, row_is_open_ = false;
-  OutputFile& out_;
-  InputLine record_;  // the sentences of the current record, joined
-  std::vector<SentenceScore> record_scores_;
+  const std::vector<Field> fields_;
+  bool is_keyed_, is_annotated_, has_subwords_, row_is_open_ = false;
+  RecordBatch& batch_;
+  std::vector<ScoreSum> sums_;  // of the record at hand, for each model
+  std::vector<FieldValue> values_;
 };
 
-// N-gram models gain nothing from a large batch, and a small one stays in the cache.
-Index batch_tokens_for(const Scorers& scorers) {
-  constexpr Index per_thread = 4096;
+// KenLM's four closing lines.
+void print_perplexity(std::span<const ScoreSum> sums, OutputFile& out) {
+  const auto row = [&](std::string_view label, auto statistic, int decimals) {
+    out.write(label);
+    for (const ScoreSum& sum : sums)
+      out.print("\t{:.{}f}", static_cast<double>((sum.*statistic)()), decimals);
+    out.write("\n");
+  };
+  row("Perplexity including OOVs:", &ScoreSum::perplexity, 6);
+  row("Perplexity excluding OOVs:", &ScoreSum::perplexity_of_known, 6);
+  row("OOVs:", &ScoreSum::unknown_tokens, 0);
+  row("Tokens:", &ScoreSum::tokens, 0);
+}
+
+// A network gains from large batches, and uses the thread pool itself. N-gram models gain nothing from them,
+// and a small batch stays in the cache.
+void score_batches(
+    const Scorers& scorers, SentenceReader& text, const ScoreOptions& options, OutputFile* out,
+    const std::function<void(const Scorers&, RecordBatch&, std::span<const InputLine>)>& work) {
+  constexpr Index ngram_tokens_per_thread = 4096;
   const bool are_ngrams =
-      std::ranges::all_of(scorers, [](const auto& each) { return backoff_model_of(*each) != nullptr; });
-  return are_ngrams ? std::min(per_thread * thread_count(), tokens_per_batch) : tokens_per_batch;
+      std::ranges::all_of(scorers, [](const auto& each) { return ngram_model_of(*each) != nullptr; });
+  if (!are_ngrams || text.has_sources() || text.is_keyed() || options.next_words > 0) {
+    const Index tokens =
+        std::min(are_ngrams ? ngram_tokens_per_thread * thread_count() : tokens_per_batch, tokens_per_batch);
+    return text.for_each_batch(tokens, Index{1} + options.next_words, out,
+                               [&](RecordBatch& batch, auto lines, int) { work(scorers, batch, lines); });
+  }
+  std::vector<Scorers> clones(thread_count());
+  text.for_each_batch_in_parallel(out, [&](RecordBatch& batch, auto lines, int worker) {
+    for (Scorers& own = clones[worker]; own.size() < scorers.size();)
+      own.push_back(scorers[own.size()]->clone());
+    work(clones[worker], batch, lines);
+  });
 }
 
 }  // namespace
@@ -151,6 +190,18 @@ void check_options(const ScoreOptions& options, size_t models) {
   if (forms.size() > 1)
     throw UsageError("{} and {} ask for different output; choose one", forms[0], forms[1]);
 
+  if (options.filters()) {
+    const char* const bound = options.max_perplexity ? "--max-perplexity" : "--min-perplexity";
+    if (!forms.empty() && options.fields.empty())
+      throw UsageError("{} and {} ask for different output; choose one", forms[0], bound);
+    if (models > 1)
+      throw UsageError("{} needs one perplexity; give one model, or mix them with --mix", bound);
+    if (options.min_perplexity.value_or(0) > options.max_perplexity.value_or(HUGE_VAL))
+      throw UsageError("--min-perplexity is above --max-perplexity, so nothing would be kept; swap them");
+  }
+  if (options.unnormalized &&
+      (options.filters() || std::ranges::count(options.fields, Field::perplexity) > 0))
+    throw UsageError("a perplexity needs true probabilities; leave out --unnormalized");
   if (options.unnormalized && (options.perplexity || options.next_words > 0))
     throw UsageError("{} needs true probabilities; leave out --unnormalized", forms[0]);
   if (options.next_words > 0 && options.unknowns == Unknowns::shared)
@@ -167,32 +218,45 @@ void check_options(const ScoreOptions& options, size_t models) {
   }
 }
 
+Annotation annotation_for(const std::string& name, const ScoreOptions& options, size_t models) {
+  Annotation annotation{name};
+  for (const Field field : fields_of(options)) {
+    const size_t count = field == Field::text ? 1 : models;
+    for (size_t model = 0; model < count; ++model) {
+      const std::string part = name_of(field) + (count > 1 ? std::to_string(model) : "");
+      if (std::ranges::count(annotation.parts, part) > 0)
+        throw UsageError("--fields has {} twice, and a record cannot; leave one out", name_of(field));
+      annotation.parts.push_back(part);
+    }
+  }
+  if (annotation.parts.size() == 1) annotation.parts.clear();
+  return annotation;
+}
+
 void score_text(const Scorers& scorers, SentenceReader& text, const ScoreOptions& options, OutputFile& out) {
-  ScorePrinter printer(options, text.is_keyed(), std::ranges::any_of(scorers, &Scorer::uses_subwords), out);
+  const bool has_subwords = std::ranges::any_of(scorers, &Scorer::uses_subwords);
+  const bool has_words = !std::ranges::all_of(scorers, &Scorer::uses_subwords);
   std::vector<ScoreSum> sums(scorers.size());
   UnknownRate unknown(text.name(), scorers.size() > 1 ? "one of the models" : "the model");
-  const bool shows_results = !options.perplexity && goes_to_terminal(out);
-  const Index batch_tokens = batch_tokens_for(scorers);
-  std::optional<Progress> progress(std::in_place, "scoring", text.total_bytes(), "bytes");
-  for (std::span<const InputLine> batch;
-       !(batch = text.next_batch(batch_tokens, Index{1} + options.next_words)).empty();) {
-    const BatchScores scores(scorers, batch, options);
-    for (size_t i = 0; i < batch.size(); ++i) {
-      count_unknown_words(batch[i].sentence, scores.of_line(i), unknown);
-      for (size_t model = 0; options.perplexity && model < sums.size(); ++model)
-        sums[model].add(scores.of_line(i)[model]);
-      if (!options.perplexity) printer.print(batch[i], scores.of_line(i));
-    }
-    out.flush();
-    if (!shows_results && !text.is_paused()) progress->update(text.bytes_read());
-  }
-  progress.reset();  // erases its line
+  const auto score = [&](const Scorers& models, RecordBatch& batch, std::span<const InputLine> lines) {
+    const auto scores = std::make_shared<BatchScores>(models, lines, options);
+    if (!options.perplexity) ScorePrinter(options, text, has_subwords, batch).print(lines, *scores);
+    if (!options.perplexity && !has_words) return;
+    batch.in_order = [&, lines, scores] {
+      for (size_t i = 0; i < lines.size(); ++i) {
+        count_unknown_words(lines[i].sentence, scores->of_line(i), unknown);
+        for (size_t model = 0; options.perplexity && model < sums.size(); ++model)
+          sums[model].add(scores->of_line(i)[model]);
+      }
+    };
+  };
+  score_batches(scorers, text, options, options.perplexity ? nullptr : &out, score);
   unknown.finish();
   if (!options.perplexity) return;
   if (sums.front().tokens() == 0)
     throw Error("{}: a text without tokens has no perplexity; check that this is the right file",
                 text.name());
-  printer.print_perplexity(sums);
+  print_perplexity(sums, out);
 }
 
 }  // namespace weft

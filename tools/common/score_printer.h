@@ -12,6 +12,9 @@ std::vector<Field> parse_fields(std::string_view list);
 // Throws a UsageError if the options contradict each other.
 void check_options(const ScoreOptions& options, size_t models);
 
+// For the fields under so many models. Several values become its parts, such as mean0 and mean1.
+Annotation annotation_for(const std::string& name, const ScoreOptions& options, size_t models);
+
 // Prints the results as they come. Flushes after each batch, and does not commit.
 void score_text(const Scorers& scorers, SentenceReader& text, const ScoreOptions& options, OutputFile& out);
 

@@ -8,6 +8,7 @@
 #include "models/cslm/data.h"
 #include "models/cslm/scorer.h"
 #include "models/ngram/arpa.h"
+#include "models/ngram/piece_text.h"
 
 namespace weft {
 namespace {
@@ -93,6 +94,9 @@ class TrainingSetup {
                        option_name("backoff"));
     backoff = std::make_shared<BackoffModel>(read_backoff_model(settings.backoff_path));
     backoff_checksum_ = backoff->checksum();
+    if (pieces_of(*backoff))
+      throw Error("{}: this model scores pieces, and a shortlist needs words; make one without {} or {}",
+                  input_name(settings.backoff_path), option_name("pieces"), option_name("spm"));
     if (backoff->end() == backoff->unknown())
       throw Error("{}: a model without </s> cannot end a sentence; make one with weft-ngram",
                   input_name(settings.backoff_path));

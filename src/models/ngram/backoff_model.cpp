@@ -2,6 +2,7 @@
 #include "models/ngram/backoff_model.h"
 
 #include "io/word_vectors.h"
+#include "models/ngram/piece_text.h"
 
 namespace weft {
 namespace {
@@ -202,6 +203,7 @@ Properties BackoffModel::describe(const std::string& format) const {
   for (int length = 1; length <= order(); ++length)
     properties.emplace_back(fmt::format("{}-grams", length), std::to_string(levels_[length - 1].size()));
   properties.emplace_back(unknown_types_key, std::to_string(unknown_types_));
+  if (const auto pieces = pieces_of(*this)) properties.emplace_back("pieces", std::to_string(pieces->size()));
   if (is_quantized()) properties.emplace_back(quantize_key, file_.options.at(quantize_key));
   properties.emplace_back("checksum", checksum());
   return properties;

@@ -393,9 +393,9 @@ Discounts choose_discounts(int k, const CountsOfCounts& t, Index kept) {
   return discounts;
 }
 
-TensorStore estimate_tensors(const CorpusSource& source, int order, std::span<const Index> thresholds) {
-  NgramText text(
-      store_sentences_exactly(source, source.memory / word_counts_share, source.memory / text_share));
+TensorStore estimate_tensors(const CorpusSource& source, int order, std::span<const Index> thresholds,
+                             const ReadTokens& read) {
+  NgramText text(read(source.memory / text_share));
   malloc_trim(0);  // or the system would go on counting the tables that chose the vocabulary
   Estimation shared(text, source, order, thresholds);
 
@@ -427,7 +427,15 @@ TensorStore estimate_tensors(const CorpusSource& source, int order, std::span<co
 }  // namespace
 
 BackoffModel estimate_kneser_ney(const CorpusSource& source, int order, std::span<const Index> thresholds) {
-  ModelFile file = estimate_tensors(source, order, thresholds).finish(source.memory / mapped_pages_share);
+  return estimate_kneser_ney(source, order, thresholds, [&](Index memory) {
+    return store_sentences_exactly(source, source.memory / word_counts_share, memory);
+  });
+}
+
+BackoffModel estimate_kneser_ney(const CorpusSource& source, int order, std::span<const Index> thresholds,
+                                 const ReadTokens& read) {
+  ModelFile file =
+      estimate_tensors(source, order, thresholds, read).finish(source.memory / mapped_pages_share);
   malloc_trim(0);  // the blocks
   return BackoffModel(std::move(file));
 }

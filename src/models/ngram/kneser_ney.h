@@ -13,4 +13,9 @@ namespace weft {
 BackoffModel estimate_kneser_ney(const CorpusSource& source, int order,
                                  std::span<const Index> thresholds = {});
 
+// The same for other tokens than the source's words. `read` may keep so many bytes of them in memory.
+using ReadTokens = std::function<SentencesIn<StoredText>(Index memory)>;
+BackoffModel estimate_kneser_ney(const CorpusSource& source, int order, std::span<const Index> thresholds,
+                                 const ReadTokens& read);
+
 }  // namespace weft

@@ -3,6 +3,7 @@
 
 #include "base/threads.h"
 #include "base/top_k.h"
+#include "models/ngram/piece_text.h"
 
 namespace weft {
 namespace {
@@ -14,28 +15,58 @@ bool follows_longer_context(const NgramHistory& history, int length, Id word) {
   return false;
 }
 
+// What the clones of a scorer with pieces share.
+struct NgramPieces {
+  NgramPieces(const BackoffModel& model, const PieceModel& pieces) : splitter(pieces) {
+    for (Id id = 0; id < splitter.pieces().size(); ++id) ids.push_back(model.id_of(splitter.pieces()[id]));
+  }
+
+  PieceSplitter splitter;
+  std::vector<Id> ids;  // the model's, for each piece
+};
+
 class NgramScorer final : public FixedContextScorer {
  public:
-  explicit NgramScorer(std::shared_ptr<const BackoffModel> model)
-      : FixedContextScorer(model->words(), model->order() - 1), model_(std::move(model)) {}
+  NgramScorer(std::shared_ptr<const BackoffModel> model, std::shared_ptr<const NgramPieces> pieces)
+      : FixedContextScorer(model->words(), model->order() - 1),
+        model_(std::move(model)),
+        pieces_(std::move(pieces)),
+        splitters_(1) {}
 
-  std::unique_ptr<Scorer> clone() const override { return std::make_unique<NgramScorer>(model_); }
+  std::unique_ptr<Scorer> clone() const override { return std::make_unique<NgramScorer>(model_, pieces_); }
   std::unique_ptr<IncrementalDecoder> make_decoder() const override {
-    return std::make_unique<NgramScorer>(model_);
+    return std::make_unique<NgramScorer>(model_, pieces_);
   }
   Index unknown_type_count() const override { return model_->unknown_types(); }
   bool supports_unnormalized() const override { return false; }
+  bool uses_subwords() const override { return pieces_ != nullptr; }
+
+  std::vector<Id> encode(const Tokens& words) const override {
+    if (!pieces_) return IncrementalDecoder::encode(words);
+    PieceSplitter& splitter = splitter_of(0);
+    std::vector<Id> ids;
+    for (const Id piece : splitter.split(words)) ids.push_back(id_of(piece, splitter));
+    return ids;
+  }
+
+  std::string decode(std::span<const Id> ids) const override {
+    const std::string text = IncrementalDecoder::decode(ids);
+    return pieces_ ? pieces_->splitter.model().join(split_tokens(text)) : text;
+  }
 
   std::vector<SentenceScore> score(std::span<const Sentence> sentences,
                                    const ScoreRequest& request) override {
     constexpr Index grain = 32;  // sentences whose n-grams stay in the cache between lookup and scoring
     std::vector<SentenceScore> scores(sentences.size());
-    parallel_for_ranges(std::ssize(sentences), grain, [&](Index first, Index end, int) {
-      const NgramLookup lookup = look_up(*model_, sentences.subspan(first, end - first), request);
+    splitters_.resize(std::max<size_t>(splitters_.size(), thread_count()));
+    parallel_for_ranges(std::ssize(sentences), grain, [&](Index first, Index end, int worker) {
+      const std::span<const Sentence> part = sentences.subspan(first, end - first);
+      const NgramLookup lookup = pieces_ ? look_up_pieces(part, request, splitter_of(worker), &scores[first])
+                                         : look_up(*model_, part, request);
       const std::vector<double> values = lookup.scores();
       for (Index i = first, position = 0; i < end; ++i) {
         position += lookup_prefix;
-        scores[i].tokens.resize(sentences[i].tokens.size() + (request.ends ? 1 : 0));
+        if (!pieces_) scores[i].tokens.resize(sentences[i].tokens.size() + (request.ends ? 1 : 0));
         for (TokenScore& token : scores[i].tokens) {
           token.log_probability = natural_log(values[position]);
           token.is_known = lookup[position++] != model_->unknown();
@@ -70,6 +101,37 @@ class NgramScorer final : public FixedContextScorer {
   const std::shared_ptr<const BackoffModel>& model() const { return model_; }
 
  private:
+  PieceSplitter& splitter_of(int worker) const {
+    if (!splitters_[worker]) splitters_[worker] = std::make_unique<PieceSplitter>(pieces_->splitter.clone());
+    return *splitters_[worker];
+  }
+
+  // A model that was trained on spm_encode's output knows runs of characters that have no piece.
+  Id id_of(Id piece, const PieceSplitter& splitter) const {
+    return piece < std::ssize(pieces_->ids) ? pieces_->ids[piece] : model_->id_of(splitter.spelling(piece));
+  }
+
+  // As look_up, and gives each score a token for each piece.
+  NgramLookup look_up_pieces(std::span<const Sentence> sentences, const ScoreRequest& request,
+                             PieceSplitter& splitter, SentenceScore* scores) const {
+    const WordTable& known = splitter.pieces();
+    std::vector<Id> ids;
+    for (const Sentence& sentence : sentences) {
+      const std::span<const Id> pieces = splitter.split(sentence.tokens);
+      std::vector<TokenScore>& tokens = scores++->tokens;
+      tokens.resize(pieces.size() + (request.ends ? 1 : 0));
+      ids.insert(ids.end(), {no_word, request.starts ? model_->start() : no_word});
+      for (size_t i = 0; i < pieces.size(); ++i) {
+        ids.push_back(id_of(pieces[i], splitter));
+        tokens[i].piece = pieces[i] < known.size() ? known[pieces[i]] : unknown_word;
+      }
+      if (!request.ends) continue;
+      ids.push_back(model_->end());
+      tokens.back().piece = sentence_end;
+    }
+    return {model_->levels(), std::move(ids)};
+  }
+
   DecoderState extended(std::span<const Node> history, std::span<const Id> words) const {
     std::array<Node, max_ngram_order> nodes;
     int length = static_cast<int>(history.size());
@@ -94,6 +156,8 @@ class NgramScorer final : public FixedContextScorer {
   }
 
   const std::shared_ptr<const BackoffModel> model_;
+  const std::shared_ptr<const NgramPieces> pieces_;                // null for a model of words
+  mutable std::vector<std::unique_ptr<PieceSplitter>> splitters_;  // for each worker
   std::optional<NgramTopK> top_k_;  // made on first use, since it sorts the vocabulary
 };
 
@@ -161,12 +225,33 @@ DecoderState FixedContextScorer::state_after(std::span<const Id> words, bool bos
   return state;
 }
 
-std::unique_ptr<Scorer> make_ngram_scorer(BackoffModel model) {
+std::unique_ptr<Scorer> make_ngram_scorer(BackoffModel model, const PieceModel* pieces) {
   model.index();
-  return std::make_unique<NgramScorer>(std::make_shared<BackoffModel>(std::move(model)));
+  const std::optional<PieceModel> own = pieces_of(model);
+  if (own) pieces = &*own;
+  auto shared = pieces == nullptr ? nullptr : std::make_shared<NgramPieces>(model, *pieces);
+  return std::make_unique<NgramScorer>(std::make_shared<BackoffModel>(std::move(model)), std::move(shared));
+}
+
+void attach_pieces(Scorers& scorers, const Names& paths, const std::string& pieces_path) {
+  const PieceModel pieces = PieceModel::read(pieces_path);
+  bool is_used = false;
+  for (size_t i = 0; i < scorers.size(); ++i) {
+    const std::shared_ptr<const BackoffModel> model = ngram_model_of(*scorers[i]);
+    if (!model) continue;
+    require_pieces(*model, input_name(paths[i]), pieces);
+    scorers[i] = std::make_unique<NgramScorer>(model, std::make_shared<NgramPieces>(*model, pieces));
+    is_used = true;
+  }
+  if (!is_used)
+    throw UsageError("{} is for an n-gram model, and there is none; leave it out", option_name("spm"));
 }
 
 std::shared_ptr<const BackoffModel> backoff_model_of(const Scorer& scorer) {
+  return scorer.uses_subwords() ? nullptr : ngram_model_of(scorer);
+}
+
+std::shared_ptr<const BackoffModel> ngram_model_of(const Scorer& scorer) {
   const auto* const ngram = dynamic_cast<const NgramScorer*>(&scorer);
   return ngram == nullptr ? nullptr : ngram->model();
 }

@@ -6,6 +6,8 @@
 
 namespace weft {
 
+class PieceModel;
+
 struct ScoredWord {
   Id word;
   double score;
@@ -46,9 +48,17 @@ class FixedContextScorer : public Scorer, public IncrementalDecoder {
 };
 
 // Needs no device. The context of its decoder's states is a history as extend_history leaves it.
-std::unique_ptr<Scorer> make_ngram_scorer(BackoffModel model);
+// It splits words into the model's own pieces, if there are any, or else into those that are given.
+std::unique_ptr<Scorer> make_ngram_scorer(BackoffModel model, const PieceModel* pieces = nullptr);
 
-// The model of such a scorer, for single queries; null for any other scorer.
+// Makes each such scorer among these split words by the SentencePiece model in that file. Throws if there is
+// none, or if one does not suit it.
+void attach_pieces(Scorers& scorers, const Names& paths, const std::string& pieces_path);
+
+// The model of such a scorer; null for any other scorer.
+std::shared_ptr<const BackoffModel> ngram_model_of(const Scorer& scorer);
+
+// The same, for single queries of words, so null too if the scorer splits them.
 std::shared_ptr<const BackoffModel> backoff_model_of(const Scorer& scorer);
 
 // The same state, for the decoder of that scorer.

@@ -67,14 +67,37 @@ class WordScorer {
 
 namespace {
 
+// Numbers the words that a decoder tells apart, and has the tokens of each.
+class EncodedWords {
+ public:
+  Id id_of(std::string_view word, const IncrementalDecoder& decoder) {
+    std::vector<Id> tokens = decoder.encode({word});
+    const auto [id, is_new] = words_.insert(key_bytes(tokens.data(), tokens.size()));
+    if (is_new) tokens_.push_back(std::move(tokens));
+    return id;
+  }
+
+  std::span<const Id> operator[](Id word) const { return tokens_[word]; }
+
+ private:
+  WordTable words_;
+  std::vector<std::vector<Id>> tokens_;
+};
+
 class BackoffWordScorer final : public WordScorer {
  public:
-  BackoffWordScorer(std::shared_ptr<const BackoffModel> model, double unknown_cost)
-      : WordScorer(unknown_cost), model_(std::move(model)) {}
+  BackoffWordScorer(const Scorer& scorer, double unknown_cost)
+      : WordScorer(unknown_cost),
+        model_(ngram_model_of(scorer)),
+        splitter_(scorer.uses_subwords() ? scorer.make_decoder() : nullptr) {}
 
   bool is_exact() const override { return true; }
-  Id id_of(std::string_view word) override { return model_->id_of(word); }
-  bool is_unknown(Id word) const override { return word == model_->unknown(); }
+  Id id_of(std::string_view word) override {
+    return splitter_ ? pieces_.id_of(word, *splitter_) : model_->id_of(word);
+  }
+  bool is_unknown(Id word) const override {
+    return splitter_ ? std::ranges::count(pieces_[word], model_->unknown()) > 0 : word == model_->unknown();
+  }
 
   void restart() override {
     WordScorer::restart();
@@ -87,8 +110,15 @@ class BackoffWordScorer final : public WordScorer {
   void complete(size_t first, Id) override {
     for (Transition& each : std::span(transitions_).subspan(first)) {
       NgramState next;
-      const Id word = each.word == end_of_utterance ? model_->end() : each.word;
-      each.score = score_of(model_->advance(states_[each.from], word, next), is_unknown(each.word));
+      if (splitter_ && each.word != end_of_utterance) {
+        next = states_[each.from];
+        for (const Id piece : pieces_[each.word])
+          each.score += score_of(model_->advance(next, piece, next), piece == model_->unknown());
+      } else {
+        const Id word = each.word == end_of_utterance ? model_->end() : each.word;
+        each.score =
+            score_of(model_->advance(states_[each.from], word, next), each.word == model_->unknown());
+      }
       each.to = number_of(next);
     }
   }
@@ -103,6 +133,8 @@ class BackoffWordScorer final : public WordScorer {
   }
 
   std::shared_ptr<const BackoffModel> model_;
+  std::unique_ptr<IncrementalDecoder> splitter_;  // null for a model of words
+  EncodedWords pieces_;
   WordTable hashes_;
   std::vector<NgramState> states_;
 };
@@ -116,13 +148,7 @@ class NetworkWordScorer final : public WordScorer {
 
   bool is_exact() const override { return false; }
 
-  Id id_of(std::string_view word) override {
-    std::vector<Id> tokens = decoder_->encode({word});
-    const auto [id, is_new] = words_.insert(key_bytes(tokens.data(), tokens.size()));
-    if (is_new) tokens_.push_back(std::move(tokens));
-    return id;
-  }
-
+  Id id_of(std::string_view word) override { return tokens_.id_of(word, *decoder_); }
   bool is_unknown(Id word) const override { return std::ranges::count(tokens_[word], decoder_->unk()) > 0; }
 
   void keep(Id state, Id depth) override {
@@ -146,7 +172,7 @@ class NetworkWordScorer final : public WordScorer {
 
   std::span<const Id> tokens_of(Id transition) const {
     const Id word = transitions_[transition].word;
-    return word == end_of_utterance ? end_ : tokens_[word];
+    return word == end_of_utterance ? std::span(end_) : tokens_[word];
   }
 
   void complete(size_t first, Id depth) override {
@@ -226,8 +252,7 @@ class NetworkWordScorer final : public WordScorer {
 
   std::unique_ptr<IncrementalDecoder> decoder_;
   std::vector<Id> end_;
-  WordTable words_;
-  std::vector<std::vector<Id>> tokens_;  // of each word
+  EncodedWords tokens_;
   std::vector<Held> states_;
   std::vector<Id> live_;     // the states that are computed
   std::vector<Id> missing_;  // the transitions whose states are needed and not computed
@@ -288,8 +313,8 @@ LatticeExpander::LatticeExpander(const LatticeModels& models, const ExpansionSet
       throw UsageError("a lattice has no source for a translation model; give a language model");
     const double cost =
         settings.shares_unknown ? std::log(static_cast<double>(scorer->unknown_type_count())) : 0;
-    if (std::shared_ptr<const BackoffModel> backoff = backoff_model_of(*scorer))
-      scorers_.push_back(std::make_unique<BackoffWordScorer>(std::move(backoff), cost));
+    if (ngram_model_of(*scorer))
+      scorers_.push_back(std::make_unique<BackoffWordScorer>(*scorer, cost));
     else
       scorers_.push_back(std::make_unique<NetworkWordScorer>(*scorer, cost));
     has_network_ = has_network_ || !scorers_.back()->is_exact();

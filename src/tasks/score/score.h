@@ -5,8 +5,8 @@
 
 namespace weft {
 
-enum class Field { logprob, mean, tokens, oov, text };
-inline Names names_of(Field) { return {"logprob", "mean", "tokens", "oov", "text"}; }
+enum class Field { logprob, mean, tokens, oov, text, perplexity };
+inline Names names_of(Field) { return {"logprob", "mean", "tokens", "oov", "text", "perplexity"}; }
 
 // Whether an unknown word gets its share of P(<unk>), or all of it.
 enum class Unknowns { usual, shared, plain };
@@ -19,6 +19,10 @@ struct ScoreOptions {
 
   Unknowns unknowns = Unknowns::usual;
   bool log10 = false, no_start = false, no_end = false, unnormalized = false, stream = false;
+
+  // Lines or records beyond these get no output. Unless there are fields, the others are copied.
+  std::optional<double> min_perplexity{}, max_perplexity{};
+  bool filters() const { return min_perplexity || max_perplexity; }
 
   // By default yes, but published perplexities treat <unk> as a word.
   bool shares_unknown() const {

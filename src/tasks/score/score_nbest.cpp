@@ -59,7 +59,7 @@ struct NbestBatch {
 
     InputLine& input = hypotheses.emplace_back();
     input.text = std::string_view(line.bytes).substr(entry.start_of(entry.text), entry.text.size());
-    require_memory_to_score(input.text, list.file());
+    require_memory_to_score(input.text, list.file().name(), list.file().line_number());
     input.sentence = {words_of_hypothesis(input.text), sources_of_entry(list, sources)};
     input.markers = stripper.strip(input.sentence.tokens, list.file().name(), line.number);
     tokens += std::ssize(input.sentence.tokens);

@@ -3,7 +3,6 @@
 
 #include "base/machine.h"
 #include "tasks/score/nbest_reader.h"
-#include "text/text_blocks.h"
 
 namespace weft {
 namespace {
@@ -25,113 +24,129 @@ std::string_view key_of(std::string_view line) {
 }
 
 // The text is streamed, so a file is judged by its first batch.
-void refuse_tables(const std::string& name, std::string_view batch) {
+void refuse_tables(const RecordBatch& batch) {
   std::vector<std::string_view> lines;
-  while (!batch.empty()) {
-    if (const std::string_view line = take_line(batch); !trim(line).empty()) lines.push_back(line);
+  for (const ParsedRecord& record : batch.records()) {
+    for (std::string_view rest = record.text; !trim(rest).empty();) lines.push_back(take_line(rest));
   }
-  if (!lines.empty()) refuse_other_tables(name, lines);
+  if (!lines.empty()) refuse_other_tables(batch.file_name(), lines);
+}
+
+RecordOptions with_format(RecordOptions options, const TextFormat& format, bool keyed) {
+  options.format = format;
+  options.format.is_keyed = keyed;
+  return options;
 }
 
 }  // namespace
 
-void require_memory_to_score(std::string_view text, const LineReader& in) {
+void require_memory_to_score(std::string_view text, const std::string& file, Index line) {
   if (text.size() <= max_batch_bytes) return;
   require_memory(static_cast<double>(count_tokens(text)) * bytes_per_token,
-                 fmt::format("line {} of {}", in.line_number(), in.name()), "break it into sentences");
+                 fmt::format("line {} of {}", line, file), "break it into sentences");
 }
 
 SentenceReader::SentenceReader(const std::vector<std::string>& paths, bool keyed,
                                const std::vector<std::string>& sources,
-                               const std::vector<std::string>& fields)
-    : paths_(paths_or_stdin(paths)),
-      format_(parallel_formats(fields, sources.size() + 1).back()),
-      total_bytes_(check_inputs(paths_)),
-      sources_(sources, parallel_formats(fields, sources.size() + 1)) {
-  format_.is_keyed = keyed;
-}
-
-std::string SentenceReader::name() const { return corpus_name(paths_); }
+                               const std::vector<std::string>& fields, RecordOptions options,
+                               bool copies_records)
+    : records_(paths,
+               with_format(std::move(options), parallel_formats(fields, sources.size() + 1).back(), keyed),
+               copies_records),
+      sources_(sources, parallel_formats(fields, sources.size() + 1)) {}
 
 std::span<const InputLine> SentenceReader::next_batch(Index tokens, Index tokens_per_line) {
-  text_.clear();
-  batch_.clear();
-  record_ends_.clear();
-  Record record;
-  sources_.forget_lines();
-  if (!first_record(record)) {
-    if (sources_.has_files() && sources_.read_to(lines_read_ + 1)) refuse_lengths();
-    return {};
+  while (read_batch(tokens, tokens_per_line)) {
+    records_.finish(batch_, nullptr);
+    if (!lines_.empty()) return lines_;
   }
-  if (is_keyed() && lines_read_ == 0) sources_.join_by_key(key_of(record.text));
-  const bool starts_file = in_->count() == 1;
-  Index number = lines_read_;
-  do {
-    tokens -= keep(record) + tokens_per_line;
-  } while (tokens > 0 && text_.size() < max_batch_bytes && further_record(record));
-
-  if (is_keyed() && starts_file) refuse_tables(in_->file().name(), text_);
-
-  // text_ no longer reallocates, so the lines can view it.
-  size_t begin = 0;
-  for (const RecordEnd& record_end : record_ends_) {
-    ++number;
-    while (begin < record_end.end) {
-      const size_t end = text_.find('\n', begin);
-      InputLine& line =
-          batch_.emplace_back(parse(std::string_view(text_).substr(begin, end - begin), record_end.line));
-      begin = end + 1;
-      line.sentence.sources = sources_.sources_of(number, line.key, in_->file().name(), record_end.line);
-      line.ends_record = begin == record_end.end;
-    }
-  }
-  return batch_;
+  return {};
 }
 
-// Opening a pipe may wait, so only a batch that holds nothing yet goes on to the next file.
-bool SentenceReader::first_record(Record& record) {
-  is_paused_ = false;
-  while (!in_ || !in_->next(record)) {
-    if (next_path_ == paths_.size()) return false;
-    bytes_of_earlier_files_ = bytes_read();
-    in_.emplace(paths_[next_path_++], format_);
+void SentenceReader::for_each_batch(Index tokens, Index tokens_per_line, OutputFile* out, const Work& work) {
+  const bool shows_results = out != nullptr && goes_to_terminal(*out);
+  std::optional<Progress> progress(std::in_place, "scoring", records_.total_bytes(), "bytes");
+  while (read_batch(tokens, tokens_per_line)) {
+    work(batch_, lines_, 0);
+    records_.finish(batch_, out);
+    if (!shows_results && !is_paused()) progress->update(bytes_read());
+  }
+}
+
+void SentenceReader::for_each_batch_in_parallel(OutputFile* out, const Work& work) {
+  records_.for_each_batch("scoring", out, [&](RecordBatch& batch, int worker) {
+    const auto lines = std::make_shared<std::vector<InputLine>>(lines_of(batch));
+    work(batch, *lines, worker);
+    batch.in_order = [this, &batch, lines, rest = std::move(batch.in_order)] {
+      print_warnings(batch, *lines);
+      if (rest) rest();
+    };
+  });
+}
+
+bool SentenceReader::read_batch(Index tokens, Index tokens_per_line) {
+  sources_.forget_lines();
+  size_t bytes = 0;
+  const auto wants_more = [&](std::string_view record) {
+    if (is_keyed() && records_.records_read() == 1) sources_.join_by_key(key_of(record));
+    if (!sources_.read_to(records_.records_read())) refuse_lengths();
+    tokens -= count_tokens(record) + tokens_per_line;
+    const bool has_room = tokens > 0 && (bytes += record.size()) < max_batch_bytes;
+    sources_are_paused_ = has_room && !sources_.wait();
+    return has_room && !sources_are_paused_;
+  };
+  if (!records_.next(batch_, wants_more)) {
+    if (sources_.has_files() && sources_.read_to(records_.records_read() + 1)) refuse_lengths();
+    return false;
+  }
+  if (is_keyed() && batch_.starts_file()) refuse_tables(batch_);
+  lines_ = lines_of(batch_);
+  print_warnings(batch_, lines_);
+  for (InputLine& line : lines_) {
+    line.sentence.sources =
+        sources_.sources_of(line.record->number, line.key, batch_.file_name(), line.record->raw.line);
   }
   return true;
 }
 
-bool SentenceReader::further_record(Record& record) {
-  is_paused_ = !in_->wait(input_pause_seconds) || !sources_.wait();
-  return !is_paused_ && in_->next(record);
-}
-
-// Returns the number of tokens.
-Index SentenceReader::keep(const Record& record) {
-  const Index tokens = count_tokens(record.text);
-  require_memory_to_score(record.text, in_->file());
-  text_.append(record.text).push_back('\n');
-  record_ends_.push_back({text_.size(), record.line});
-  if (!sources_.read_to(++lines_read_)) refuse_lengths();
-  return tokens;
-}
-
 void SentenceReader::refuse_lengths() {
-  for (Record record; first_record(record);) ++lines_read_;
-  sources_.refuse_lengths(name(), lines_read_);
+  for (RecordBatch rest; records_.next(rest, [](std::string_view) { return false; });)
+    records_.finish(rest, nullptr);
+  sources_.refuse_lengths(name(), records_.records_read());
 }
 
-InputLine SentenceReader::parse(std::string_view line, Index number) {
-  if (number == 1 && looks_like_hypothesis(line))
-    warn("{}: this looks like an n-best list, but each field is scored as words; {} reads such a list",
-         in_->file().name(), option_name("nbest"));
-  InputLine parsed;
-  if (is_keyed()) {
-    parsed.key = key_of(line);
-    line = trim(trim(line).substr(parsed.key.size()));
+std::vector<InputLine> SentenceReader::lines_of(const RecordBatch& batch) const {
+  std::vector<InputLine> lines;
+  lines.reserve(batch.records().size());
+  for (const ParsedRecord& record : batch.records()) {
+    require_memory_to_score(record.text, batch.file_name(), record.raw.line);
+    for (size_t begin = 0, end = 0; begin <= record.text.size(); begin = end + 1) {
+      end = std::min(record.text.find('\n', begin), record.text.size());
+      InputLine& line = lines.emplace_back();
+      line.record = &record;
+      line.text = std::string_view(record.text).substr(begin, end - begin);
+      if (is_keyed()) {
+        line.key = key_of(line.text);
+        line.text = trim(trim(line.text).substr(line.key.size()));
+      }
+      line.sentence = {.tokens = split_tokens(line.text), .raw_text = line.text};
+      line.markers = strip_markers(line.sentence.tokens);
+    }
   }
-  parsed.text = line;
-  parsed.sentence.tokens = split_tokens(line);
-  parsed.markers = stripper_.strip(parsed.sentence.tokens, in_->file().name(), number);
-  return parsed;
+  return lines;
+}
+
+void SentenceReader::print_warnings(const RecordBatch& batch, std::span<const InputLine> lines) {
+  if (!lines.empty() && lines.front().record->raw.line == 1 &&
+      looks_like_hypothesis(lines.front().record->text))
+    warn("{}: this looks like an n-best list, but each field is scored as words; {} reads such a list",
+         batch.file_name(), option_name("nbest"));
+  for (const InputLine& line : lines) {
+    if (std::ranges::none_of(line.sentence.tokens, is_sentence_marker)) continue;
+    Tokens tokens = split_tokens(line.text);
+    stripper_.strip(tokens, batch.file_name(), line.record->raw.line);
+    break;
+  }
 }
 
 }  // namespace weft

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "decode/scorer.h"
+#include "text/record_stream.h"
 #include "text/source_reader.h"
 
 namespace weft {
@@ -10,56 +11,57 @@ namespace weft {
 struct InputLine {
   std::string_view key, text;  // the text is all that follows the key
   Sentence sentence;
-  SentenceMarkers markers;  // the <s> and </s> that were stripped from it
-  bool ends_record = true;
+  SentenceMarkers markers;               // the <s> and </s> that were stripped from it
+  const ParsedRecord* record = nullptr;  // that it is a line of
 };
 
-// Throws if the text, from the line that was read last, is too long to be scored.
-void require_memory_to_score(std::string_view text, const LineReader& in);
+// Throws if the text, from that line of that file, is too long to be scored.
+void require_memory_to_score(std::string_view text, const std::string& file, Index line);
 
 class SentenceReader {
  public:
   // Checks that every file can be read. No path at all means stdin. In keyed text, a line's first token is
   // its key. A source with such keys is joined by them. Any other is read in step, and must have as many
   // lines as all the texts. `fields` is as for parallel_formats. A record gives a sentence for each line,
-  // unless it has sources.
+  // unless it has sources. The last two are RecordStream's, but for the format.
   SentenceReader(const std::vector<std::string>& paths, bool keyed,
-                 const std::vector<std::string>& sources = {}, const std::vector<std::string>& fields = {});
+                 const std::vector<std::string>& sources = {}, const std::vector<std::string>& fields = {},
+                 RecordOptions options = {}, bool copies_records = false);
 
-  // Valid until the next call, and empty at the end. A batch ends once it has `tokens` tokens, for which each
-  // line counts as its words and `tokens_per_line` more. It has whole records.
+  // Valid until the next call, and empty at the end. A batch ends once it has about `tokens` tokens, for
+  // which each line counts as its words and `tokens_per_line` more. It has whole records.
   std::span<const InputLine> next_batch(Index tokens, Index tokens_per_line);
 
   // Whether the last batch ended because no more input came.
-  bool is_paused() const { return is_paused_; }
+  bool is_paused() const { return sources_are_paused_ || records_.is_paused(); }
 
-  bool is_keyed() const { return format_.is_keyed; }
-  std::string name() const;
-  Index bytes_read() const { return bytes_of_earlier_files_ + (in_ ? in_->file().file_offset() : 0); }
-  Index total_bytes() const { return total_bytes_; }  // 0 if it is not known
+  // Adds to the batch's output. The lines stay valid for its `in_order`.
+  using Work = std::function<void(RecordBatch& batch, std::span<const InputLine> lines, int worker)>;
+
+  // These call `work` on each batch, and write the outputs to `out`, which may be null. The first has one
+  // batch at a time, and leaves the thread pool to `work`. The second gives each thread small batches of its
+  // own, and needs a text without sources or keys.
+  void for_each_batch(Index tokens, Index tokens_per_line, OutputFile* out, const Work& work);
+  void for_each_batch_in_parallel(OutputFile* out, const Work& work);
+
+  bool has_sources() const { return sources_.size() > 0; }
+  bool is_keyed() const { return records_.options().format.is_keyed; }
+  bool is_annotated() const { return !records_.options().annotation.name.empty(); }
+  std::string name() const { return records_.name(); }
+  Index bytes_read() const { return records_.bytes_read(); }
 
  private:
-  bool first_record(Record& record);
-  bool further_record(Record& record);
-  Index keep(const Record& record);
+  bool read_batch(Index tokens, Index tokens_per_line);
   [[noreturn]] void refuse_lengths();
-  InputLine parse(std::string_view line, Index number);
+  std::vector<InputLine> lines_of(const RecordBatch& batch) const;
+  void print_warnings(const RecordBatch& batch, std::span<const InputLine> lines);
 
-  std::vector<std::string> paths_;
-  TextFormat format_;
-  bool is_paused_ = false;
-  Index total_bytes_, bytes_of_earlier_files_ = 0, lines_read_ = 0;
-  size_t next_path_ = 0;
-  std::optional<RecordReader> in_;
+  RecordStream records_;
   SourceReader sources_;
+  bool sources_are_paused_ = false;
   MarkerStripper stripper_;
-  struct RecordEnd {
-    size_t end;  // in text_
-    Index line;  // in the file
-  };
-  std::string text_;                    // the lines of the batch, each with an LF
-  std::vector<RecordEnd> record_ends_;  // of its records
-  std::vector<InputLine> batch_;
+  RecordBatch batch_;
+  std::vector<InputLine> lines_;
 };
 
 }  // namespace weft
