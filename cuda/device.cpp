@@ -5,11 +5,13 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <mutex>
 #include <tuple>
 
 #include "backend/communicator.h"
 #include "base/error.h"
+#include "base/machine.h"
 #include "base/strings.h"
 #include "runtime.h"
 
@@ -120,7 +122,13 @@ Slot& free_slot() {
   return slot;
 }
 
-Index frees = 0;
+// The number of each live allocation, counted from 0. It outlasts static destructors.
+std::map<void*, Index>& live_allocations() {
+  static auto* const numbers = new std::map<void*, Index>;
+  return *numbers;
+}
+
+Index allocations = 0;
 int opened_gpu = 0;
 
 std::mutex gpu_in_use;
@@ -186,21 +194,28 @@ void* device_allocate(Index bytes, std::string_view purpose) {
     cudaGetLastError();
     size_t free = 0, total = 0;
     cudaMemGetInfo(&free, &total);
-    throw Error(
+    throw OutOfMemory(
         "not enough memory for {} on the GPU: {} needed, {} left; choose a smaller size, vocabulary or "
         "batch",
         purpose, show_bytes(static_cast<double>(bytes)), show_bytes(static_cast<double>(free)));
   }
   check(status, "allocating memory");
+  live_allocations()[address] = allocations++;
   return address;
 }
 
 void device_free(void* address) {
   cudaFree(address);
-  ++frees;
+  live_allocations().erase(address);
 }
 
-Index frees_so_far() { return frees; }
+Index allocations_so_far() { return allocations; }
+Index frees_so_far() { return allocations - std::ssize(live_allocations()); }
+
+Index frees_among_first(Index count) {
+  return count -
+         std::ranges::count_if(live_allocations(), [&](const auto& each) { return each.second < count; });
+}
 
 void copy_to_device(const void* from, void* to, Index bytes) {
   Slot* const slot = bytes <= Slot::bytes ? &free_slot() : nullptr;

@@ -87,6 +87,7 @@ inline bool can_vectorize(const LstmCell& op) {
 inline bool can_vectorize(const LstmCellBackward& op) {
   return all_aligned({}, op.gates, op.old_c, op.c, op.dc, op.dh, op.dy, op.mask, op.dz, op.dold_c);
 }
+inline bool can_vectorize(const MovingAverage& op) { return all_aligned({}, op.x, op.average); }
 inline bool can_vectorize(const Swiglu& op) { return all_aligned({}, op.z, op.y); }
 inline bool can_vectorize(const SwigluBackward& op) { return all_aligned({}, op.z, op.dy); }
 

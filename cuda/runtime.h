@@ -22,8 +22,10 @@ cudaStream_t stream();
 // 0 for the first stream, and a small number of its own for each other.
 int stream_number();
 
-// The number of calls of device_free, after each of which an address in a graph may be stale.
+// How often device_allocate and device_free were called, and how many of the first allocations are freed.
+Index allocations_so_far();
 Index frees_so_far();
+Index frees_among_first(Index count);
 
 struct Gpu {
   int index = 0;

@@ -101,22 +101,34 @@ void join_streams() {
 
 struct GraphCache::Graphs {
   std::map<Index, Graph> of_shape;  // empty for a shape that has run only once
-  Index graphs = 0, frees = 0;
+  Index graphs = 0;
+  Index allocations = 0, frees = 0;  // of the process, when the body last ran eagerly
+  Index checked_frees = 0;
+
+  // A graph holds addresses, so all are dropped when memory that the body may use is freed. What a validation
+  // allocates and frees between two steps does not count.
+  void drop_if_stale() {
+    if (std::exchange(checked_frees, frees_so_far()) != frees_so_far() &&
+        frees_among_first(allocations) != frees)
+      *this = {};
+  }
 };
 
 GraphCache::GraphCache(std::function<void()> body)
     : body_(std::move(body)), graphs_(std::make_unique<Graphs>()) {}
 GraphCache::~GraphCache() = default;
 
-// The first call of a shape runs eagerly: it allocates memory and loads kernels, which a capture cannot do. A
-// graph holds addresses, so all are dropped when memory is freed.
+// The first call of a shape runs eagerly: it allocates memory and loads kernels, which a capture cannot do.
 void GraphCache::operator()(Index shape) {
   constexpr Index most_graphs = 256;  // each takes megabytes, and the common shapes come first
-  if (graphs_->frees != frees_so_far()) *graphs_ = {{}, 0, frees_so_far()};
+  graphs_->drop_if_stale();
   const auto [found, is_new] = graphs_->of_shape.try_emplace(shape);
   if (!is_new && !found->second && graphs_->graphs++ < most_graphs) found->second = capture(body_);
-  if (!found->second) return body_();
-  check(cudaGraphLaunch(found->second.get(), stream()), "launching a CUDA graph");
+  if (found->second) return check(cudaGraphLaunch(found->second.get(), stream()), "launching a CUDA graph");
+  body_();
+  graphs_->drop_if_stale();
+  graphs_->allocations = allocations_so_far();
+  graphs_->frees = frees_so_far();
 }
 
 }  // namespace weft

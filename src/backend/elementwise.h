@@ -285,6 +285,21 @@ struct EnsembleTerm {
   }
 };
 
+// Moves an exponential moving average towards x. A value that equals x stays exactly as it is.
+struct MovingAverage {
+  ConstMatrix x;
+  Real share;
+  Matrix average;
+
+  WEFT_FORMULA ConstMatrix extent() const { return average; }
+
+  template <class At>
+  WEFT_FORMULA void operator()(At at) const {
+    const auto old = at.get(average);
+    at.set(average, old + share * (at.get(x) - old));
+  }
+};
+
 // SwiGLU (Shazeer 2020): y = silu(gate) value, where z has the gates and then the values.
 struct Swiglu {
   ConstAnyMatrix z;
@@ -314,8 +329,9 @@ struct SwigluBackward {
   }
 };
 
-using ElementwiseOp = std::variant<MaskedCopy, MaskedTanh, MaskedTanhBackward, LstmCell, LstmCellBackward,
-                                   ChildSumCell, ChildSumCellBackward, EnsembleTerm, Swiglu, SwigluBackward>;
+using ElementwiseOp =
+    std::variant<MaskedCopy, MaskedTanh, MaskedTanhBackward, LstmCell, LstmCellBackward, ChildSumCell,
+                 ChildSumCellBackward, EnsembleTerm, MovingAverage, Swiglu, SwigluBackward>;
 
 void elementwise(const ElementwiseOp& op);
 

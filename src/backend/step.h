@@ -36,6 +36,7 @@ struct LossStats {
 struct UpdateFactors {
   Real step_size = 0, gradient_scale = 0;
   Real first_correction = 0, second_correction = 0;  // Adam's bias corrections
+  Real beta2 = 0, one_minus_beta2 = 0;
 };
 
 struct StepState {
@@ -43,6 +44,9 @@ struct StepState {
   std::uint64_t seed = 0;
   Index epoch = 1;
   double rate = 0, rate_decay = 0, min_rate = 0;
+  double warmup = 0;                   // the steps over which the rate rises from 0
+  bool is_inverse_sqrt = false;        // whether it then falls with the square root of the step
+  double cooldown = 0, last_step = 0;  // the steps at the end of the run over which it falls to 0
 
   // Each step advances these.
   Index step = 0, batch = 0;  // how many are done: in all, and in this epoch
@@ -53,7 +57,10 @@ struct StepState {
 
   WEFT_FORMULA double current_rate() const {
     const double decayed = rate / (1 + rate_decay * static_cast<double>(examples));
-    return decayed > min_rate ? decayed : min_rate;
+    const auto steps = static_cast<double>(step);
+    const double factor = steps < warmup ? steps / warmup : is_inverse_sqrt ? std::sqrt(warmup / steps) : 1;
+    const double ending = cooldown > 0 ? (last_step + 1 - steps) / cooldown : 1;
+    return (decayed > min_rate ? decayed : min_rate) * (ending < factor ? ending : factor);
   }
 
   // Different purposes get unrelated draws from the one seed.

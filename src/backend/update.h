@@ -25,6 +25,7 @@ struct Update {
   Vector squares;                           // workspace for the squared norm of each slice
   Real sgd_factor = 1;                      // SGD's step size is the rate times this, on the summed gradient
   DeviceSpan<const std::int32_t> lines{};   // if it holds a count, every gradient is a mean over that many
+  double beta2 = 0.999;
 
   WEFT_FORMULA bool is_adam() const { return first_moments.size() > 0; }
   WEFT_FORMULA bool is_per_line() const { return lines.size() > 0; }
@@ -43,7 +44,7 @@ void reduce_losses(DeviceSpan<const TokenLoss> losses, DeviceSpan<TokenLoss> tot
 
 // The formulas that the backends share.
 
-constexpr double beta1 = 0.9, beta2 = 0.999;
+constexpr double beta1 = 0.9;
 
 WEFT_FORMULA void mark_bad(StepState& state) {
   if (state.bad_step == 0) state.bad_step = state.step;
@@ -63,7 +64,9 @@ WEFT_FORMULA void advance(StepState& state, LossStats batch, const Update& updat
   state.factors = {static_cast<Real>(state.current_rate() * (update.is_adam() ? 1 : update.sgd_factor)),
                    static_cast<Real>(1 / counted),
                    static_cast<Real>(-1 / std::expm1(steps * std::log(beta1))),
-                   static_cast<Real>(-1 / std::expm1(steps * std::log(beta2)))};
+                   static_cast<Real>(-1 / std::expm1(steps * std::log(update.beta2))),
+                   static_cast<Real>(update.beta2),
+                   static_cast<Real>(1 - update.beta2)};
 }
 
 // The factor that averages and clips the summed gradient of a group with this squared norm.
@@ -77,7 +80,7 @@ WEFT_FORMULA Real gradient_factor(const Update& update, const UpdateFactors& fac
 template <class Lane>
 WEFT_FORMULA Lane adam_direction(Lane gradient, Lane& first, Lane& second, const UpdateFactors& factors) {
   first = Real(beta1) * first + Real(1 - beta1) * gradient;
-  second = Real(beta2) * second + Real(1 - beta2) * gradient * gradient;
+  second = factors.beta2 * second + factors.one_minus_beta2 * gradient * gradient;
   return divide(first * factors.first_correction, sqrt(second * factors.second_correction) + Real(1e-8));
 }
 

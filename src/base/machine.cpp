@@ -136,8 +136,8 @@ void keep_freed_memory() {
 void require_memory(double bytes, std::string_view purpose, std::string_view hint) {
   const auto left = static_cast<double>(std::max<Index>(0, memory_left()));
   if (bytes > left) {
-    throw Error("not enough memory for {}: {} needed, {} left; {}", purpose, show_bytes(bytes),
-                show_bytes(left), hint);
+    throw OutOfMemory("not enough memory for {}: {} needed, {} left; {}", purpose, show_bytes(bytes),
+                      show_bytes(left), hint);
   }
 }
 

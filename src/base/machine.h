@@ -4,6 +4,7 @@
 #include <atomic>
 #include <string_view>
 
+#include "base/error.h"
 #include "base/types.h"
 
 namespace weft {
@@ -28,6 +29,12 @@ void limit_malloc_arenas();
 
 // Keeps malloc from returning to the system the buffers that each batch frees, which would fault in again.
 void keep_freed_memory();
+
+// From require_memory and device_allocate. A caller that can do with less may catch it.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
 
 // Throws unless `bytes` more fit beside what the process holds. Linux grants most requests and kills the
 // process later, so large tables ask here first. The size is a double because it may be absurd.

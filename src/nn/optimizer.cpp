@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "backend/elementwise.h"
+
 namespace weft {
 namespace {
 
@@ -46,6 +48,15 @@ std::vector<ParameterSlice> cut_into_slices(const Layout& layout, const Optimize
   return slices;
 }
 
+// Elementwise ops take matrices, so a flat buffer is given as long rows, and then what is left.
+void as_matrices(ConstVector x, Vector y, const std::function<void(ConstMatrix x, Matrix y)>& body) {
+  constexpr Index width = 4096;
+  const Index rows = y.size() / width, rest = y.size() % width;
+  if (rows > 0) body({x, rows, width, width}, {y, rows, width, width});
+  if (rest > 0)
+    body({x.part(rows * width, rest), 1, rest, rest}, {y.part(rows * width, rest), 1, rest, rest});
+}
+
 }  // namespace
 
 Optimizer::Optimizer(const Layout& layout, const OptimizerSettings& settings)
@@ -64,10 +75,10 @@ void Optimizer::finish_step(ParameterValues& weights, const ParameterValues& gra
                             DeviceSpan<const TokenLoss> losses, DeviceSpan<StepState> state,
                             Ids sequence_count, const ReduceSquaredNorms& reduce) {
   const auto moment = [&](size_t i) { return moments_.empty() ? Vector() : moments_[i].all(); };
-  weft::finish_step(
-      {weights.all(), gradients.all(), moment(0), moment(1), slices_.span(), Real(settings_.clip),
-       squares_.span(), Real(settings_.sgd_factor), moments_.empty() ? sequence_count : Ids()},
-      losses, state, reduce);
+  weft::finish_step({weights.all(), gradients.all(), moment(0), moment(1), slices_.span(),
+                     Real(settings_.clip), squares_.span(), Real(settings_.sgd_factor),
+                     moments_.empty() ? sequence_count : Ids(), settings_.beta2},
+                    losses, state, reduce);
   for (const Layout::OwnUpdate& update : own_updates_) update(weights);
 }
 
@@ -77,6 +88,18 @@ void Optimizer::save(ModelFile& file) const {
 
 void Optimizer::load(const ModelFile& file) {
   for (size_t i = 0; i < moments_.size(); ++i) load_values(layout_, file, moments_[i], moment_prefixes[i]);
+}
+
+void accumulate_gradients(const ParameterValues& gradients, ParameterValues& sum) {
+  as_matrices(gradients.all(), sum.all(), [](ConstMatrix x, Matrix y) {
+    elementwise(MaskedCopy{x, {}, y, Write::accumulate});
+  });
+}
+
+void update_average(const ParameterValues& weights, double share, ParameterValues& average) {
+  as_matrices(weights.all(), average.all(), [&](ConstMatrix x, Matrix y) {
+    elementwise(MovingAverage{x, static_cast<Real>(share), y});
+  });
 }
 
 }  // namespace weft

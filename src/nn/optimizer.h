@@ -20,6 +20,7 @@ struct OptimizerSettings {
   ClipMode clip_mode = ClipMode::global;
   double sgd_factor = 1;            // SGD scales the summed gradient by this times the learning rate
   std::vector<std::string> frozen;  // parts of the layout
+  double beta2 = 0.999;
 };
 
 class Optimizer {
@@ -46,5 +47,11 @@ class Optimizer {
   Buffer<Real> squares_;
   std::vector<Layout::OwnUpdate> own_updates_;
 };
+
+// sum += gradients
+void accumulate_gradients(const ParameterValues& gradients, ParameterValues& sum);
+
+// average += share (weights - average)
+void update_average(const ParameterValues& weights, double share, ParameterValues& average);
 
 }  // namespace weft

@@ -60,7 +60,9 @@ void IdStore::rewrite(const std::function<void(Index block, std::vector<Id>& ids
 void IdStore::spill() {
   if (is_spilled()) return;
   file_ = std::make_unique<TempFile>(temp_dir_);
-  note("the text does not fit in memory, so it goes to a temporary file in {}", file_->folder());
+  static std::atomic<bool> is_noted = false;  // a parallel text has several stores
+  if (!is_noted.exchange(true))
+    note("the text does not fit in memory, so it goes to a temporary file in {}", file_->folder());
   for (Block& block : blocks_) move_to_file(block);
   malloc_trim(0);  // or the system would go on counting the blocks
 }
@@ -143,6 +145,22 @@ std::vector<Id> StoredText::take_ids() {
   blocks_ = IdStore(unlimited_memory, "");
   find_starts();
   return ids;
+}
+
+std::span<const Id> StoredLines::next() {
+  constexpr Index at_once = 1 << 14;
+  auto end = std::find(buffer_.begin() + begin_, buffer_.end(), line_end_);
+  while (end == buffer_.end()) {
+    const Index count = std::min(at_once, text_.size() - read_);
+    if (count == 0) return {};
+    buffer_.erase(buffer_.begin(), buffer_.begin() + std::exchange(begin_, 0));
+    text_.visit({std::exchange(read_, read_ + count), count},
+                [&](std::span<const Id> ids) { buffer_.insert(buffer_.end(), ids.begin(), ids.end()); });
+    end = std::find(buffer_.end() - count, buffer_.end(), line_end_);
+  }
+  const std::span<const Id> line(buffer_.begin() + begin_, end + 1);
+  begin_ += std::ssize(line);
+  return line;
 }
 
 }  // namespace weft

@@ -106,4 +106,19 @@ class StoredText {
   Index lines_ = 0;
 };
 
+// Reads such a text line by line.
+class StoredLines {
+ public:
+  StoredLines(const StoredText& text, Id line_end) : text_(text), line_end_(line_end) {}
+
+  // With its end. Empty after the last, and valid until the next call.
+  std::span<const Id> next();
+
+ private:
+  const StoredText& text_;
+  Id line_end_;
+  std::vector<Id> buffer_;
+  Index begin_ = 0, read_ = 0;  // of the next line in the buffer, and how much of the text has been in it
+};
+
 }  // namespace weft

@@ -5,8 +5,11 @@
 #include <sentencepiece_trainer.h>
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 #include <set>
 
+#include "base/logging.h"
 #include "base/threads.h"
 #include "base/unicode.h"
 #include "io/model_file.h"
@@ -15,9 +18,8 @@ namespace weft {
 namespace {
 
 // Without their EOS.
-std::vector<std::span<const Id>> lines_of(const Sentences& text) {
+std::vector<std::span<const Id>> lines_of(const std::vector<Id>& ids) {
   std::vector<std::span<const Id>> lines;
-  const std::vector<Id>& ids = text.text.ids;
   for (auto first = ids.begin(), end = first; (end = std::find(first, ids.end(), end_id)) != ids.end();
        first = end + 1)
     lines.emplace_back(first, end);
@@ -72,7 +74,7 @@ std::vector<Id> word_of_each_piece(const sentencepiece::ImmutableSentencePieceTe
 class LineIterator final : public sentencepiece::SentenceIterator {
  public:
   LineIterator(const Sentences& text, bool in_nfc)
-      : words_(text.vocabulary.words()), lines_(lines_of(text)), in_nfc_(in_nfc) {
+      : words_(text.vocabulary.words()), lines_(lines_of(text.text.ids)), in_nfc_(in_nfc) {
     spell();
   }
 
@@ -95,6 +97,56 @@ class LineIterator final : public sentencepiece::SentenceIterator {
   bool in_nfc_;
   size_t at_ = 0;
   std::string line_;
+};
+
+// Turns lines of words into the ids of their pieces. No piece that weft learns reaches across a space, so
+// with such a model each distinct word is split only once, which is many times as fast.
+class LineSplitter {
+ public:
+  LineSplitter(const PieceModel& model, const WordTable& words, const WordTable& pieces)
+      : model_(model), words_(words), pieces_(pieces), starts_(words.size() + 1) {
+    const bool is_learnt = model.uses_nfc();
+    std::vector<std::vector<Id>> blocks(is_learnt ? divide_up(words.size(), words_in_block) : 0);
+    parallel_for_each(std::ssize(blocks), 1, [&](Index number) {
+      std::vector<Id>& block = blocks[number];
+      const auto first = static_cast<Id>(number * words_in_block);
+      for (Id word = first; word < std::min(first + words_in_block, words.size()); ++word) {
+        const Index before = std::ssize(block);
+        // SentencePiece takes that character for a space, which it drops only at the end of a line.
+        if (words[word].find(PieceModel::space) == std::string_view::npos) split({&word, 1}, block);
+        starts_[word + 1] = std::ssize(block) - before;
+      }
+    });
+    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+    for (const std::vector<Id>& block : blocks) known_.insert(known_.end(), block.begin(), block.end());
+  }
+
+  // The line has no EOS, and gets one.
+  void append(std::span<const Id> line, std::vector<Id>& ids) const {
+    if (std::ranges::all_of(line, [&](Id word) { return starts_[word + 1] > starts_[word]; })) {
+      for (const Id word : line) {
+        for (Index at = starts_[word]; at < starts_[word + 1]; ++at) ids.push_back(known_[at]);
+      }
+    } else {
+      split(line, ids);
+    }
+    ids.push_back(end_id);
+  }
+
+ private:
+  static constexpr Id words_in_block = 1024;
+
+  void split(std::span<const Id> line, std::vector<Id>& ids) const {
+    for (const std::string_view piece : model_.split(words_of(line, words_))) {
+      const Id id = pieces_.find(piece);
+      ids.push_back(id == no_word || id == end_id ? pieces_.find(unknown_word) : id);
+    }
+  }
+
+  const PieceModel& model_;
+  const WordTable &words_, &pieces_;
+  std::vector<Id> known_;      // the pieces of one word after another
+  std::vector<Index> starts_;  // of each word in them
 };
 
 }  // namespace
@@ -178,39 +230,52 @@ Tokens PieceModel::split(const Tokens& words) const {
   return pieces;
 }
 
-Sentences PieceModel::split(const Sentences& text) const {
+WordTable PieceModel::all_pieces() const {
   WordTable all;
   all.insert(sentence_end);
-  const Id unknown = all.insert(unknown_word).first;
+  all.insert(unknown_word);
   for (int id = 0; id < size(); ++id) {
     const std::string& piece = processor_->IdToPiece(id);
     if (!processor_->IsControl(id) && !processor_->IsUnknown(id) && piece != sentence_start &&
         piece.find('\n') == std::string::npos)
       all.insert(piece);
   }
+  return all;
+}
 
-  constexpr Index lines_in_block = 1024;
-  const std::vector<std::span<const Id>> lines = lines_of(text);
-  std::vector<std::vector<Id>> blocks(divide_up(std::ssize(lines), lines_in_block));
-  parallel_for_ranges(std::ssize(lines), lines_in_block, [&](Index first, Index end, int) {
-    std::vector<Id>& block = blocks[first / lines_in_block];
-    for (Index line = first; line < end; ++line) {
-      for (const std::string_view piece : split(words_of(lines[line], text.vocabulary.words()))) {
-        const Id id = all.find(piece);
-        block.push_back(id == no_word || id == end_id ? unknown : id);
-      }
-      block.push_back(end_id);
+// Each round reads a block of lines for each thread.
+SentencesIn<StoredText> PieceModel::split(const SentencesIn<StoredText>& text, IdStore store) const {
+  constexpr size_t words_in_block = 1 << 14;
+  const WordTable all = all_pieces();
+  const LineSplitter splitter(*this, text.vocabulary.words(), all);
+  StoredLines lines(text.text, end_id);
+  std::vector<std::vector<Id>> blocks(thread_count());
+  Progress progress("splitting into pieces", text.text.size(), "words");
+  for (Index done = 0, stored = 0; done < text.text.size(); stored += std::ssize(blocks)) {
+    for (std::vector<Id>& block : blocks) {
+      block.clear();
+      for (std::span<const Id> line; block.size() < words_in_block && !(line = lines.next()).empty();)
+        block.insert(block.end(), line.begin(), line.end());
+      done += std::ssize(block);
     }
-  });
+    parallel_for_each(std::ssize(blocks), 1, [&](Index number) {
+      std::vector<Id> ids;
+      for (const std::span<const Id> line : lines_of(blocks[number])) splitter.append(line, ids);
+      ids.shrink_to_fit();
+      store.put(stored + number, std::move(ids));
+    });
+    progress.update(done);
+  }
 
+  StoredText pieces(std::move(store), std::array{text.text.lines()}, end_id);
   std::vector<WordCount> counts(all.size());
   for (Id id = 0; id < all.size(); ++id) counts[id].word = all[id];
-  std::vector<Id> ids;
-  for (const std::vector<Id>& block : blocks) ids.insert(ids.end(), block.begin(), block.end());
-  for (const Id id : ids) ++counts[id].count;
+  pieces.visit([&](std::span<const Id> ids) {
+    for (const Id id : ids) ++counts[id].count;
+  });
   Vocabulary vocabulary(std::move(counts), {.min_count = 0});
-  remap_ids(ids, all, vocabulary.words());
-  return {std::move(vocabulary), 0, {std::move(ids), {}}};
+  remap_ids(pieces, all, vocabulary.words());
+  return {std::move(vocabulary), 0, std::move(pieces)};
 }
 
 std::string PieceModel::join(const Tokens& pieces) const {

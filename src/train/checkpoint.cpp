@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "base/call_context.h"
+#include "base/machine.h"
 #include "base/threads.h"
 #include "dist/ranks.h"
 #include "io/input_file.h"
@@ -75,7 +76,9 @@ void Checkpoint::check_inputs(const std::vector<std::string>& paths) const {
 
 void Checkpoint::require_options(const Metadata& options) const {
   if (!saved_) return;
-  for (const char* name : {"analog", "backoff"}) {
+  // These are recorded only by a run that uses them.
+  for (const char* name :
+       {"analog", "backoff", "warmup", "accumulate", "average", "valid-metric", "shared-pieces"}) {
     if (options.contains(name) != saved_->options.contains(name))
       throw Error("{}: it is from a run with another {}; {}", path_, option_name(name), mismatch_hint());
   }
@@ -148,6 +151,18 @@ void Checkpoint::finish() {
   if (is_in_use() && agree_on_signal()) interruption_->reraise();
   std::error_code ignored;  // the model is safe, and a checkpoint that stays does no harm
   if (is_kept()) std::filesystem::remove(path_, ignored);
+}
+
+// Preparing a whole text takes up to four times its size for a while, which must fit in the process too.
+Index choose_window_memory(Index tokens, Index memory, Checkpoint& checkpoint) {
+  const bool fits = tokens * Index{sizeof(Id)} <= std::min(memory, usable_memory() / 4);
+  Index chosen = fits ? 0 : memory;
+  constexpr const char* key = "window-memory";
+  if (const auto* saved = checkpoint.saved_progress())
+    chosen = saved->contains(key) ? progress_number<Index>(*saved, key, checkpoint.path(), /*min=*/1024) : 0;
+  broadcast(chosen);
+  if (chosen > 0) checkpoint.record(key, std::to_string(chosen));
+  return chosen;
 }
 
 void require_same_options(const Metadata& options) {

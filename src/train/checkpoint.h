@@ -93,6 +93,10 @@ Number progress_number(const Metadata& progress, const std::string& name, std::s
   return value;
 }
 
+// Collective: 0 if a text of so many tokens can be held whole, and otherwise the memory for windows of it.
+// Checkpoints record it, and a resumed run keeps what it began with.
+Index choose_window_memory(Index tokens, Index memory, Checkpoint& checkpoint);
+
 // Collective: throws unless all ranks have the same options.
 void require_same_options(const Metadata& options);
 

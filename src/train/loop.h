@@ -35,7 +35,8 @@ class HoldOut {
 
 struct Validation {
   double perplexity;
-  std::string extra_metrics;  // to print after the perplexity; empty, or begins with a comma
+  std::string extra_metrics;     // to print after the perplexity; empty, or begins with a comma
+  std::optional<double> bleu{};  // if given, it decides which weights are the best
 };
 
 // A network with its data, as the loop sees it. Each rank has one, and calls the same methods in the same
@@ -57,6 +58,13 @@ class TrainingTask {
   virtual Index prepare_batch(Index /*epoch*/, Index /*batch*/) { return 0; }
   virtual void prepare_largest_batch() {}
 
+  // A task may take its shard of a batch in parts, a forward_backward for each, and the loop adds up their
+  // gradients. prepare_batch prepares the first, and prepare_part the others. set_parts frees the
+  // activations.
+  virtual Index max_parts() const { return 1; }
+  virtual void set_parts(Index /*count*/) {}
+  virtual Index prepare_part(Index /*part*/) { return 0; }
+
   // The number of sequences in that global batch, if SGD is to divide by it.
   virtual DeviceSpan<const std::int32_t> sequence_count() const { return {}; }
 
@@ -64,7 +72,8 @@ class TrainingTask {
   // losses. It is captured in a CUDA graph; GraphCache says what that forbids.
   virtual DeviceSpan<const TokenLoss> forward_backward(StepView state, ParameterValues& gradients) = 0;
 
-  // A dry run scores only enough to allocate the memory that a real validation needs.
+  // A dry run scores only enough to allocate the memory that a real validation needs. If batches can have
+  // parts, it must call no collective, since a rank may run out of memory in it.
   virtual Validation validate(bool is_dry_run) = 0;
 
   // What to print after the training loss; empty, or begins with a comma.
@@ -80,6 +89,9 @@ class TrainingTask {
   // Changes whenever the data does.
   virtual std::string fingerprint() const = 0;
 };
+
+// Runs the work. If it runs out of memory, returns false, or without `may_fail` throws.
+bool try_within_memory(bool may_fail, const std::function<void()>& work);
 
 // All that a run writes. Open it before the work, so that a bad path fails at once.
 struct TrainingFiles {

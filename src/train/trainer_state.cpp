@@ -27,6 +27,8 @@ void for_each_field(State& state, const Visit& visit) {
   visit("best-perplexity", state.best_perplexity);
   visit("last-perplexity", state.last_perplexity);
   visit("seconds", state.seconds);
+  visit("best-bleu", state.best_bleu, /*is_optional=*/true);
+  visit("averaged-step", state.averaged_step, /*is_optional=*/true);
 }
 
 double schedule_factor(const TrainingSettings& settings, Index epoch, int decays) {
@@ -60,6 +62,9 @@ void describe(const TrainingSettings& settings, Metadata& options) {
   put("dropout", settings.dropout);
   put("init-range", settings.init_range);
   put("seed", settings.seed);
+  if (settings.warmup != 0) put("warmup", settings.warmup ? std::to_string(*settings.warmup) : "auto");
+  if (settings.accumulate > 1) put("accumulate", settings.accumulate);
+  if (settings.average > 0) put("average", settings.average);
 }
 
 void require_parent_options(const std::set<std::string>& chosen, const Metadata& ours,
@@ -72,8 +77,15 @@ void require_parent_options(const std::set<std::string>& chosen, const Metadata&
   }
 }
 
-TrainerState::TrainerState(const TrainingSettings& settings) {
+TrainerState::TrainerState(const TrainingSettings& settings, Index steps) {
+  constexpr Index longest_warmup = 4000;  // that of Vaswani et al. 2017
   step_state.seed = settings.seed;
+  step_state.warmup =
+      static_cast<double>(settings.warmup.value_or(std::clamp<Index>(steps / 6, 1, longest_warmup)));
+  step_state.is_inverse_sqrt = settings.schedule == Schedule::inverse_sqrt;
+  step_state.last_step = static_cast<double>(steps);
+  if (settings.schedule == Schedule::trapezoid)
+    step_state.cooldown = (1 - settings.hold) * step_state.last_step;
   if (settings.schedule == Schedule::inverse) step_state.rate_decay = inverse_decay;
   if (settings.schedule == Schedule::inverse || settings.schedule == Schedule::recover)
     step_state.min_rate = std::min(min_learning_rate, settings.learning_rate);
@@ -83,26 +95,38 @@ void TrainerState::update_learning_rate(const TrainingSettings& settings) {
   step_state.rate = settings.learning_rate * schedule_factor(settings, step_state.epoch, decays);
 }
 
-bool TrainerState::record_validation(const TrainingSettings& settings, double perplexity) {
-  const bool is_best = !has_best() || perplexity < best_perplexity;
+bool TrainerState::record_validation(const TrainingSettings& settings, double perplexity, double bleu) {
+  const bool is_best = !has_best() || (bleu != best_bleu ? bleu > best_bleu : perplexity < best_perplexity);
   const bool has_stalled = step_state.epoch > 1 && perplexity >= last_perplexity;
   if (settings.schedule == Schedule::plateau ? has_stalled
                                              : settings.schedule == Schedule::recover && !is_best)
     ++decays;
   bad_validations = is_best ? 0 : bad_validations + 1;
   last_perplexity = perplexity;
-  if (is_best) best_perplexity = perplexity;
+  if (is_best) {
+    best_perplexity = perplexity;
+    best_bleu = bleu;
+  }
   return is_best;
 }
 
+// Step t counts in proportion to t^(1 / average - 1), so the span of the average grows with the run, and
+// needs no tuning to its length (polynomial-decay averaging, Shamir and Zhang 2013).
+double TrainerState::advance_average(const TrainingSettings& settings, Index step) {
+  const auto before = static_cast<double>(std::exchange(averaged_step, step));
+  return 1 - std::pow(before / static_cast<double>(step), 1 / settings.average);
+}
+
 void TrainerState::save(ModelFile& file) const {
-  for_each_field(*this,
-                 [&](const char* name, auto value) { file.progress[name] = fmt::format("{}", value); });
+  for_each_field(*this, [&](const char* name, auto value, bool is_optional = false) {
+    if (!is_optional || value != 0) file.progress[name] = fmt::format("{}", value);
+  });
 }
 
 void TrainerState::load(const ModelFile& file) {
-  for_each_field(*this, [&]<class Number>(const char* name, Number& value) {
-    value = progress_number<Number>(file.progress, name, file.name());
+  for_each_field(*this, [&]<class Number>(const char* name, Number& value, bool is_optional = false) {
+    if (!is_optional || file.progress.contains(name))
+      value = progress_number<Number>(file.progress, name, file.name());
   });
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
 
 #include "backend/step.h"
@@ -10,11 +11,14 @@
 
 namespace weft {
 
-enum class Schedule { linear, step, plateau, recover, inverse };
-inline Names names_of(Schedule) { return {"linear", "step", "plateau", "recover", "inverse"}; }
+enum class Schedule { linear, step, plateau, recover, inverse, trapezoid, inverse_sqrt };
+inline Names names_of(Schedule) {
+  return {"linear", "step", "plateau", "recover", "inverse", "trapezoid", "inverse-sqrt"};
+}
 
 struct TrainingSettings {
   Index batch = 1;
+  Index accumulate = 1;  // the batches whose gradients a step adds up
   int epochs = 1;
   Index max_steps = 0;  // 0 for no limit
   int validations_per_epoch = 1;
@@ -22,10 +26,12 @@ struct TrainingSettings {
 
   double learning_rate = 0;
   Schedule schedule = Schedule::linear;
-  double hold = 0;     // linear: the fraction of the epochs before the decay starts
-  double decay = 0.5;  // step, plateau, recover: the factor of each decay
-  int decay_from = 6;  // step: the first epoch that is decayed
+  std::optional<Index> warmup = 0;  // in steps; if not given, it follows the length of the run
+  double hold = 0;                  // linear, trapezoid: the fraction of the run before the decay starts
+  double decay = 0.5;               // step, plateau, recover: the factor of each decay
+  int decay_from = 6;               // step: the first epoch that is decayed
   OptimizerSettings optimizer;
+  double average = 0;  // about what fraction of the steps so far the saved weights are a mean of; 0 for none
 
   double dropout = 0;
   double init_range = 0;  // 0 for each matrix's usual range
@@ -45,13 +51,17 @@ void require_parent_options(const std::set<std::string>& chosen, const Metadata&
 
 // With the weights and the optimizer's moments, all that a run needs to resume exactly.
 struct TrainerState {
-  explicit TrainerState(const TrainingSettings& settings);
+  // For a run of so many steps.
+  explicit TrainerState(const TrainingSettings& settings, Index steps = 0);
 
   // Sets the learning rate in `step_state` from the schedule.
   void update_learning_rate(const TrainingSettings& settings);
 
-  // Returns whether this validation perplexity is the best so far.
-  bool record_validation(const TrainingSettings& settings, double perplexity);
+  // Returns whether this validation is the best so far: by BLEU, and among equals by perplexity.
+  bool record_validation(const TrainingSettings& settings, double perplexity, double bleu = 0);
+
+  // Returns the share that the weights after this step get in their moving average.
+  double advance_average(const TrainingSettings& settings, Index step);
 
   bool has_best() const { return best_perplexity > 0; }
 
@@ -63,6 +73,8 @@ struct TrainerState {
   int decays = 0;           // of the learning rate, after validations that did not improve
   int bad_validations = 0;  // since the best
   double best_perplexity = 0, last_perplexity = 0;  // 0 before the first validation
+  double best_bleu = 0;                             // the best perplexity is of the same validation
+  Index averaged_step = 0;                          // the last that is in the moving average
   double seconds = 0;
 };
 

@@ -51,6 +51,7 @@ void TrainingLog::add(const LogEntry& entry) {
                   R"("per_second": {:.1f})",
                   entry.epoch, entry.step, entry.seconds, entry.rate, entry.loss, entry.per_second);
   if (entry.valid_perplexity) line += fmt::format(R"(, "valid_perplexity": {:.4f})", *entry.valid_perplexity);
+  if (entry.valid_bleu) line += fmt::format(R"(, "valid_bleu": {:.2f})", *entry.valid_bleu);
   line += "}\n";
   write_or_warn(out_, [&] {
     out_->write(line);

@@ -15,7 +15,7 @@ struct LogEntry {
   double rate;     // the learning rate
   double loss;
   double per_second;  // examples since the last entry, without the time of validation
-  std::optional<double> valid_perplexity{};
+  std::optional<double> valid_perplexity{}, valid_bleu{};
 };
 
 class TrainingLog {

@@ -75,10 +75,10 @@ class Optimizing : public OnDevice {
           }
           const double g = cut * summed[i] / 4;
           m[i] = 0.9 * m[i] + 0.1 * g;
-          v[i] = 0.999 * v[i] + 0.001 * g * g;
+          v[i] = settings.beta2 * v[i] + (1 - settings.beta2) * g * g;
           w[i] = (1 - eta * settings.weight_decay) * w[i] -
                  eta * (m[i] / (1 - std::pow(0.9, step))) /
-                     (std::sqrt(v[i] / (1 - std::pow(0.999, step))) + 1e-8);
+                     (std::sqrt(v[i] / (1 - std::pow(settings.beta2, step))) + 1e-8);
         }
       }
     }
@@ -105,12 +105,25 @@ TEST_F(Optimizing, FollowsTheFormulas) {
       settings.clip = variant < 2 ? 0 : 3.5;  // the bias alone stays under it
       settings.clip_mode = variant / 2 == 2 ? ClipMode::matrix : ClipMode::global;
       settings.frozen = variant / 2 == 3 ? Names{"vectors"} : Names{};
+      settings.beta2 = variant == 2 ? 0.98 : 0.999;
       expect_near(run(settings), reference(settings, 3));
     }
   });
   EXPECT_EQ(std::tuple(state.step, state.batch, state.examples, state.bad_step), std::tuple(3, 3, 12, 0));
   EXPECT_EQ(std::tuple(state.loss_stats.loss, state.loss_stats.counted, state.loss_stats.missed),
             std::tuple(24.0, 12, 3));
+}
+
+TEST_F(Optimizing, AccumulatesAndAveragesEveryValue) {
+  const std::vector<Real> x = random_values(1, 1), y = random_values(2, 1);
+  std::vector<double> expected(x.size());
+  for (size_t i = 0; i < x.size(); ++i) expected[i] = 0.25 * x[i] + 0.75 * (x[i] + y[i]);
+  ParameterValues from(layout, "a test"), to(layout, "a test");
+  upload(x, from.all());
+  upload(y, to.all());
+  accumulate_gradients(from, to);
+  update_average(from, 0.25, to);
+  expect_near(download(to.all()), expected);
 }
 
 TEST_F(Optimizing, StopsForGoodAtALossOrNormThatIsNotFinite) {

@@ -93,7 +93,6 @@ TEST_F(StatedLimits, OfMemoryEndAnEndlessText) {
   const auto lines = [](const char* line) { return fmt::format("yes '{}' 2> /dev/null | ", line); };
   expect_refusals(1, 100,
                   {{lines("a b c") + "weft-classes --threads 1", "memory"},
-                   {lines("a b c") + "weft-nmt --target - --threads 1", "memory"},
                    {lines("0 ||| a ||| F= 1") + "weft-rerank sort", "memory"},
                    {"seq -f '%.0f 1 2' inf 2> /dev/null | weft-vectors convert --threads 1", "memory"}});
 }

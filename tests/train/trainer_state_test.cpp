@@ -81,6 +81,54 @@ TEST(Schedules, InverseFallsWithTheExamplesDownToAFloor) {
   EXPECT_DOUBLE_EQ(state.step_state.current_rate(), 1e-5);
 }
 
+// The learning rate of each step, in a run of so many.
+std::vector<double> rates_of_steps(const TrainingSettings& settings, Index steps) {
+  TrainerState state(settings, steps);
+  state.update_learning_rate(settings);
+  std::vector<double> rates;
+  while (++state.step_state.step <= steps) rates.push_back(state.step_state.current_rate());
+  return rates;
+}
+
+TEST(Schedules, TrapezoidRisesHoldsAndFallsByTheStep) {
+  TrainingSettings settings = with_schedule(Schedule::trapezoid);
+  settings.hold = 0.5;
+  settings.warmup = 2;
+  EXPECT_THAT(rates_of_steps(settings, 8), are_near({0.5, 1, 1, 1, 1, 0.75, 0.5, 0.25}));
+  settings.warmup = std::nullopt;
+  EXPECT_EQ(rates_of_steps(settings, 600).front(), 1.0 / 100);
+  EXPECT_EQ(rates_of_steps(settings, 60'000).front(), 1.0 / 4000);
+}
+
+TEST(Schedules, InverseSqrtPeaksAtTheEndOfTheWarmUp) {
+  TrainingSettings settings = with_schedule(Schedule::inverse_sqrt);
+  settings.warmup = 4;
+  const std::vector<double> rates = rates_of_steps(settings, 16);
+  EXPECT_THAT((std::vector{rates[0], rates[3], rates[15]}), are_near({0.25, 1, 0.5}));
+}
+
+TEST(BestWeights, AreChosenByBleuAndAmongEqualsByPerplexity) {
+  const TrainingSettings settings;
+  TrainerState state(settings);
+  std::vector<bool> gains;
+  for (const auto& [perplexity, bleu] : {std::pair(9, 0), {8, 0}, {10, 5}, {7, 4}, {11, 5}})
+    gains.push_back(state.record_validation(settings, perplexity, bleu));
+  EXPECT_THAT(gains, ElementsAre(true, true, true, false, false));
+}
+
+// With weights that equal the step, the average lags by its mean age.
+TEST(MovingAverage, SpansItsShareOfTheStepsAtAnyLengthOfRun) {
+  TrainingSettings settings;
+  settings.average = 0.1;
+  for (const Index steps : {1000, 100'000}) {
+    TrainerState state(settings);
+    double average = -1;
+    for (Index step = 8; step <= steps; step += 8)
+      average += state.advance_average(settings, step) * (static_cast<double>(step) - average);
+    EXPECT_NEAR(average / static_cast<double>(steps), 1 / 1.1, 0.005);
+  }
+}
+
 TEST(Patience, CountsTheValidationsSinceTheBest) {
   const TrainingSettings settings;
   TrainerState state(settings);

@@ -24,7 +24,8 @@ void add_training_options(Command& command, TrainingSettings& settings, const Na
   command.choice("--optimizer", optimizer.kind, "adam is AdamW");
   command.option("--rate", settings.learning_rate, "First learning rate").above(0);
   command.choice("--schedule", settings.schedule, "How the rate falls");
-  command.option("--hold", settings.hold, "linear: the share of the epochs at the full rate")
+  command.option("--warmup", settings.warmup, "Steps over which the rate rises from 0").at_least(0);
+  command.option("--hold", settings.hold, "linear, trapezoid: the share of the run before the rate falls")
       .at_least(0)
       .at_most(1)
       .default_text(fmt::format("{:.3g}", settings.hold));
@@ -39,6 +40,11 @@ void add_training_options(Command& command, TrainingSettings& settings, const Na
       .at_least(0)
       .default_text(optimizer.clip > 0 ? fmt::format("{}", optimizer.clip) : "0: no clipping");
   command.choice("--clip-mode", optimizer.clip_mode, "Clip all the gradient as one, or each matrix");
+  command
+      .option("--average", settings.average,
+              "Validate and save a moving average over this share of the steps")
+      .at_least(0)
+      .at_most(1);
   command.option("--dropout", settings.dropout, "Chance that a unit is dropped").at_least(0).at_most(0.99);
   command.option("--init-range", settings.init_range, "Start all weights within this of 0")
       .above(0)
@@ -76,9 +82,11 @@ void check_training_options(const Command& command, const TrainingSettings& sett
       throw UsageError("{} belongs to --schedule {}, not {}; leave it out", name, join_list(users, " or "),
                        schedule);
   };
-  require_schedule("--hold", {"linear"});
+  require_schedule("--hold", {"linear", "trapezoid"});
   require_schedule("--decay", {"step", "plateau", "recover"});
   require_schedule("--decay-from", {"step"});
+  if (settings.schedule == Schedule::inverse_sqrt && settings.warmup == 0)
+    throw UsageError("--schedule inverse-sqrt falls from the end of the warm-up; add --warmup, such as 4000");
   if (settings.optimizer.clip == 0) command.refuse_without("--clip-mode", "--clip");
   command.refuse_both("--classes", "--class-file");
   command.refuse_without("--class-layout", "--class-file");
@@ -120,6 +128,8 @@ void settle_analog_training(const Command& command, AnalogRequest& request, Trai
     for (const char* name : {"--tie", "--self-normalize"}) command.refuse_both("--analog-output", name);
   }
   if (!command.given("--analog")) return;
+  command.refuse_both("--analog", "--average");
+  training.average = 0;
   if (command.given("--optimizer") && training.optimizer.kind != OptimizerKind::sgd)
     throw UsageError("--analog trains by SGD, not by --optimizer adam; leave that out");
   training.optimizer.kind = OptimizerKind::sgd;

@@ -116,8 +116,8 @@ void* device_allocate(Index bytes, std::string_view purpose) {
   if (is_large) require_memory(static_cast<double>(bytes), purpose, hint);
   void* address = nullptr;
   if (posix_memalign(&address, is_large ? huge_page : cache_line, bytes) != 0) {
-    throw Error("not enough memory for {}: the system refused {}; {}", purpose,
-                show_bytes(static_cast<double>(bytes)), hint);
+    throw OutOfMemory("not enough memory for {}: the system refused {}; {}", purpose,
+                      show_bytes(static_cast<double>(bytes)), hint);
   }
   if (is_large) advise_huge_pages(address, bytes);
   return address;

@@ -67,18 +67,6 @@ std::vector<CorpusShare> weigh_corpora(std::span<const Index> file_ends, std::sp
   return shares;
 }
 
-// Preparing a whole text takes up to four times its size for a while, which must fit in the process too.
-Index choose_window_memory(Index tokens, Index memory, Checkpoint& checkpoint) {
-  const bool fits = tokens * Index{sizeof(Id)} <= std::min(memory, usable_memory() / 4);
-  Index chosen = fits ? 0 : memory;
-  constexpr const char* key = "window-memory";
-  if (const auto* saved = checkpoint.saved_progress())
-    chosen = saved->contains(key) ? progress_number<Index>(*saved, key, checkpoint.path(), /*min=*/1024) : 0;
-  broadcast(chosen);
-  if (chosen > 0) checkpoint.record(key, std::to_string(chosen));
-  return chosen;
-}
-
 std::vector<Id> find_classes(const ClassChoice& choice, const Vocabulary& vocabulary, TrainingText& text) {
   if (!choice.path.empty()) return choice.find(vocabulary, {});
   if (text.window_memory > 0)

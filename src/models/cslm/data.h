@@ -27,10 +27,6 @@ std::vector<Id> hold_out(StoredText& text, Id end, std::uint64_t key);
 // What an epoch takes of each file: its examples times its weight. No weights at all count as ones.
 std::vector<CorpusShare> weigh_corpora(std::span<const Index> file_ends, std::span<const double> weights);
 
-// For a text of so many tokens, and alike in all ranks. Checkpoints record it, and a resumed run
-// keeps what it began with.
-Index choose_window_memory(Index tokens, Index memory, Checkpoint& checkpoint);
-
 // Of a text that is not held whole, the exchange algorithm sees as large a sample as the memory allows.
 std::vector<Id> find_classes(const ClassChoice& choice, const Vocabulary& vocabulary, TrainingText& text);
 

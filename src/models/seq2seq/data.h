@@ -1,4 +1,4 @@
-// Parallel text as ids, and its minibatches.
+// Parallel text as ids, and a minibatch of it.
 #pragma once
 
 #include <numeric>
@@ -33,6 +33,11 @@ class Sequences {
     starts_.push_back(std::ssize(ids_));
   }
 
+  void reserve(Index lines, Index ids) {
+    starts_.reserve(lines + 1);
+    ids_.reserve(ids);
+  }
+
   Index size() const { return std::ssize(starts_) - 1; }
   Sequence operator[](Index line) const {
     return all().subspan(starts_[line], starts_[line + 1] - starts_[line]);
@@ -45,6 +50,9 @@ class Sequences {
   std::vector<Index> starts_ = {0};
 };
 
+// A line of each side, with its EOS even if it is empty: the sources, and then the target.
+using ParallelRow = std::span<const Sequence>;
+
 // Row i is line i of each side.
 struct ParallelText {
   std::vector<Sequences> sides;  // the sources, and then the target
@@ -54,14 +62,12 @@ struct ParallelText {
   Sequence source(Index row, int side) const { return as_source(sides[side][row]); }
   Sequence target(Index row) const { return sides.back()[row]; }
 
-  ParallelText only(std::span<const Index> kept_rows) const;
+  void add(ParallelRow row) {
+    sides.resize(row.size());
+    for (size_t side = 0; side < row.size(); ++side) sides[side].add(row[side]);
+  }
 };
 
-struct TrainingData {
-  ParallelText training, validation;
-};
-
-// The longest target comes first.
 struct Minibatch {
   std::vector<Sequence> sources, targets;  // the first is [rows, sources]
   std::vector<Id> first_inputs;
@@ -69,28 +75,5 @@ struct Minibatch {
   // Keeps only these rows. Those past the last are empty.
   void keep(RowRange rows, int sources_of_row);
 };
-
-// The minibatches of each epoch, which depend only on the seed and the epoch's number.
-class Batches {
- public:
-  virtual ~Batches() = default;
-
-  virtual Index count() const = 0;   // in an epoch
-  virtual Index tokens() const = 0;  // of the targets, in an epoch
-  virtual Minibatch take(Index epoch, Index batch) = 0;
-
-  // One that needs as much memory as any.
-  virtual Minibatch largest() const = 0;
-};
-
-struct Batching {
-  Index lines = 1;
-  Index stream_steps = 0;     // if not 0, the text is one stream, of which a batch takes this many steps
-  double source_dropout = 0;  // the probability that a source is dropped from a row
-  std::uint64_t seed = 1;
-};
-
-// The text must outlive the result.
-std::unique_ptr<Batches> make_batches(const ParallelText& text, const Batching& batching, Id bos);
 
 }  // namespace weft

@@ -82,6 +82,12 @@ Metadata recorded_options(const NmtSettings& settings) {
   put("stream", settings.stream_steps > 0);
   settings.stream_steps > 0 ? put("bptt", settings.stream_steps) : put("max-length", settings.max_length);
   if (settings.shape.output == OutputKind::nce) put("negative", settings.noise_words);
+  if (settings.shares_pieces) put("shared-pieces", true);
+  if (settings.validation_metric == ValidationMetric::bleu) put("valid-metric", "bleu");
+  if (settings.batch_tokens > 0) {
+    put("batch-tokens", settings.batch_tokens);
+    all.erase("batch");
+  }
   return all;
 }
 
@@ -91,20 +97,24 @@ Metadata recorded_options(const NmtSettings& settings) {
 void record_data(const NmtSettings& settings, const PreparedTexts& read, const Seq2SeqModel* parent,
                  Seq2SeqModel& model) {
   model.was_streamed = settings.stream_steps > 0;
+  const ParallelCorpus& corpus = read.texts.training;
   for (int side = 0; side <= model.sources(); ++side) {
-    const Sequences& lines = read.texts.training.sides[side];
-    std::vector<Index> lengths;
-    for (Index row = 0; row < lines.size(); ++row) {
-      if (lines[row].size() > 1) lengths.push_back(std::ssize(lines[row]) - 1);
-    }
-    const Index present = std::ssize(lengths),
+    const Index present = corpus.rows() - corpus.empty_lines(side),
                 outliers = present < 100 ? 0 : divide_up(present, read.continues_parent[side] ? 100 : 1000);
-    std::ranges::nth_element(lengths, lengths.begin() + outliers, std::greater());
-    model.longest_lines.push_back(std::max(present > 0 ? lengths[outliers] : 0,
+    model.longest_lines.push_back(std::max(corpus.nth_longest(side, outliers) - 1,
                                            read.continues_parent[side] ? parent->longest_lines[side] : 0));
     if (side < model.sources())
-      model.was_absent[side] = settings.source_dropout > 0 || present < lines.size() ? 1 : 0;
+      model.was_absent[side] = settings.source_dropout > 0 || present < corpus.rows() ? 1 : 0;
   }
+}
+
+TaskData task_data(const NmtSettings& settings, TrainingData texts) {
+  const TrainingSettings& training = settings.training;
+  return {std::move(texts),
+          {training.batch * training.accumulate, settings.batch_tokens * training.accumulate,
+           settings.stream_steps, settings.source_dropout, training.seed},
+          recorded_options(settings),
+          settings.validation_metric == ValidationMetric::bleu ? settings.bleu : nullptr};
 }
 
 }  // namespace
@@ -123,7 +133,7 @@ void train_translator(NmtSettings settings, TrainingFiles& files, const std::str
   const Metadata* const saved = files.checkpoint.saved_options();
   const bool resumes_older_run = any_rank(
       saved != nullptr && !saved->contains(Seq2SeqModel::longest_line_option(0, settings.shape.sources)));
-  PreparedTexts read = prepare_texts(settings, parent.get(), resumes_older_run);
+  PreparedTexts read = prepare_texts(settings, parent.get(), resumes_older_run, files.checkpoint);
 
   Seq2SeqModel model(settings.shape, std::move(read.languages));
   record_data(settings, read, parent.get(), model);
@@ -142,11 +152,9 @@ void train_translator(NmtSettings settings, TrainingFiles& files, const std::str
     if (side < model.sources()) sizes.push_back(show_count(vocabulary.words.size() - 1));
   }
 
-  const std::unique_ptr<TrainingTask> task = make_lstm_task(
-      model, std::move(read.texts),
-      {training.batch, settings.stream_steps, settings.source_dropout, training.seed}, training.dropout,
-      {.noise_words = settings.noise_words, .smoothing = settings.smoothing.value_or(0)},
-      recorded_options(settings));
+  const std::unique_ptr<TrainingTask> task =
+      make_lstm_task(model, task_data(settings, std::move(read.texts)), training.dropout,
+                     {.noise_words = settings.noise_words, .smoothing = settings.smoothing.value_or(0)});
   const Id words = model.lstm().output.words();
   note("{}{} words, {} weights, {} tokens in an epoch; training on {}",
        sizes.empty() ? "" : join_list(sizes, " + ") + " to ", show_count(words),

@@ -3,10 +3,9 @@
 
 #include <set>
 
-#include "models/seq2seq/model.h"
+#include "models/seq2seq/task.h"
 #include "text/classes.h"
 #include "text/corpus.h"
-#include "train/loop.h"
 
 namespace weft {
 
@@ -15,12 +14,16 @@ struct SideFiles {
   std::string text, validation, vocabulary, vectors, pieces;
 };
 
+enum class ValidationMetric { perplexity, bleu };
+inline Names names_of(ValidationMetric) { return {"perplexity", "bleu"}; }
+
 struct NmtSettings {
   std::vector<SideFiles> sides;          // the sources, and then the target
   std::vector<std::string> text_fields;  // see parallel_formats
   CorpusSource counting;                 // the limits of each vocabulary
   bool has_chosen_limits = false;
-  int pieces = 0;  // how many to learn for each side; 0 for whole words
+  int pieces = 0;              // how many to learn for each side; 0 for whole words
+  bool shares_pieces = false;  // whether they are learnt once, for all sides
   Index max_length = 100;
   std::string parent_path;
 
@@ -32,6 +35,9 @@ struct NmtSettings {
   std::optional<double> smoothing, forget_bias;
   int noise_words = 100;
   TrainingSettings training;
+  Index batch_tokens = 0;  // if not 0, the target tokens of a batch, in place of training.batch
+  ValidationMetric validation_metric = ValidationMetric::perplexity;
+  CorpusBleu bleu;  // needed for that metric
 };
 
 // The device must be open; its name is for a note.
@@ -47,6 +53,7 @@ struct PreparedTexts {
 // A checkpoint that does not record its longest lines resumes only with the data that it began with, which
 // `resumes_older_run` gives: pieces without NFC, only a parent's target and that unextended, and no limit on
 // how many long lines are skipped.
-PreparedTexts prepare_texts(const NmtSettings& settings, const Seq2SeqModel* parent, bool resumes_older_run);
+PreparedTexts prepare_texts(const NmtSettings& settings, const Seq2SeqModel* parent, bool resumes_older_run,
+                            Checkpoint& checkpoint);
 
 }  // namespace weft

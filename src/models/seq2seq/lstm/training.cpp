@@ -2,12 +2,10 @@
 #include "models/seq2seq/lstm/training.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
-#include <cmath>
 #include <numeric>
+#include <optional>
 
-#include "base/checksum.h"
 #include "dist/ranks.h"
 #include "models/seq2seq/lstm/inference.h"
 
@@ -113,11 +111,13 @@ DeviceSpan<const TokenLoss> RecurrentNetwork::train_output(ConstAnyMatrix out, I
 
 namespace {
 
-OutputTraining with_counts_of(const ParallelText& text, const OutputParameters& layer,
+OutputTraining with_counts_of(const ParallelCorpus& corpus, const OutputParameters& layer,
                               OutputTraining output) {
   if (layer.kind != OutputKind::nce) return output;
   output.counts.assign(layer.words(), 0);
-  for (const Id word : text.sides.back().all()) ++output.counts[word];
+  corpus.visit([&](ParallelRow row) {
+    for (const Id word : row.back()) ++output.counts[word];
+  });
   return output;
 }
 
@@ -130,166 +130,110 @@ Index padded_length(std::span<const Sequence> lines) {
                   static_cast<Index>(std::max<size_t>(1, std::bit_floor(longest) / choices)));
 }
 
-class LstmTrainingTask final : public TrainingTask {
+class LstmTrainingTask final : public Seq2SeqTask {
  public:
-  LstmTrainingTask(Seq2SeqModel& model, TrainingData texts, const Batching& batching, double dropout,
-                   OutputTraining output, Metadata options)
-      : model_(model),
-        texts_(std::move(texts)),
-        options_(std::move(options)),
+  LstmTrainingTask(Seq2SeqModel& model, TaskData data, double dropout, OutputTraining output)
+      : Seq2SeqTask(model, std::move(data)),
+        weights_(model.lstm()),
         dropout_(dropout),
-        lines_in_batch_(batching.stream_steps > 0 ? batching.lines
-                                                  : std::min(batching.lines, texts_.training.rows())),
-        shard_{rank() * divide_up(lines_in_batch_, world_size()), divide_up(lines_in_batch_, world_size())},
-        is_stream_(batching.stream_steps > 0),
-        batches_(make_batches(texts_.training, batching, model.bos())),
-        whole_count_(1, "a batch"),
-        network_(model.lstm(), with_counts_of(texts_.training, model.lstm().output, std::move(output))),
+        output_(with_counts_of(corpus(), weights_.output, std::move(output))),
         forced_decoder_(model) {}
 
-  const Layout& layout() const override { return model_.lstm().layout; }
-  ParameterValues& weights() override { return model_.lstm().values; }
-  Index examples_per_epoch() const override { return batches_->tokens(); }
-  Index batches_per_epoch(Index) const override { return batches_->count(); }
-  std::string name_of_examples() const override { return "tokens"; }
-
-  Index prepare_batch(Index epoch, Index batch) override {
-    carries_state_ = is_stream_;
-    if (is_stream_ && batch == 0) fill_zero(state_buffer());
-    return send(batches_->take(epoch, batch), shard_.first);
-  }
-
-  void prepare_largest_batch() override {
-    carries_state_ = false;
-    send(batches_->largest(), /*first_line=*/0);
-  }
-
-  Ids sequence_count() const override { return count_of_lines_; }
-
-  // Without a stream, a language model starts from zeros: nothing ever writes its initial state.
-  DeviceSpan<const TokenLoss> forward_backward(StepView state, ParameterValues& gradients) override {
-    const DeviceSpan<const TokenLoss> losses = network_.train(sources_, targets_, dropout_, state, gradients);
-    if (carries_state_) network_.decoder().carry_state();
-    return losses;
-  }
-
-  // Memory depends on the lengths of the lines, so a dry run shortens only a stream.
-  // A stream cannot be cut without changing its scores, so the first rank takes all of it.
-  Validation validate(bool is_dry_run) override {
-    constexpr size_t enough_of_a_stream = 1024;
-    std::vector<Real> scores;
-    if (!is_stream_) {
-      scores = score_own_lines();
-    } else if (is_first_rank()) {
-      const Sequence all = texts_.validation.sides.back().all();
-      forced_decoder_.restart_stream();
-      scores = forced_decoder_
-                   .score_stream(is_dry_run ? all.first(std::min(all.size(), enough_of_a_stream)) : all, {})
-                   .scores;
-    }
-    const std::array own = {std::accumulate(scores.begin(), scores.end(), 0.0),
-                            static_cast<double>(scores.size())};
-    double sum = 0, tokens = 0;
-    for (const auto& [rank_sum, rank_tokens] : all_gather_object(own)) {
-      sum += rank_sum;
-      tokens += rank_tokens;
-    }
-    return {std::exp(-sum / tokens), ""};
-  }
-
-  std::string extra_metrics(const LossStats&) const override { return ""; }
-
-  ModelFile describe() const override {
-    ModelFile file = model_.describe();
-    file.options.insert(options_.begin(), options_.end());
-    return file;
-  }
+  const Layout& layout() const override { return weights_.layout; }
+  ParameterValues& weights() override { return weights_.values; }
 
   std::vector<float> recurrent_state() override {
-    if (!is_stream_) return {};
-    const std::vector<Real> own = download(state_buffer());
-    std::vector<float> all(own.size() * world_size());
-    std::copy(own.begin(), own.end(), all.begin() + rank() * std::ssize(own));
+    if (!is_stream()) return {};
+    const std::vector<Real> states = download(carried_states());
+    std::vector<float> all(states.begin(), states.end());
     all_gather_bytes(std::as_writable_bytes(std::span(all)));
-    all.resize(own.size() / shard_.count * lines_in_batch_);
+    all.resize(max_lines() * state_width());
     return all;
   }
 
   void set_recurrent_state(std::span<const float> values) override {
-    const Index each = state_buffer().size();
-    std::vector<Real> all(values.begin(), values.end());
-    all.resize(each * world_size());
-    upload(std::span(all).subspan(rank() * each, each), state_buffer());
-  }
-
-  std::string fingerprint() const override {
-    Checksum sum;
-    sum.add(model_.describe().checksum());
-    for (const ParallelText* text : {&texts_.training, &texts_.validation}) {
-      for (const Sequences& side : text->sides) sum.add_values(side.all());
-    }
-    return sum.text();
+    upload(std::vector<Real>(values.begin(), values.end()), carried_states());
   }
 
  private:
   // The CPU works only on the rows that real tokens need. A GPU is bound by kernel launches instead,
   // so its batches are padded to a few shapes, each with a CUDA graph.
-  Index send(Minibatch lines, Index first_line) {
-    const bool is_padded = !device_is_host(), is_sharded = world_size() > 1;
+  Index set_batch(const BatchPart& part) override {
+    const bool is_padded = !device_is_host(), is_partial = parts_in_batch() > 1;
+    const int sources = weights_.shape.sources;
     Index source_steps = 0, target_steps = 0;
     if (is_padded) {
-      source_steps = padded_length(lines.sources);
-      target_steps = is_stream_ ? std::ssize(lines.targets.front()) : padded_length(lines.targets);
+      source_steps = padded_length(part.batch.sources);
+      target_steps = is_stream() ? std::ssize(part.batch.targets.front()) : padded_length(part.batch.targets);
     }
-    Packing whole;
-    if (is_sharded) {
-      whole = is_padded ? Packing(lines_in_batch_, target_steps) : Packing(lines.targets);
-      upload(std::array{static_cast<Id>(lines.targets.size())}, whole_count_.span());
+    Minibatch lines = part.lines;
+    if (is_padded || is_partial) lines.keep({0, part.rows.count}, sources);
+    if (sources > 0) sources_.set(lines.sources, sources, source_steps, part.first_line);
+    targets_.set(lines.targets, lines.first_inputs, target_steps, part.first_line);
+    if (is_partial)
+      network_->set_shard(is_padded ? Packing(max_lines(), target_steps) : Packing(part.batch.targets),
+                          targets_.side.packing, part.rows.first, lines.targets);
+    if (is_stream()) {
+      own_states_ = carried_states().part(part.rows.first * state_width(), part.rows.count * state_width());
+      if (part.starts_epoch) fill_zero(own_states_);
     }
-    if (is_padded || is_sharded) lines.keep({first_line, shard_.count}, model_.sources());
-    if (model_.sources() > 0) sources_.set(lines.sources, model_.sources(), source_steps, first_line);
-    targets_.set(lines.targets, lines.first_inputs, target_steps, first_line);
-    if (is_sharded) network_.set_shard(whole, targets_.side.packing, first_line, lines.targets);
-    count_of_lines_ = is_sharded ? whole_count_.span() : targets_.count_of_lines;
-    return source_steps << 32 | target_steps;
+    const bool depends_on_rows = is_stream() || weights_.output.kind == OutputKind::nce;
+    return (depends_on_rows ? part.rows.first / part.rows.count : 0) << 36 | source_steps << 18 |
+           target_steps;
   }
 
-  std::vector<Real> score_own_lines() {
-    const ParallelText& text = texts_.validation;
-    std::vector<Sequence> sources;
-    std::vector<ForcedLine> lines;
-    for (Index row = rank(); row < text.rows(); row += world_size()) {
-      for (int side = 0; side < text.sources(); ++side) sources.push_back(text.source(row, side));
-      lines.push_back({text.sources() > 0 ? std::ssize(lines) : 0, text.target(row)});
+  // Without a stream, a language model starts from zeros: nothing ever writes its initial state.
+  DeviceSpan<const TokenLoss> train(StepView state, ParameterValues& gradients) override {
+    if (is_stream()) copy(own_states_, start_states());
+    const DeviceSpan<const TokenLoss> losses =
+        network_->train(sources_, targets_, dropout_, state, gradients);
+    if (is_stream()) {
+      network_->decoder().carry_state();
+      copy(start_states(), own_states_);
     }
-    return lines.empty() ? std::vector<Real>() : forced_decoder_.score(sources, lines, {}).scores;
+    return losses;
   }
 
-  Vector state_buffer() { return network_.decoder().start(shard_.count).all.span(); }
+  double score(const Minibatch& lines) override {
+    std::vector<Real> scores;
+    if (is_stream()) {
+      forced_decoder_.restart_stream();
+      scores = forced_decoder_.score_stream(lines.targets.front(), {}).scores;
+    } else {
+      std::vector<ForcedLine> forced;
+      for (const Sequence target : lines.targets)
+        forced.push_back({lines.sources.empty() ? 0 : std::ssize(forced), target});
+      scores = forced_decoder_.score(lines.sources, forced, {}).scores;
+    }
+    return std::accumulate(scores.begin(), scores.end(), 0.0);
+  }
 
-  Seq2SeqModel& model_;
-  TrainingData texts_;
-  Metadata options_;
-  double dropout_;
-  Index lines_in_batch_;
-  RowRange shard_;  // of each batch; those past its last are empty
-  bool is_stream_, carries_state_ = false;
-  std::unique_ptr<Batches> batches_;
+  void free_activations() override {
+    network_.emplace(weights_, output_);
+    carried_buffer_ = {};
+  }
+
+  // What truncated BPTT carries from step to step, for the rows of all parts. A rank keeps up only its own.
+  Vector carried_states() { return carried_buffer_(parts_in_batch() * start_states().size()); }
+  Vector start_states() { return network_->decoder().start(rows_of_part()).all.span(); }
+  Index state_width() { return start_states().size() / rows_of_part(); }
+
+  RecurrentWeights& weights_;
+  const double dropout_;
+  const OutputTraining output_;
+  std::optional<RecurrentNetwork> network_{std::in_place, weights_, output_};
+  ForcedDecoder forced_decoder_;
   SourceBatch sources_;
   TargetBatch targets_;
-  Buffer<Id> whole_count_;
-  Ids count_of_lines_;  // of the whole batch
-  RecurrentNetwork network_;
-  ForcedDecoder forced_decoder_;
+  Workspace<Real> carried_buffer_;
+  Vector own_states_;
 };
 
 }  // namespace
 
-std::unique_ptr<TrainingTask> make_lstm_task(Seq2SeqModel& model, TrainingData texts,
-                                             const Batching& batching, double dropout, OutputTraining output,
-                                             Metadata options) {
-  return std::make_unique<LstmTrainingTask>(model, std::move(texts), batching, dropout, std::move(output),
-                                            std::move(options));
+std::unique_ptr<TrainingTask> make_lstm_task(Seq2SeqModel& model, TaskData data, double dropout,
+                                             OutputTraining output) {
+  return std::make_unique<LstmTrainingTask>(model, std::move(data), dropout, std::move(output));
 }
 
 }  // namespace weft

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "models/seq2seq/lstm/decoder.h"
-#include "models/seq2seq/model.h"
-#include "train/loop.h"
+#include "models/seq2seq/task.h"
 
 namespace weft {
 
@@ -43,9 +42,8 @@ class RecurrentNetwork {
   Workspace<TokenLoss> loss_buffer_;
 };
 
-// `options` are those that the model file records. The counts of `output` are taken from the text.
-std::unique_ptr<TrainingTask> make_lstm_task(Seq2SeqModel& model, TrainingData texts,
-                                             const Batching& batching, double dropout, OutputTraining output,
-                                             Metadata options);
+// The counts of `output` are taken from the text.
+std::unique_ptr<TrainingTask> make_lstm_task(Seq2SeqModel& model, TaskData data, double dropout,
+                                             OutputTraining output);
 
 }  // namespace weft
