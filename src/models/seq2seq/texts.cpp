@@ -385,7 +385,7 @@ class TextPreparation {
     return rows;
   }
 
-  bool needs_references() const { return settings_.validation_metric == ValidationMetric::bleu; }
+  bool needs_references() const { return settings_.sides.size() > 1; }
 
   Names references_in(const SideText& words) const {
     Names references;
