@@ -341,8 +341,9 @@ def train_nmt(
     callback: Callback | None = None,
     **options: Any,
 ) -> Model:
-    """Trains a translation model, or with no source an LSTM language model, as weft-nmt does.
+    """Trains a translation model, or with no source a language model, as weft-nmt does.
 
+    It is an LSTM, unless `architecture="transformer"`.
     Several sources are a list of os.PathLike or weft.Lines. `output` and `callback` are as in train_cslm.
     """
     arguments = {"source": source, "target": _require("target", target), "output": output, **options}

@@ -75,5 +75,18 @@ TEST(Gradients, OfEachEncoderCombinerAndAttentionMatchFiniteDifferences) {
   }
 }
 
+// Two heads, or two layers. A source is absent from some lines if there are several.
+TEST(Gradients, OfATransformerMatchFiniteDifferences) {
+  set_thread_count(1);
+  for (int sources = 0; sources <= 3; ++sources) {
+    SCOPED_TRACE(sources);
+    SmallTransformer small(sources, /*shares_embedding=*/sources == 3, sources == 1 ? 128 : 64,
+                           sources % 2 == 1 ? 1 : 2);
+    check_slopes(
+        small.weights.layout, small.weights.values, [&](ParameterValues& d) { return small.train(d); },
+        /*most=*/6);
+  }
+}
+
 }  // namespace
 }  // namespace weft

@@ -52,6 +52,12 @@ def _folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
         (weft.train_ngram, "ngram", {"order": 3, "prune": [0, 0, 1]}, "--order 3 --prune 0,0,1"),
         (weft.train_cslm, "cslm", {**SMALL, "hidden": [8, 4], "tie": False}, "--hidden 8,4 --no-tie"),
         (lambda text, **o: weft.train_nmt(LINES, text, **o), "nmt", SMALL, "--source text.txt --target"),
+        (
+            lambda text, **o: weft.train_nmt(None, text, size=64, **o),
+            "nmt",
+            {"architecture": "transformer", "layers": 1, "batch_tokens": 99, "max_steps": 2},
+            "--architecture transformer --size 64 --layers 1 --batch-tokens 99 --max-steps 2 --target",
+        ),
     ],
 )
 @on_cpu

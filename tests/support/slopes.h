@@ -6,13 +6,15 @@
 #include <cmath>
 #include <functional>
 
+#include "backend/random.h"
 #include "nn/parameters.h"
 
 namespace weft {
 
 // `train` sets the gradients and returns the loss. Its masks and noise must stay the same from call to call.
+// Of a tensor with over `most` values, only that many random ones are tried.
 inline void check_slopes(const Layout& layout, ParameterValues& weights,
-                         const std::function<double(ParameterValues&)>& train) {
+                         const std::function<double(ParameterValues&)>& train, Index most = 1 << 20) {
   ParameterValues gradients(layout, "a test");
   const auto loss_with = [&](Index at, Real weight) {
     upload(std::span(&weight, 1), weights.all().part(at, 1));
@@ -24,7 +26,9 @@ inline void check_slopes(const Layout& layout, ParameterValues& weights,
   const std::vector<Real> values = download(weights.all()), found = download(gradients.all());
   for (const Layout::Entry& entry : layout.entries()) {
     double largest = 0;
-    for (Index at = entry.place.offset; at < entry.place.offset + entry.place.size(); ++at) {
+    for (Index i = 0; i < std::min(most, entry.place.size()); ++i) {
+      const Index at =
+          entry.place.offset + static_cast<Index>(permute(i, entry.place.size(), entry.place.offset));
       constexpr double step = 1e-6;
       const double slope = (loss_with(at, values[at] + step) - loss_with(at, values[at] - step)) / (2 * step);
       upload(std::span(&values[at], 1), weights.all().part(at, 1));

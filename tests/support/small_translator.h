@@ -1,9 +1,10 @@
-// A tiny LSTM encoder-decoder, and a batch for it with lines of many lengths and some sources absent.
+// Tiny encoder-decoders, and a batch for them with lines of many lengths and some sources absent.
 #pragma once
 
 #include <gtest/gtest.h>
 
 #include "models/seq2seq/lstm/training.h"
+#include "models/seq2seq/transformer/training.h"
 
 namespace weft {
 
@@ -65,6 +66,41 @@ struct SmallParallelBatch {
   }
 
   std::vector<std::vector<Id>> texts_;
+};
+
+// A Transformer with that batch, dropout and label smoothing. Its gains are as random as its weights.
+struct SmallTransformer {
+  explicit SmallTransformer(int sources, bool shares_embedding = false, int size = 64, int layers = 2)
+      : weights({.architecture = NetworkKind::transformer,
+                 .sources = sources,
+                 .size = size,
+                 .layers = layers,
+                 .hidden = 24},
+                std::vector(shares_embedding ? 1 : sources + 1, small_words + 1)),
+        text(sources) {
+    weights.initialize(0, 5);
+    for (const Parameter gains : {weights.encoder.norms, weights.decoder.norms}) {
+      if (gains.size() > 0) fill_uniform(weights.values[gains], 2, gains.offset);
+    }
+    lines.sources = text.source_lines;
+    lines.targets = text.target_lines;
+    lines.first_inputs.assign(SmallParallelBatch::lines, small_words);
+    batch.set(weights, lines);
+  }
+
+  // Returns the sum of the losses.
+  double train(ParameterValues& gradients, DType dtype = training_dtype()) {
+    LossStats total;
+    for (const TokenLoss& each : download(network.train(batch, text.state.span(), gradients, dtype)))
+      total.add(each);
+    return total.loss;
+  }
+
+  TransformerWeights weights;
+  SmallParallelBatch text;
+  Minibatch lines;
+  TransformerBatch batch;
+  TransformerNetwork network{weights, 0.2, 0.1};
 };
 
 // Each encoder, combiner and attention with one, two and three sources, and all else at least once.

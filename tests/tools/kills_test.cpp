@@ -27,6 +27,8 @@ constexpr std::array kill_jobs = {
     "2000 --epochs 2 --checks 2 --threads 1 --log log -o m",
     "weft-word2vec -train text -size 1000 -sample 0 -iter 2 -threads 1 -binary 1 -checkpoint-every 0 -output "
     "m",
+    "weft-nmt --architecture transformer --source train.de --source train.fr --target train.en --size 64 "
+    "--layers 1 --epochs 2 --checks 2 --threads 2 --log log -o m",
     "weft-ngram numbers --order 3 -o m",
     "weft-classes numbers --min-count 1 -o m"};
 

@@ -88,6 +88,14 @@ TEST_F(RanksTraining, OfNmtHasTheLossesOfOneProcess) {
   expect_same_steps(lstm + std::string("--batch 7 --stream --bptt 3 --optimizer sgd"), {on_ranks(3)});
 }
 
+// Of the smaller batches the last rank gets nothing.
+TEST_F(RanksTraining, OfATransformerHasTheLossesOfOneProcess) {
+  const std::string transformer =
+      translator + std::string("--architecture transformer --size 64 --layers 1 ");
+  expect_same_steps(transformer + "--batch-tokens 60", {on_ranks(2)});
+  expect_same_steps(transformer + "--batch-tokens 16", {on_ranks(4)});
+}
+
 // The gradients are large enough for MPI to split its messages.
 TEST_F(RanksTraining, OverTcpHasThemToo) {
   expect_same_steps(cslm + std::string("--batch 32 --size 130 --output-layer full"), {on_ranks(2, "tcp")});

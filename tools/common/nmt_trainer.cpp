@@ -5,6 +5,7 @@
 #include "dist/devices.h"
 #include "io/input_file.h"
 #include "models/seq2seq/train.h"
+#include "tasks/metrics/evaluate.h"
 
 namespace weft {
 namespace {
@@ -67,12 +68,18 @@ class SideOptions {
 };
 
 void add_shape_options(Command& command, NetworkShape& shape) {
+  command.choice("--architecture", shape.architecture,
+                 "The defaults here are the LSTM's; a Transformer's follow the size of the text");
   command.option("--size", shape.size, "Values in a word vector and in a state; follows the vectors")
       .at_least(1)
       .at_most(NetworkShape::largest_size);
-  command.option("--layers", shape.layers, "LSTMs on top of each other")
+  command.option("--layers", shape.layers, "Layers in an encoder and in the decoder")
       .at_least(1)
       .at_most(NetworkShape::most_layers);
+  command.option("--hidden", shape.hidden, "transformer: units in a feed-forward layer")
+      .at_least(1)
+      .at_most(4 * NetworkShape::largest_size)
+      .default_text("three times the size");
   command.choice("--encoder", shape.encoder, "Read a source both ways, or only from right to left");
   command.choice("--combiner", shape.combiner, "How the sources' last states become the decoder's first");
   command.choice("--attention", shape.attention, "How the decoder looks at each source");
@@ -94,7 +101,7 @@ void add_shape_options(Command& command, NetworkShape& shape) {
 std::set<std::string> settle_shape_options(const Command& command, NetworkShape& shape) {
   std::set<std::string> chosen;
   for (const std::string name :
-       {"size", "layers", "encoder", "combiner", "attention", "window", "output-layer"}) {
+       {"size", "layers", "hidden", "encoder", "combiner", "attention", "window", "output-layer"}) {
     if (command.given("--" + name)) chosen.insert(name);
   }
   for (const std::string name : {"feed", "tie"}) {
@@ -121,6 +128,18 @@ std::set<std::string> settle_shape_options(const Command& command, NetworkShape&
   return chosen;
 }
 
+// As weft-eval computes it.
+double corpus_bleu(const Names& hypotheses, const Names& references) {
+  const std::unique_ptr<Metric> metric = make_metric(resolve_tokenization({}, {&references, 1}));
+  Statistics sum;
+  for (size_t line = 0; line < references.size(); ++line) {
+    const std::string_view reference = references[line];
+    metric->set_references({&reference, 1});
+    sum.add(metric->count(hypotheses[line]));
+  }
+  return metric->score(sum);
+}
+
 class NmtTrainer {
  public:
   explicit NmtTrainer(Command& command) : command_(command) {
@@ -144,6 +163,7 @@ class NmtTrainer {
                 "Cut the words of each side into this many pieces, by SentencePiece")
         .at_least(1)
         .at_most(1 << 20);
+    command_.flag("--shared-pieces", settings_.shares_pieces, "Learn one set of pieces for all sides");
     command_
         .option("--max-length", settings_.max_length,
                 "Skip lines with more tokens, or with no source cut them")
@@ -167,11 +187,21 @@ class NmtTrainer {
         .at_least(0)
         .at_most(0.99)
         .default_text("0");
+    command_.option("--batch-tokens", settings_.batch_tokens, "transformer: target tokens in a step")
+        .at_least(1)
+        .at_most(1 << 24)
+        .default_text("by the size of the text");
     command_.flag("--stream", is_stream_, "With no source: carry the state from line to line");
     command_.option("--bptt", stream_steps_, "--stream: the steps of a batch").at_least(1).at_most(1 << 16);
     add_training_options(
         command_, training,
         {"source-vectors", "encoder", "combiner", "attention", "decoder", "target-vectors", "output"});
+    command_
+        .option("--accumulate", training.accumulate, "Add up the gradients of this many batches in a step")
+        .at_least(1)
+        .at_most(1024);
+    command_.choice("--valid-metric", settings_.validation_metric, "What decides which weights are kept");
+    settings_.bleu = corpus_bleu;
     add_threads_option(command_);
     add_device_option(command_, device_);
   }
@@ -187,6 +217,9 @@ class NmtTrainer {
     settings_.sides = files_.sides();
     settings_.shape.sources = static_cast<int>(settings_.sides.size()) - 1;
     settings_.chosen = settle_shape_options(command_, settings_.shape);
+    for (const Option& option : command_.options()) {
+      if (option.given()) settings_.given.insert(option.name().substr(2));
+    }
     settings_.has_chosen_limits = command_.given("--min-count") || command_.given("--max-vocab");
     settings_.stream_steps = is_stream_ ? stream_steps_ : 0;
     if (settings_.shape.sources == 0 && !command_.given("--min-count"))
@@ -212,6 +245,11 @@ class NmtTrainer {
     command_.refuse_both("--stream", "--source");
     command_.refuse_both("--stream", "--max-length");
     command_.refuse_without("--bptt", "--stream");
+    for (const char* name : {"--pieces", "--source"}) command_.refuse_without("--shared-pieces", name);
+    for (const char* name : {"--source-vocab", "--target-vocab", "--source-spm", "--target-spm", "--parent"})
+      command_.refuse_both("--shared-pieces", name);
+    if (settings_.validation_metric == ValidationMetric::bleu && settings_.shape.sources == 0)
+      throw UsageError("a language model has no BLEU; leave out --valid-metric");
     if (settings_.source_dropout > 0 && settings_.shape.sources < 2)
       throw UsageError(
           "--source-dropout never hides a line's only source; give two sources or more, or leave it out");

@@ -29,6 +29,7 @@ struct NmtSettings {
 
   NetworkShape shape;
   std::set<std::string> chosen;  // the options that the user gave and a parent or vectors might settle
+  std::set<std::string> given;   // all that the user gave, by their long names without dashes
   ClassChoice classes;
   double source_dropout = 0;
   Index stream_steps = 0;  // 0 unless the text is one stream

@@ -81,6 +81,15 @@ TEST_F(Resuming, OfATranslatorOrAStreamGivesTheSameBytes) {
   }
 }
 
+TEST_F(Resuming, OfATransformerGivesTheSameBytesOnAnyNumberOfThreads) {
+  write_parallel_text("train", 200, 1);
+  trainer_ =
+      "weft-nmt --architecture transformer --source train.de --source train.fr --target train.en --size 64 "
+      "--layers 1 --batch-tokens 100 --source-dropout 0.3 --epochs 2 --checks 2";
+  EXPECT_EQ(stop("--threads 3 -o m", 0, "grep 'validation perplexity' said", "TERM"), 128 + 15);
+  expect_same_end("--threads 1");
+}
+
 TEST_F(Resuming, OnAnalogDevicesGivesTheSameBytes) {
   write_file("text", chains(300, 1));
   const std::string device =
