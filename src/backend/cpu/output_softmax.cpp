@@ -2,6 +2,7 @@
 // words at a time as stay in its cache. An online softmax and an insertion sort take them from there.
 #include "backend/output_softmax.h"
 
+#include <bit>
 #include <limits>
 
 #include "backend/cpu/work.h"
@@ -10,8 +11,8 @@ namespace weft {
 namespace {
 
 // The online softmax takes this many logits at a time, however the threads split the work.
-constexpr Index chunk_words = 512;
-constexpr Index most_block_rows = 192, cached_logits = most_block_rows * chunk_words;
+constexpr Index chunk_words = 1024;
+constexpr Index most_block_rows = 144, cached_logits = most_block_rows * chunk_words;
 
 // What one row has seen so far. Its results are logits until finish().
 class OnlineSoftmax {
@@ -52,25 +53,35 @@ class OnlineSoftmax {
   }
 
  private:
+  // Hardly any group has a logit to keep, and the loop that finds which is vectorised.
   void keep_best(const Real* z, Index first, Index count) {
-    constexpr Index group = 32;  // hardly any has a logit to keep, and the loop that tests one is vectorised
-    for (Index start = 0; start < count; start += group) {
-      const Index end = std::min(count, start + group);
+    constexpr int group = 32;
+    static constexpr auto bits = [] {
+      std::array<std::uint32_t, group> each{};
+      for (int i = 0; i < group; ++i) each[i] = 1U << i;
+      return each;
+    }();
+    Index at = 0;
+    for (; at + group <= count; at += group) {
       const Real worst = best_logits_[k_ - 1];
-      int has_better = 0;
-      for (Index at = start; at < end; ++at) has_better |= static_cast<int>(z[at] > worst);
-      for (Index at = start; has_better != 0 && at < end; ++at) {
-        if (!(z[at] > best_logits_[k_ - 1]) || (op_.bans.size() > 0 && op_.bans.raw()[first + at] < 0))
-          continue;
-        Index place = std::min(found_++, k_ - 1);
-        for (; place > 0 && z[at] > best_logits_[place - 1]; --place) {
-          best_[place] = best_[place - 1];
-          best_logits_[place] = best_logits_[place - 1];
-        }
-        best_[place] = static_cast<Id>(first + at);
-        best_logits_[place] = z[at];
-      }
+      std::uint32_t better = 0;
+#pragma GCC unroll 1
+      for (int i = 0; i < group; ++i) better |= bits[i] & -static_cast<std::uint32_t>(z[at + i] > worst);
+      for (; better != 0; better &= better - 1)
+        offer(first + at + std::countr_zero(better), z[at + std::countr_zero(better)]);
     }
+    for (; at < count; ++at) offer(first + at, z[at]);
+  }
+
+  void offer(Index word, Real logit) {
+    if (!(logit > best_logits_[k_ - 1]) || (op_.bans.size() > 0 && op_.bans.raw()[word] < 0)) return;
+    Index place = std::min(found_++, k_ - 1);
+    for (; place > 0 && logit > best_logits_[place - 1]; --place) {
+      best_[place] = best_[place - 1];
+      best_logits_[place] = best_logits_[place - 1];
+    }
+    best_[place] = static_cast<Id>(word);
+    best_logits_[place] = logit;
   }
 
   const OutputSoftmax& op_;

@@ -72,11 +72,13 @@ void KeyValueCache::prefer_consecutive(Index count) {
 
 // One table grows at a time, so the old ones take little memory beside the new.
 std::vector<Id> KeyValueCache::take_pending() {
+  const Index padding = device_is_host() ? 16 : 0;  // or one head of all rows would share a few cache sets
   std::vector<Id> taken = std::exchange(pending_, {});
   for (Table& table : tables_) {
     if (table.values.rows() == slots()) continue;
     Table larger;
-    larger.values = larger.memory(slots(), table.values.columns(), table.values.dtype());
+    const Index width = table.values.columns();
+    larger.values = larger.memory(slots(), width + padding, table.values.dtype()).columns(0, width);
     copy(table.values.span(), larger.values.span());
     table = std::move(larger);
   }

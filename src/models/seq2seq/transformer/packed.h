@@ -83,7 +83,7 @@ struct PackedTransformer {
   static double bytes(const TransformerConfig& config, ComputeType type);
 
   // How many tokens go through the layers at once: few enough for a CPU's cache, or enough to fill a GPU.
-  static Index batch_rows() { return device_is_host() ? 768 : 8192; }
+  static Index batch_rows() { return device_is_host() ? 576 : 8192; }
 
   int sources() const { return static_cast<int>(first_rows.size()) - 1; }
 
