@@ -91,7 +91,7 @@ TEST(Sharing, MarksTheRowsThatAreNotAllZerosAndPutsThemBack) {
 
   const Buffer<Real> two({values.data() + 3 * columns, 2 * columns}, "a test");
   const Buffer<Id> ids(std::vector<Id>{10, 0}, "a test");
-  put_rows({two.span(), 2, columns, columns}, ids.span(), matrix);
+  put_rows(ConstMatrix(two.span(), 2, columns, columns), ids.span(), matrix);
   values[10 * columns + 5] = 0;
   values[36] = 2;
   EXPECT_EQ(download(table.span()), values);
