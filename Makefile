@@ -32,10 +32,10 @@ first_goals := $(filter deps clean,$(MAKECMDGOALS))
 find_sources = $(sort $(shell find $(1) -name '*.cpp' -o -name '*.cu'))
 sources := $(filter-out src/backend/cpu/% src/api/libweft/%,$(call find_sources,src tools/common))
 test_sources := $(filter-out tests/backend/cpu/% tests/cuda/% tests/double/% tests/fuzz/program/%,$(call find_sources,tests))
+instruction_sets := portable $(if $(filter x86_64,$(MACHINE)),avx2 avx512)
 ifeq ($(BACKEND),cpu)
   sources += $(wildcard src/backend/cpu/*.cpp)
   test_sources += $(wildcard tests/backend/cpu/*.cpp)
-  instruction_sets := portable $(if $(filter x86_64,$(MACHINE)),avx2 avx512)
 else
   sources += $(call find_sources,cuda)
   test_sources += $(wildcard tests/cuda/*.cpp)
@@ -66,7 +66,9 @@ tests := $(BUILD)/weft-tests
 double_tests := $(if $(SANITIZE)$(filter cuda,$(BACKEND)),,$(BUILD)/weft-double-tests)
 table_objects := $(instruction_sets:%=$(BUILD)/obj/kernels/%.o)
 packed_objects := $(instruction_sets:%=$(BUILD)/obj/kernels/packed_%.o)
-kernel_objects := $(table_objects) $(packed_objects)
+# The classifier runs on the host in both builds.
+classifier_objects := $(instruction_sets:%=$(BUILD)/obj/kernels/classifier_%.o)
+kernel_objects := $(if $(filter cpu,$(BACKEND)),$(table_objects) $(packed_objects)) $(classifier_objects)
 double_kernel_objects := $(instruction_sets:%=$(BUILD)/double/kernels/%.o)
 
 .PHONY: all
@@ -151,6 +153,9 @@ $(table_objects) $(double_kernel_objects): %.o: src/backend/cpu/kernels/table.cp
 
 $(packed_objects): %.o: src/backend/cpu/kernels/packed.cpp $(BUILD)/settings
 	$(call compile_kernels,$(*F:packed_%=%))
+
+$(classifier_objects): %.o: src/backend/cpu/kernels/classifier.cpp $(BUILD)/settings
+	$(call compile_kernels,$(*F:classifier_%=%))
 
 $(library): $(call objects_of,$(sources)) $(kernel_objects)
 	$(call step,archive,$@) $(RM) $@; $(AR) qcs $@ $^

@@ -68,6 +68,9 @@ VectorFile copy_embeddings(const ModelFile& model, const std::string& side, Inde
 VectorFile vectors_of_model(ModelFile model, const ReadOptions& options) {
   if (options.format.value_or(VectorFormat::weft) != VectorFormat::weft)
     throw Error("{}: this is a .weft model; leave out {}", model.name(), option_name("input-format"));
+  if (model.kind() == "classifier")
+    throw Error("{}: this is a classifier; give word vectors, or a language or translation model",
+                model.name());
   const std::string side = choose_side(model, options.side);
   return model.kind() == vectors_kind ? view_stored_vectors(std::move(model), options.limit)
                                       : copy_embeddings(model, side, options.limit);

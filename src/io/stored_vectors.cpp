@@ -13,24 +13,6 @@ namespace {
 // A quantised value is (byte - zero_byte) times the scale of its row.
 constexpr int zero_byte = 128, largest_step = 127;
 
-void add_rows(ModelFile& model, const std::string& name, std::span<const float> values, Index size,
-              Quantization quantization) {
-  const Index rows = std::ssize(values) / size;
-  if (quantization == Quantization::none) return model.add_view(name, {rows, size}, values);
-  std::vector<char> bytes(values.size());
-  std::vector<float> scales(rows);
-  parallel_for_each(rows, /*grain=*/1024, [&](Index row) {
-    float largest = 0;
-    for (const float value : values.subspan(row * size, size)) largest = std::max(largest, std::abs(value));
-    scales[row] = std::nextafter(largest / largest_step, 0.0F);  // so that no value comes back larger
-    const double steps = largest > 0 ? largest_step / double{largest} : 0;
-    for (Index i = row * size; i < (row + 1) * size; ++i)
-      bytes[i] = static_cast<char>(static_cast<int>(std::floor(values[i] * steps + 0.5)) + zero_byte);
-  });
-  model.add(name, {rows, size}, std::move(bytes));
-  model.add(name + ".scales", {rows}, std::move(scales));
-}
-
 // Gives a WordVectors or a Subwords the first `kept` rows of a tensor.
 template <class Table>
 void take_rows(const std::shared_ptr<const ModelFile>& model, const std::string& name, const Shape& shape,
@@ -80,6 +62,31 @@ WordTable words_between(const WordTable& words, Id first, Index end) {
 
 }  // namespace
 
+void add_stored_rows(ModelFile& model, const std::string& name, std::span<const float> values, Index size,
+                     Quantization quantization) {
+  const Index rows = std::ssize(values) / size;
+  if (quantization == Quantization::none) return model.add_view(name, {rows, size}, values);
+  std::vector<char> bytes(values.size());
+  std::vector<float> scales(rows);
+  parallel_for_each(rows, /*grain=*/1024, [&](Index row) {
+    float largest = 0;
+    for (const float value : values.subspan(row * size, size)) largest = std::max(largest, std::abs(value));
+    scales[row] = std::nextafter(largest / largest_step, 0.0F);  // so that no value comes back larger
+    const double steps = largest > 0 ? largest_step / double{largest} : 0;
+    for (Index i = row * size; i < (row + 1) * size; ++i)
+      bytes[i] = static_cast<char>(static_cast<int>(std::floor(values[i] * steps + 0.5)) + zero_byte);
+  });
+  model.add(name, {rows, size}, std::move(bytes));
+  model.add(name + ".scales", {rows}, std::move(scales));
+}
+
+BorrowedRows view_stored_rows(const std::shared_ptr<const ModelFile>& model, const std::string& name,
+                              const Shape& shape) {
+  const auto table = std::make_shared<Subwords>();
+  take_rows(model, name, shape, shape[0], *table);
+  return {table, table->all()};
+}
+
 void write_stored_vectors(const WordVectors& vectors, const Subwords& subwords, std::span<const Index> counts,
                           Id first_row, Quantization quantization, OutputFile& out) {
   const Id rows = vectors.rows() - first_row;
@@ -89,11 +96,11 @@ void write_stored_vectors(const WordVectors& vectors, const Subwords& subwords, 
   model.options = {{"size", std::to_string(vectors.size)}, {"quantize", name_of(quantization)}};
   model.add_words("words.target", words_between(vectors.words, first_row, vectors.rows()));
   if (!counts.empty()) model.add_view("counts.target", {rows}, counts.subspan(first_row));
-  add_rows(model, "vectors.target", vectors.block(first_row, rows), vectors.size, quantization);
+  add_stored_rows(model, "vectors.target", vectors.block(first_row, rows), vectors.size, quantization);
   if (const CharNgrams& ngrams = subwords.ngrams; ngrams.exist()) {
     model.add<Id>("ngrams.settings", {3}, {ngrams.shortest, ngrams.longest, ngrams.buckets});
     model.add("ngrams.buckets", {std::ssize(subwords.buckets)}, subwords.buckets);
-    add_rows(model, "ngrams.vectors", subwords.all(), vectors.size, quantization);
+    add_stored_rows(model, "ngrams.vectors", subwords.all(), vectors.size, quantization);
   }
   model.write(out);
 }
