@@ -15,7 +15,7 @@ ROWS = [
     ["tasks/lattice"],
     ["tasks/rerank"],
     ["tasks/vectors", "tasks/score", "tasks/metrics"],
-    ["models/word2vec", "models/cslm", "models/seq2seq"],
+    ["models/word2vec", "models/classifier", "models/cslm", "models/seq2seq"],
     ["models/ngram", "analog"],
     ["train", "decode"],
     ["nn"],

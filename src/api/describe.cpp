@@ -9,6 +9,7 @@
 #include "io/line_reader.h"
 #include "io/read_vectors.h"
 #include "io/text_row.h"
+#include "models/classifier/classifier.h"
 #include "models/ngram/arpa.h"
 #include "text/phrases.h"
 #include "text/text_blocks.h"
@@ -93,15 +94,22 @@ Properties describe_fasttext(ByteReader bytes, Index file_size) {
           {"char-ngrams", ngrams.exist() ? fmt::format("{}-{}", ngrams.shortest, ngrams.longest) : "none"},
           {"buckets", std::to_string(ngrams.buckets)},
           {"buckets-used", std::to_string(model.subwords.buckets.size())},
-          {"model", training.supervised ? "supervised"
-                    : training.cbow     ? "cbow"
-                                        : "skip-gram"},
+          {"model", training.cbow ? "cbow" : "skip-gram"},
           {"window", std::to_string(training.window)},
           {"negative", std::to_string(training.negative)},
           {"epochs", std::to_string(training.epochs)},
           {"min-count", std::to_string(training.min_count)},
           {"sample", fmt::format("{}", training.sample)},
           {"tokens", std::to_string(training.tokens)}};
+}
+
+// `file` has what the container shows.
+Properties describe_classifier(const Classifier& classifier, Properties file) {
+  for (Id label = 0; label < classifier.labels().size(); ++label) {
+    file.emplace_back("label " + printable(std::string(classifier.labels()[label])),
+                      std::to_string(classifier.tables().label_counts[label]));
+  }
+  return file;
 }
 
 Properties describe_vocabulary(LineReader lines) {
@@ -135,9 +143,17 @@ Properties describe_text(TextBlocks text) {
 
 Properties describe_file(const std::string& path) {
   ByteReader bytes = decode_by_bom(open_input(path));
+  if (is_fasttext_classifier(bytes)) {
+    const Classifier classifier = Classifier::open(std::move(bytes), path);
+    return describe_classifier(classifier, classifier.describe());
+  }
   if (is_fasttext(bytes)) return describe_fasttext(std::move(bytes), check_input(path));
   if (is_safetensors(bytes)) {
     ModelFile model = ModelFile::map(std::move(bytes), path);
+    if (model.kind() == classifier_kind) {
+      Properties file = describe_model(model);
+      return describe_classifier(Classifier(std::move(model)), std::move(file));
+    }
     return model.kind() == BackoffModel::kind ? BackoffModel(std::move(model)).describe("binary")
                                               : describe_model(model);
   }

@@ -56,6 +56,11 @@ gzip <glove.zip >glove.txt.gz
 copy glove.zip {de,en}.vec
 printf '%s\n' queen man woman whale | tee candidates.txt | sed 's/.*/& &/' >de-en.txt
 
+awk '{ print "__label__" (/king|queen/ ? "royal" : "other"), $0 }' train.txt >labelled.txt
+{ echo category,text && sed 's/__label__//; s/ /,/' labelled.txt; } | tee train.csv >test.csv
+weft-classify train labelled.txt --quiet -o topics.weft
+copy "$here/../stored/fasttext-hs.ftz" lid.176.ftz
+
 weft-ngram train.txt --order 2 --quiet -o kn5.arpa.gz
 copy kn5.arpa.gz big.arpa.gz
 weft-cslm train.txt --size 4 --hidden 16 --max-steps 2 --quiet -o lm.weft

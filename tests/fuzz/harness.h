@@ -15,6 +15,7 @@ void fuzz_vocabulary(const std::string& path);
 void fuzz_classes(const std::string& path);
 void fuzz_vectors(const std::string& path);
 void fuzz_fasttext(const std::string& path);
+void fuzz_classifier(const std::string& path);
 void fuzz_arpa(const std::string& path);
 void fuzz_nbest(const std::string& path);
 void fuzz_lattice(const std::string& path);

@@ -77,6 +77,7 @@ void fuzz_model(const std::string& path) {
   const ModelFile file = read_unchecked(path);
   const std::string mended = save_as("mended", [&](OutputFile& out) { file.write(out); });
   allow_refusal([&] { describe_file(mended); });
+  if (file.kind() == "classifier") return fuzz_classifier(mended);
   if (file.kind() == "skipgram" || file.kind() == "vectors") return export_vectors(mended);
 
   allow_refusal([&] { export_vectors(mended); });

@@ -3,7 +3,7 @@
 # The tools must be on the PATH.
 set -euo pipefail
 stored=$(realpath "$(dirname "$0")/../stored")
-mkdir -p seeds/{text,records,vocabulary,classes,vectors,fasttext,arpa,nbest,lattice,weights,model,small-files}
+mkdir -p seeds/{text,records,vocabulary,classes,vectors,fasttext,classifier,arpa,nbest,lattice,weights,model,small-files}
 
 printf 'the cat sat on the mat\na cat sat on a mat\n' >text
 printf 'die katze\n' >line
@@ -47,6 +47,7 @@ gzip <vectors/binary >vectors/gzip
 iconv -f UTF-8 -t UTF-16 vectors/text >vectors/utf-16
 
 weft-vectors convert ../vectors --format fasttext -o fasttext/words
+cp "$stored"/fasttext-* classifier
 
 weft-ngram --from ../backoff --quiet -o arpa/stored
 cat >arpa/pruned <<'END'

@@ -12,6 +12,7 @@ const std::vector<FuzzTarget>& fuzz_targets() {
                                                   {"classes", fuzz_classes},
                                                   {"vectors", fuzz_vectors},
                                                   {"fasttext", fuzz_fasttext},
+                                                  {"classifier", fuzz_classifier},
                                                   {"arpa", fuzz_arpa},
                                                   {"nbest", fuzz_nbest},
                                                   {"lattice", fuzz_lattice},

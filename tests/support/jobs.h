@@ -9,12 +9,14 @@
 namespace weft {
 
 // Each lacks only the name of its output. Those that keep a checkpoint come first.
-constexpr size_t jobs_with_checkpoint = 3;
+constexpr size_t jobs_with_checkpoint = 4;
 constexpr std::array every_job = {
     "weft-skipgram text --config quiet --min-count 1 --size 20 --epochs 2 --checkpoint-every 0 -o",
     "weft-cslm text --config quiet --min-count 1 --order 3 --size 12 --hidden 9 --max-steps 2 --checks 99 -o",
     "weft-nmt --source text --target text --config quiet --min-count 1 --size 8 --batch 8 --max-steps 2 "
     "--checks 99 -o",
+    "weft-classify train labelled --config quiet --epochs 2 --word-ngrams 1 --char-ngrams none "
+    "--checkpoint-every 0 -o",
     "weft-word2vec -train text -min-count 1 -size 20 -iter 1 -threads 1 -debug 0 -output",
     "weft-ngram zipf --config quiet --order 1 -o",
     "weft-classes text --config quiet -o",
@@ -46,6 +48,7 @@ class WithJobs : public InFolder {
     write_file("zipf", zipf);
     output_of(
         "set -e; seq -f word%g 1000 | paste -d ' ' - - - - - | sed p > text\n"
+        "awk '{ print \"__label__\" NR % 3, $0 }' text > labelled\n"
         "weft-cslm train.en --config quiet --size 4 --hidden 4 --max-steps 1 -o lm\n"
         "weft-nmt --source train.de --target train.en --config quiet --size 4 --max-steps 1 -o mt");
   }

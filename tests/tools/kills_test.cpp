@@ -29,6 +29,8 @@ constexpr std::array kill_jobs = {
     "m",
     "weft-nmt --architecture transformer --source train.de --source train.fr --target train.en --size 64 "
     "--layers 1 --epochs 2 --checks 2 --threads 2 --log log -o m",
+    "weft-classify train labelled --epochs 6 --word-ngrams 2 --buckets 9999 --checkpoint-every 0 --threads 1 "
+    "--log log -o m",
     "weft-ngram numbers --order 3 -o m",
     "weft-classes numbers --min-count 1 -o m"};
 
@@ -45,7 +47,7 @@ class Kills : public InFolder {
     write_file("text", chains(1500, 1));
     write_file("long", chains(50'000, 1));  // whose ids take 1.2 MB
     write_parallel_text("train", 300, 1);
-    output_of("seq 12000 | paste -d ' ' - - - - > numbers");
+    output_of("seq 12000 | paste -d ' ' - - - - > numbers; sed 's/^/__label__/' text > labelled");
   }
 
   // Only a signal that ended the process counts.
