@@ -15,6 +15,7 @@ namespace weft {
 
 namespace nb = nanobind;
 
+void bind_classifier(nb::module_& module);
 void bind_lattice(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_text(nb::module_& module);

@@ -167,6 +167,7 @@ NB_MODULE(_weft, module) {
       set_python_error(failure);
     }
   });
+  bind_classifier(module);
   bind_lattice(module);
   bind_model(module);
   bind_text(module);

@@ -28,11 +28,12 @@ class Training {
  public:
   explicit Training(const std::string& trainer)
       : command_(trainer, "", ""),
-        train_((trainer == "vectors" ? declare_skipgram_trainer
-                : trainer == "ngram" ? declare_ngram_trainer
-                : trainer == "cslm"  ? declare_cslm_trainer
-                                     : declare_nmt_trainer)(command_)),
-        uses_device_(trainer != "ngram") {
+        train_((trainer == "vectors"      ? declare_skipgram_trainer
+                : trainer == "ngram"      ? declare_ngram_trainer
+                : trainer == "classifier" ? declare_classifier_trainer
+                : trainer == "cslm"       ? declare_cslm_trainer
+                                          : declare_nmt_trainer)(command_)),
+        uses_device_(trainer != "ngram" && trainer != "classifier") {
     context_.report = [this](Report kind, std::string_view text) { report(kind, text); };
   }
 
@@ -99,7 +100,7 @@ class Training {
     std::unique_lock lock(mutex_);
     reports_.emplace_back(kind, text);
     changed_.notify_all();
-    if (kind == Report::log_entry && device_is_host())
+    if (kind == Report::log_entry && (!uses_device_ || device_is_host()))
       changed_.wait(lock, [&] { return (reports_.empty() && is_waiting_) || context_.must_stop; });
   }
 

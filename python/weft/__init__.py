@@ -1,15 +1,18 @@
-"""Word vectors, language models and translation. docs/python.md in weft's source is the guide."""
+"""Word vectors, classifiers, language models and translation. The guide is weft's docs/python.md."""
 
 from ._load import Error, WeftWarning, backend
 from ._load import version as __version__
 from ._weft import State
+from .classifier import Classifier, ClassifierReport
 from .lattice import LatticePath, LatticeRescorer
 from .model import Model
 from .text import Edits, bleu, cer, chrf, edits, read_lines, read_nbest, tokenize, wer
-from .training import Lines, train_cslm, train_ngram, train_nmt, train_vectors
+from .training import Lines, train_classifier, train_cslm, train_ngram, train_nmt, train_vectors
 from .vectors import Vectors
 
 __all__ = [
+    "Classifier",
+    "ClassifierReport",
     "Edits",
     "Error",
     "LatticePath",
@@ -28,6 +31,7 @@ __all__ = [
     "read_lines",
     "read_nbest",
     "tokenize",
+    "train_classifier",
     "train_cslm",
     "train_ngram",
     "train_nmt",

@@ -1,4 +1,4 @@
-"""The four trainers. Their keyword arguments are the options of the tools, which declare them for both."""
+"""The trainers. Their keyword arguments are the options of the tools, which declare them for both."""
 
 import difflib
 import inspect
@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from . import _weft
+from .classifier import Classifier, Labels, labelled_records
 from .model import FileName, Model
 from .text import Line
 from .vectors import Vectors
@@ -170,7 +171,7 @@ class _Run:
         """Writes the lines to a file with no name, which nothing can leave behind."""
         file = self.files.enter_context(tempfile.TemporaryFile(dir=self.folder))  # noqa: SIM115
         rest, has_split_token = iter(lines), False
-        while (taken := _weft.take_lines(rest, self.trainer == "nmt"))[0]:
+        while (taken := _weft.take_lines(rest, self.trainer in ("nmt", "classifier")))[0]:
             file.write(taken[0])
             has_split_token |= taken[1]
         file.flush()
@@ -223,7 +224,7 @@ class _Run:
                 display.note(self._respell(text).replace("the same command", "the same call"))
             elif kind == "log_entry" and callback and with_callback:
                 entry = json.loads(text)
-                if self.trainer == "vectors" or "valid_perplexity" in entry:
+                if self.trainer in ("vectors", "classifier") or "valid_perplexity" in entry:
                     display.bar("")
                     callback(entry)
             return bool(kind)
@@ -249,7 +250,8 @@ class _Run:
 @contextmanager
 def _trained(trainer: str, callback: Callback | None, arguments: dict[str, Any]) -> Iterator[FileName]:
     """Trains, and gives the name of the result, which may be gone afterwards."""
-    if _weft.backend == "cuda" and trainer != "ngram" and str(arguments.setdefault("device", 0)) != "0":
+    uses_gpu = _weft.backend == "cuda" and trainer not in ("ngram", "classifier")
+    if uses_gpu and str(arguments.setdefault("device", 0)) != "0":
         raise ValueError("device must be 0 in Python; choose the GPU by CUDA_VISIBLE_DEVICES")
     with ExitStack() as files:
         run = _Run(trainer, files, arguments.get("temp_dir"))
@@ -349,3 +351,32 @@ def train_nmt(
     arguments = {"source": source, "target": _require("target", target), "output": output, **options}
     with _trained("nmt", callback, arguments) as path:
         return Model(path)
+
+
+@_documented
+def train_classifier(
+    text: Corpus,
+    labels: Labels | None = None,
+    *,
+    output: FileName | None = None,
+    callback: Callback | None = None,
+    **options: Any,
+) -> Classifier:
+    """Trains a text classifier, as weft-classify train does.
+
+    `labels` has a label, or a list of them, for each text; `valid` is then a pair of texts and labels.
+    Otherwise each text has its own, as __label__NAME or in label_field. `output` and `callback` are as in
+    train_vectors.
+    """
+    lines: Any = _require("text", text)
+    if labels is not None:
+        if "text_field" in options or "label_field" in options:
+            raise ValueError("labels does not go with text_field or label_field; give one or the other")
+        lines = labelled_records(lines.lines if isinstance(lines, Lines) else lines, labels)
+        options |= {"text_field": "text", "label_field": "label"}
+        if (valid := options.get("valid")) is not None:
+            if not isinstance(valid, tuple) or len(valid) != 2:
+                raise TypeError("with labels, valid must be a tuple of texts and their labels")
+            options["valid"] = labelled_records(*valid)
+    with _trained("classifier", callback, {"text": lines, "output": output, **options}) as path:
+        return Classifier(path)

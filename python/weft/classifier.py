@@ -1,0 +1,149 @@
+"""Text classifiers: weft's own, and fastText's."""
+
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from . import _weft
+from .model import _LINES_PER_CALL, FileName, _check_range, _HeldFile, _Version, _version
+from .text import Text, lines_in
+
+Labels = Iterable[Any]
+"""For each text, a label or a list of them. A label that is no str is named by str()."""
+
+
+class LabelScores(NamedTuple):
+    precision: float
+    recall: float
+    f1: float
+    examples: int
+
+
+@dataclass(frozen=True)
+class ClassifierReport:
+    """What weft-classify test prints. A confusion is (label, mistaken for, examples), the commonest first."""
+
+    accuracy: float
+    macro_f1: float
+    examples: int
+    labels: dict[str, LabelScores]
+    confusions: list[tuple[str, str, int]]
+
+
+def labelled_records(text: FileName | Text, labels: Labels) -> Iterator[str]:
+    """JSON Lines with the fields text and label."""
+    if isinstance(labels, str | bytes | os.PathLike):
+        raise TypeError("labels must be a list, with a label or a list of labels for each text")
+    end = object()
+    lines = lines_in(Path(text) if isinstance(text, str) else text, "text")
+    line: Any
+    label: Any
+    for line, label in zip_longest(lines, labels, fillvalue=end):
+        if line is end or label is end:
+            raise ValueError(f"there are {'more' if line is end else 'fewer'} labels than texts")
+        several = (
+            label
+            if isinstance(label, list | tuple | set | frozenset) or getattr(label, "ndim", 0)
+            else [label]
+        )
+        names = [
+            str(each) for each in several if each is not None and each == each
+        ]  # pandas has NaN for none
+        yield json.dumps({"text": line if isinstance(line, str) else " ".join(line), "label": names})
+
+
+def _check_choice(top: int | None, threshold: float | None) -> None:
+    if top is not None:
+        _check_range("top", top, 1, sys.maxsize, whole=True)
+    if threshold is not None:
+        _check_range("threshold", threshold, 0, 1)
+
+
+class Classifier:
+    """A classifier from weft-classify or train_classifier, or fastText's, as .bin or .ftz.
+
+    Any number of threads may use one. Calls release the GIL, and use all cores for a batch. A pickle holds
+    the path of the file, or its content if it has been removed.
+    """
+
+    def __init__(self, path: FileName) -> None:
+        self._file = _HeldFile(path)
+        self._handle = _weft.ClassifierHandle(path)
+
+    def __repr__(self) -> str:
+        return f"weft.Classifier({str(self._file.path)!r})"
+
+    def __getstate__(self) -> tuple[Path, _Version] | bytes:
+        return self._file.pickled()
+
+    def __setstate__(self, file: tuple[Path, _Version] | bytes) -> None:
+        if isinstance(file, bytes):
+            with tempfile.NamedTemporaryFile(prefix="weft-") as copy:
+                Path(copy.name).write_bytes(file)
+                Classifier.__init__(self, copy.name)
+        elif _version(file[0].stat()) == file[1]:
+            Classifier.__init__(self, file[0])
+        else:
+            raise _weft.Error(f"{file[0]}: the file has changed since it was pickled; open it again")
+
+    @property
+    def labels(self) -> list[str]:
+        """Without __label__, the commonest in training first."""
+        return self._handle.labels()
+
+    def predict(
+        self, text: Text, top: int | None = None, *, threshold: float | None = None
+    ) -> list[list[tuple[str, float]]]:
+        """For each text, its likeliest labels and their probabilities, best first.
+
+        top is 1 by default, or with a threshold all the labels of at least that probability. A text may have
+        line breaks.
+        """
+        _check_choice(top, threshold)
+        lines = lines_in(text, "text")
+        results: list[list[tuple[str, float]]] = []
+        while batch := list(islice(lines, _LINES_PER_CALL)):
+            results += self._handle.predict(batch, top, threshold)
+        return results
+
+    def test(
+        self,
+        text: FileName | Text,
+        labels: Labels | None = None,
+        *,
+        text_field: str | None = None,
+        label_field: str | None = None,
+        top: int | None = None,
+        threshold: float | None = None,
+    ) -> ClassifierReport:
+        """Compares the predictions with the labels, which are given as to train_classifier."""
+        _check_choice(top, threshold)
+        if labels is not None and (text_field or label_field):
+            raise ValueError("labels does not go with text_field or label_field; give one or the other")
+        with tempfile.NamedTemporaryFile(prefix="weft-") as spool:
+            if labels is not None:
+                text, text_field, label_field = labelled_records(text, labels), "text", "label"
+            if not isinstance(text, str | os.PathLike):
+                lines = lines_in(text, "text")
+                while taken := _weft.take_lines(lines, True)[0]:
+                    spool.write(taken)
+                spool.flush()
+                text, text_field = spool.name, text_field or "none"
+            accuracy, examples, rows, confusions = self._handle.test(
+                text, text_field or "", label_field or "", top, threshold
+            )
+        scores = {row[0]: LabelScores(*row[1:]) for row in rows}
+        macro_f1 = sum(each.f1 for each in scores.values()) / len(scores)
+        return ClassifierReport(accuracy, macro_f1, examples, scores, confusions)
+
+    def save(self, path: FileName, *, quantize: Literal["none", "int8"] = "none") -> None:
+        """Writes a .weft model, or fastText's format if the name ends in .ft."""
+        if quantize not in ("none", "int8"):
+            raise ValueError(f"quantize must be 'none' or 'int8', not {quantize!r}")
+        self._handle.save(path, quantize == "int8")
