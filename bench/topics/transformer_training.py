@@ -96,7 +96,7 @@ def gradients_agree(env: Env) -> Iterator[Verdict]:
         train += ["--valid-metric", "perplexity"]
         run([*train, "--epochs", 3, "-o", before], in_fp32)
         run([*train, "--parent", before, *plain_sgd, "--epochs", 1, "--log", log, "-o", after], in_fp32)
-        arguments = (before, after, *texts, "--rate", "0.5", "--smoothing", "0.1")
+        arguments: list[Argument] = [before, after, *texts, "--rate", "0.5", "--smoothing", "0.1"]
         peer = json.loads(env.peer("torch_transformer_gradients.py", *arguments, needs="torch").output)
         name = " + ".join(sources) or "no source"
         yield at_most(f"{name}: difference of the loss", 1e-4, abs(logged(log, "loss")[0] - peer["loss"]))

@@ -12,7 +12,7 @@ const std::string stored_transformer = std::filesystem::absolute("tests/stored/t
 class TransformerTool : public InParallelFolder {
  protected:
   static std::string train(const std::string& options) {
-    return "weft-nmt --architecture transformer --size 64 --hidden 16 --layers 1 --threads 1 --log log " +
+    return "weft-nmt --architecture transformer --size 64 --hidden 16 --layers 2 --threads 1 --log log " +
            options;
   }
 
@@ -26,13 +26,14 @@ class TransformerTool : public InParallelFolder {
   }
 };
 
-// With one source, a word has two or three equal choices, and the perplexity cannot be below 1.5.
+// A line is one word and </s>. One source leaves two choices or three, and so a perplexity of 1.41 or more.
 TEST_F(TransformerTool, LearnsFromBothSourcesAndValidatesAsWeftScoreScores) {
-  output_of(train("--batch-tokens 64 --epochs 12 --dropout 0 --smoothing 0 --valid-metric perplexity -o m "
+  output_of("sed -i 's/ .*//' train.* test.*");
+  output_of(train("--batch-tokens 64 --epochs 12 --dropout 0.1 --smoothing 0 --valid-metric perplexity -o m "
                   "--valid-source test.de --valid-source test.fr --valid-target test.en") +
             both);
   const double best = std::ranges::min(logged("valid_perplexity"));
-  EXPECT_LT(best, 1.45);
+  EXPECT_LT(best, 1.25);
   EXPECT_NEAR(perplexity_of(std::string("-m m test.en") + test_sources), best, 1e-3);
   EXPECT_THAT(output_of("weft-info m"), AllOf(HasSubstr("architecture: transformer"), HasSubstr("hidden: 16"),
                                               Not(HasSubstr("combiner"))));
