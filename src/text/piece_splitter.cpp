@@ -8,6 +8,13 @@
 #include "base/unicode.h"
 
 namespace weft {
+namespace {
+
+constexpr size_t head_size = sizeof(WordKey::head), prefix_bits = size_t{1} << 20;
+
+std::string_view tail_of(std::string_view word) { return word.substr(std::min(word.size(), head_size)); }
+
+}  // namespace
 
 PieceSplitter::PieceSplitter(const PieceModel& model) : shared_(examine(model)) {}
 
@@ -18,13 +25,16 @@ std::shared_ptr<const PieceSplitter::Shared> PieceSplitter::examine(const PieceM
   const auto shared = std::make_shared<Shared>(Shared{model});
   std::vector<Names> best;
   const bool is_unigram = processor.NBestEncode("a", 1, &best).ok();
+  if (is_unigram) shared->prefixes.resize(prefix_bits);
   for (int id = 0; id < model.size(); ++id) {
     const std::string& piece = processor.IdToPiece(id);
     if (processor.IsControl(id) || processor.IsUnknown(id) || !shared->pieces.insert(piece).second) continue;
-    if (is_unigram) shared->scores.push_back(processor.IsByte(id) ? NAN : processor.GetScore(id));
-    shared->longest_piece = std::max(shared->longest_piece, piece.size());
     if (piece.find(PieceModel::space, 1) != std::string::npos || piece.find(' ') != std::string::npos)
       shared->keeps_words_apart = false;
+    if (!is_unigram) continue;
+    shared->scores.push_back(processor.IsByte(id) ? NAN : processor.GetScore(id));
+    for (std::string_view prefix = piece; !prefix.empty(); prefix.remove_suffix(1))
+      shared->prefixes[WordKey(prefix).hash % prefix_bits] = true;
   }
 
   const Tokens trial = {"a", "\u200B", "b\u00A0", "\u00A0c", "\U0010FFFD", "\U0010FFFD", "\u0301", "\x01"};
@@ -37,17 +47,16 @@ std::shared_ptr<const PieceSplitter::Shared> PieceSplitter::examine(const PieceM
 }
 
 std::span<const Id> PieceSplitter::split(const Tokens& words) {
-  constexpr Id most_words = 1 << 17;
-  if (words_.size() + std::ssize(words) > most_words || unknown_runs_.memory() > Index{64} * most_words) {
-    words_.clear();
+  constexpr size_t buckets = size_t{1} << 16;
+  constexpr Index most_bytes_of_runs = Index{1} << 21;
+  if (cache_.empty() || unknown_runs_.memory() > most_bytes_of_runs) {
+    cache_.assign(shared_->keeps_words_apart ? buckets : 1, {});
     unknown_runs_ = {};
-    entries_.clear();
-    word_pieces_.clear();
   }
   line_.clear();
   if (shared_->keeps_words_apart && split_by_words(words)) return line_;
   line_.clear();
-  encode(join_list(words, " "), line_);
+  append_encoded(join_list(words, " "));
   return line_;
 }
 
@@ -57,78 +66,106 @@ bool PieceSplitter::split_by_words(const Tokens& words) {
   keys_.clear();
   for (const std::string_view word : words) {
     if (word.size() > longest_word) return false;
-    words_.prefetch(keys_.emplace_back(word));
+    __builtin_prefetch(&bucket_of(keys_.emplace_back(word)));
   }
-  float cost = 0;
+  float sum = 0;
   for (const WordKey& key : keys_) {
-    const auto [id, is_new] = words_.insert(key);
-    if (is_new) entries_.push_back(learn(key.text));
-    const Word& word = entries_[id];
-    cost += word.cost;
-    if (cost > word.most_cost) return false;
-    for (std::uint32_t at = word.begin; at < word.end; ++at) line_.push_back(word_pieces_[at]);
+    const Costs costs = append_word(key);
+    if ((sum += costs.own) > costs.most) return false;
   }
   return true;
 }
 
-void PieceSplitter::encode(const std::string& text, std::vector<Id>& ids) {
-  for (const std::string& piece :
-       model().processor_->EncodeAsPieces(model().uses_nfc() ? to_nfc(text) : text)) {
+bool PieceSplitter::Entry::holds(const WordKey& word) const {
+  return head == word.head && size == word.text.size() &&
+         (size <= head_size ||
+          std::memcmp(rest.data() + pieces, &word.text[head_size], size - head_size) == 0);
+}
+
+PieceSplitter::Costs PieceSplitter::append_word(const WordKey& word) {
+  auto& [first, second] = bucket_of(word);
+  bool is_held = first.holds(word);
+  if (!is_held && (is_held = second.holds(word))) std::swap(first, second);
+  if (is_held) {
+    for (size_t i = 0; i < first.pieces; ++i) line_.push_back(first.rest[i]);
+    return first.costs;
+  }
+
+  const size_t before = line_.size();
+  append_encoded(std::string(word.text));
+  const std::span<const Id> ids = std::span(line_).subspan(before);
+  const Costs costs = costs_of(word.text, ids);
+  const std::string_view tail = tail_of(word.text);
+  if (ids.size_bytes() + tail.size() > sizeof(Entry::rest)) return costs;
+  Entry& entry = first.size == 0 ? first : second;
+  entry = {word.head, costs, static_cast<std::uint16_t>(word.text.size()),
+           static_cast<std::uint16_t>(ids.size())};
+  tail.copy(reinterpret_cast<char*>(std::copy(ids.begin(), ids.end(), entry.rest.data())), tail.size());
+  return costs;
+}
+
+void PieceSplitter::append_encoded(const std::string& text) {
+  const sentencepiece::SentencePieceProcessor& processor = *model().processor_;
+  for (const std::string& piece : processor.EncodeAsPieces(model().uses_nfc() ? to_nfc(text) : text)) {
     const Id id = pieces().find(piece);
-    ids.push_back(id != no_word ? id : pieces().size() + unknown_runs_.insert(piece).first);
+    line_.push_back(id != no_word ? id : pieces().size() + unknown_runs_.insert(piece).first);
   }
 }
 
-PieceSplitter::Word PieceSplitter::learn(std::string_view word) {
+PieceSplitter::Costs PieceSplitter::costs_of(std::string_view word, std::span<const Id> ids) {
   constexpr float most_cost_of_unknown_byte = 40;
-  const size_t begin = word_pieces_.size();
-  encode(std::string(word), word_pieces_);
-  const std::span<const Id> ids = std::span(word_pieces_).subspan(begin);
-  Word entry{static_cast<std::uint32_t>(begin), static_cast<std::uint32_t>(word_pieces_.size())};
-
+  // This mark is dropped at the end of a line, but not before another word.
+  if (word.find(PieceModel::space) != std::string_view::npos) return {.most = -1};
   const std::vector<float>& scores = shared_->scores;
-  if (!scores.empty()) {
-    double lead = HUGE_VAL;
-    for (size_t first = 0, at = 0; at <= ids.size(); ++at) {
-      if (at < ids.size() && ids[at] < pieces().size() && !std::isnan(scores[ids[at]])) {
-        entry.cost += std::abs(scores[ids[at]]);
-        continue;
-      }
-      if (at < ids.size())
-        entry.cost += most_cost_of_unknown_byte * static_cast<float>(spelling(ids[at]).size());
+  if (scores.empty()) return {};
+
+  float own = 0;
+  double lead = HUGE_VAL;
+  size_t first = 0;  // of the pieces since the last unknown character
+  for (size_t at = 0; at < ids.size(); ++at) {
+    if (ids[at] < pieces().size() && !std::isnan(scores[ids[at]])) {
+      own += std::abs(scores[ids[at]]);
+    } else {
+      own += most_cost_of_unknown_byte * static_cast<float>(spelling(ids[at]).size());
       lead = std::min(lead, lead_over_other_splits(ids.subspan(first, at - first)));
       first = at + 1;
     }
-    // Each of the two splits is rounded once for each piece, by at most half an epsilon of the sum.
-    entry.most_cost = static_cast<float>(lead / (FLT_EPSILON * static_cast<double>(word.size() + 2)));
   }
-  // This mark is dropped at the end of a line, but not before another word.
-  if (word.find(PieceModel::space) != std::string_view::npos) entry.most_cost = -1;
-  return entry;
+  lead = std::min(lead, lead_over_other_splits(ids.subspan(first)));
+  // Each of two splits is rounded once for each piece, by at most half an epsilon of the sum.
+  return {own, static_cast<float>(lead / (FLT_EPSILON * static_cast<double>(word.size() + 2)))};
 }
 
 // By Viterbi's search for the two best splits of the same text.
-double PieceSplitter::lead_over_other_splits(std::span<const Id> ids) const {
-  std::string text;
+double PieceSplitter::lead_over_other_splits(std::span<const Id> ids) {
+  const std::vector<float>& scores = shared_->scores;
   double score = 0;
+  text_.clear();
   for (const Id id : ids) {
-    text += pieces()[id];
-    score += shared_->scores[id];
+    text_ += pieces()[id];
+    score += scores[id];
   }
-  std::vector<double> best(text.size() + 1, -HUGE_VAL), second = best;
-  best[0] = 0;
-  for (size_t begin = 0; begin < text.size(); ++begin) {
-    const size_t last = best[begin] == -HUGE_VAL ? 0 : std::min(text.size(), begin + shared_->longest_piece);
-    for (size_t end = begin + 1; end <= last; ++end) {
-      const Id id = pieces().find(std::string_view(text).substr(begin, end - begin));
-      if (id == no_word || std::isnan(shared_->scores[id])) continue;
-      const double through = best[begin] + shared_->scores[id];
-      second[end] =
-          std::max({second[end], second[begin] + shared_->scores[id], std::min(best[end], through)});
-      best[end] = std::max(best[end], through);
+  const size_t size = text_.size();
+  best_.assign(size + 1, -HUGE_VAL);
+  second_ = best_;
+  best_[0] = 0;
+  for (size_t begin = 0; begin < size; ++begin) {
+    if (best_[begin] == -HUGE_VAL) continue;
+    std::uint64_t head = 0;
+    for (size_t end = begin + 1; end <= size; ++end) {
+      const size_t last = end - begin - 1;
+      if (last < head_size) head |= std::uint64_t{static_cast<unsigned char>(text_[end - 1])} << 8 * last;
+      if ((text_[end] & 0xC0) == 0x80) continue;  // inside a character
+      const WordKey key(std::string_view(&text_[begin], end - begin), head);
+      if (!shared_->prefixes[key.hash % prefix_bits]) break;
+      const Id id = pieces().find(key);
+      if (id == no_word || std::isnan(scores[id])) continue;
+      const double through = best_[begin] + scores[id];
+      second_[end] = std::max({second_[end], second_[begin] + scores[id], std::min(best_[end], through)});
+      best_[end] = std::max(best_[end], through);
     }
   }
-  return score - second.back();
+  return score - second_[size];
 }
 
 }  // namespace weft

@@ -2,6 +2,8 @@
 // word.
 #pragma once
 
+#include <array>
+
 #include "text/pieces.h"
 
 namespace weft {
@@ -31,32 +33,50 @@ class PieceSplitter {
   struct Shared {
     PieceModel model;
     WordTable pieces{};
-    std::vector<float> scores{};  // of a unigram model; NaN for the bytes
-    size_t longest_piece = 0;
+    std::vector<float> scores{};   // of a unigram model; NaN for the bytes
+    std::vector<bool> prefixes{};  // of its pieces, by their hash
     bool keeps_words_apart = true;
   };
 
   // A unigram model adds up float scores from the start of the line, so rounding decides between two splits
-  // of a word that are about as good. Such a word's pieces hold only while the sum so far is small.
-  struct Word {
-    std::uint32_t begin, end;  // in word_pieces_
-    float cost = 0;            // what it adds to that sum
-    float most_cost = HUGE_VALF;
+  // of a word that are about as good. A word's pieces therefore hold only while that sum is small enough.
+  struct Costs {
+    float own = 0;  // what the word adds to the sum
+    float most = HUGE_VALF;
   };
+
+  // A word and its pieces, in one cache line.
+  struct alignas(64) Entry {
+    bool holds(const WordKey& word) const;
+
+    std::uint64_t head = 0;  // as in WordKey
+    Costs costs;
+    std::uint16_t size = 0, pieces = 0;
+    std::array<Id, 11> rest{};  // the pieces, and then the word's bytes after its head
+  };
+
+  // A new word replaces the second entry, and moves to the first once it is met again.
+  using Bucket = std::array<Entry, 2>;
 
   explicit PieceSplitter(std::shared_ptr<const Shared> shared) : shared_(std::move(shared)) {}
 
   static std::shared_ptr<const Shared> examine(const PieceModel& model);
   bool split_by_words(const Tokens& words);
-  void encode(const std::string& text, std::vector<Id>& ids);
-  Word learn(std::string_view word);
-  double lead_over_other_splits(std::span<const Id> ids) const;
+  Costs append_word(const WordKey& word);
+  void append_encoded(const std::string& text);
+  Costs costs_of(std::string_view word, std::span<const Id> ids);
+  double lead_over_other_splits(std::span<const Id> ids);
+  Bucket& bucket_of(const WordKey& word) { return cache_[word.hash & (cache_.size() - 1)]; }
 
   std::shared_ptr<const Shared> shared_;
-  WordTable words_, unknown_runs_;
-  std::vector<Word> entries_;  // of words_
-  std::vector<Id> word_pieces_, line_;
+  std::vector<Bucket> cache_;
+  WordTable unknown_runs_;
+  std::vector<Id> line_;
+
+  // Workspace.
   std::vector<WordKey> keys_;
+  std::string text_;
+  std::vector<double> best_, second_;
 };
 
 }  // namespace weft
