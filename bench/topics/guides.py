@@ -23,7 +23,8 @@ def python_runs(env: Env) -> Iterator[Verdict]:
     folder.mkdir()
     in_folder = ["env", f"--chdir={folder}", f"PATH={env.bin.resolve()}:{os.environ['PATH']}"]
     run([*in_folder, TOP / "tests/examples/stock.sh"])
-    for page in (each for each in PAGES if each.name != "python.md"):  # make test-python runs that one
+    elsewhere = ("python.md", "filtering.md")  # in make test-python, and in filtering.py
+    for page in (each for each in PAGES if each.name not in elsewhere):
         for code in re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
             said = run([*in_folder, sys.executable, "-c", code]).output
             yield equal(f"{page.relative_to(TOP)}: its Python prints a result", True, bool(said))

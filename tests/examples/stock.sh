@@ -61,6 +61,18 @@ awk '{ print "__label__" (/king|queen/ ? "royal" : "other"), $0 }' train.txt >la
 weft-classify train labelled.txt --quiet -o topics.weft
 copy "$here/../stored/fasttext-hs.ftz" lid.176.ftz
 
+mkdir shards
+copy train.txt wiki.txt
+sed -E 's/__label__royal/good/; s/__label__other/bad/; s/(\w+) (.*)/{"quality": "\1", "text": "\2"}/' labelled.txt >rated.jsonl
+copy rated.jsonl crawl.jsonl.zst sample.jsonl
+gzip <rated.jsonl | tee shards/1.jsonl.gz >shards/2.jsonl.gz
+
+# A SentencePiece file is a tensor of the stored model, after the header and its length.
+pieces=$here/../stored/ngram-pieces-1.weft
+IFS=, read -r begin end < <(grep -aoP '"pieces.target":[^}]*"data_offsets":\[\K[0-9,]+' "$pieces")
+dd if="$pieces" of=en.sp.model bs=1 skip=$((8 + $(od -An -N4 -tu4 "$pieces") + begin)) count=$((end - begin)) status=none
+weft-ngram train.txt --order 2 --spm en.sp.model --quiet -o en.arpa
+
 weft-ngram train.txt --order 2 --quiet -o kn5.arpa.gz
 copy kn5.arpa.gz big.arpa.gz
 weft-cslm train.txt --size 4 --hidden 16 --max-steps 2 --quiet -o lm.weft
