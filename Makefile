@@ -42,7 +42,7 @@ else
 endif
 
 # Gradients are checked by a second test program, in which all that depends on `Real` is built with doubles.
-double_sources := src/dist/devices.cpp $(filter-out src/backend/cpu/skipgram% src/backend/cpu/packed%,$(wildcard tests/double/*.cpp \
+double_sources := src/dist/devices.cpp $(filter-out src/backend/cpu/skipgram%,$(wildcard tests/double/*.cpp \
   $(patsubst %,src/%/*.cpp,backend/cpu nn analog train models/seq2seq models/seq2seq/* models/cslm)))
 
 # A unity build: each of these folders is compiled as one file, which is several times as fast, so private names

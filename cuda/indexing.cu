@@ -49,7 +49,18 @@ __global__ void scatter(ConstMatrix dx, Ids ids, Matrix dtable, Dropout dropout)
   }
 }
 
-// In these two a warp owns a row, and lane k its columns k, k + 32, ....
+// In these a warp owns a row, and lane k its columns k, k + 32, ....
+
+__global__ void activate_sums(ConstMatrix table, Ids ids, ConstVector bias, Activation f, Matrix y) {
+  const Index row = warp_index();
+  if (row >= y.rows()) return;
+  const Index terms = ids.size() / y.rows();
+  for (Index column = lane(); column < y.columns(); column += warp_size) {
+    float total = bias.raw()[column];
+    for (Index i = row * terms; i < (row + 1) * terms; ++i) total += table.raw(ids.raw()[i])[column];
+    y.raw(row)[column] = activation(f, total);
+  }
+}
 
 __global__ void add_dots(ConstMatrix x, ConstMatrix y, Vector dots) {
   const Index row = warp_index();
@@ -145,6 +156,10 @@ void gather_rows(ConstAnyMatrix table, Ids ids, AnyMatrix x, Dropout dropout) {
 void scatter_rows(Matrix dx, Ids ids, Matrix dtable, Dropout dropout) {
   launch_overlapped("computing the gradient of embeddings", scatter, {Band::blocks_for(dx), Band::threads},
                     dx, ids, dtable, dropout);
+}
+
+void activate_row_sums(ConstMatrix table, Ids ids, ConstVector bias, Activation f, Matrix y) {
+  launch_warps("summing rows", activate_sums, y.rows(), table, ids, bias, f, y);
 }
 
 void add_row_dots(ConstMatrix x, ConstMatrix y, Vector dots) {

@@ -6,10 +6,10 @@ SWAHILI_MODEL in the environment names the default weft-cslm model of train.sw.g
 import os
 import statistics
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
-from harness import Argument, Env, Run
+from harness import Argument, Env, Run, run
 from language_models import announce, head, lines_of
 from ngram_models import estimated, fastest, kenlm_query, kenlm_scoring
 from parts import Verdict, at_least, at_most, checks, equal, markdown, tables
@@ -63,12 +63,15 @@ def half(env: Env, nbest: Path, ids: range) -> tuple[Path, Path]:
 
 
 @cache
-def held_out(env: Env, models: tuple[Path, ...], method: str = "mira") -> list[float]:
+def held_out(
+    env: Env, models: tuple[Path, ...], method: str = "mira", precision: str = "float32"
+) -> list[float]:
     """BLEU of each half, with a feature for each model and the weights that were tuned on the other half."""
     nbest, weights = env.public(SWAHILI[0]), env.scratch / "tuned.ini"
     if models:
         scored = env.scratch / "scored.nbest"
-        env.weft("score", *(f"--model={each}" for each in models), "--nbest", nbest, "-o", scored)
+        given = f"--precision={precision}", *(f"--model={each}" for each in models)
+        env.weft("score", *given, "--nbest", nbest, "-o", scored)
         nbest = scored
     halves, scores = [half(env, nbest, ids) for ids in HALVES], []
     for test, (tuning, reference) in zip(halves, reversed(halves), strict=True):
@@ -164,6 +167,27 @@ def against_kenlm(env: Env) -> Iterator[Verdict]:
     yield at_most(f"times that of KenLM in Python on ARPA ({ours:.2f} s, {theirs:.2f} s)", 3, ours / theirs)
 
 
+def int8_against_kenlm(env: Env) -> Iterator[Verdict]:
+    arpa, network = estimated(env, env.public(TRAINING), ".arpa")[0], model(env, converged=False)
+    command: list[Argument] = [env.bin / "weft-score", "-m", network, plain_text(env), "--precision", "int8"]
+    command += ["--threads", env.threads, "-o", "/dev/null"]
+    flags = Path("/proc/cpuinfo").read_text().split()
+    theirs = kenlm_scoring(env, arpa, plain_text(env)).seconds
+    for name, limit in ("avx2", 1.6), ("avx512-vnni", 1):
+        if name.replace("-", "_") in flags:
+            ours = fastest(partial(run, command, {**os.environ, "WEFT_ISA": name})).seconds
+            yield at_most(
+                f"int8 with {name}: times KenLM's ({ours:.2f} s, {theirs:.2f} s)", limit, ours / theirs
+            )
+
+
+def int8_gain(env: Env) -> Iterator[Verdict]:
+    models = (model(env, converged=True),)
+    exact = statistics.mean(held_out(env, models))
+    rounded = statistics.mean(held_out(env, models, precision="int8"))
+    yield at_most(f"int8's change in held-out BLEU ({rounded:.2f}, {exact:.2f})", 0.1, abs(rounded - exact))
+
+
 def on_a_gpu(env: Env) -> Iterator[Verdict]:
     """A run that gives a tiny model no text does little but start CUDA."""
     few = head(env, env.public(TRAINING), 20)
@@ -201,5 +225,7 @@ tables.add("nbest-speed", speed_table)
 checks.add("nbest-gain", gain, long_on=["cpu"])
 checks.add("nbest-known", known_scores)
 checks.add("nbest-speed", against_kenlm, ["cpu"])
+checks.add("nbest-int8-speed", int8_against_kenlm, ["cpu"])
+checks.add("nbest-int8-gain", int8_gain, long_on=["cpu"])
 checks.add("nbest-speed", on_a_gpu, ["cuda"])
 checks.add("nbest-growth", growth)

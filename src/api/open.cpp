@@ -56,8 +56,8 @@ std::unique_ptr<Scorer> ScorerLoader::load_one(const std::string& path) {
   if (model.kind() == CslmModel::kind)
     analog_.apply(model,
                   [&](const AnalogSettings& each) { return analog_weights(architecture_of(model), each); });
-  if (model.options.contains("shortlist")) return make_shortlist_scorer(model, backoff_of(model));
-  if (model.kind() == CslmModel::kind) return make_cslm_scorer(model);
+  if (model.options.contains("shortlist")) return make_shortlist_scorer(model, backoff_of(model), options_.precision);
+  if (model.kind() == CslmModel::kind) return make_cslm_scorer(model, options_.precision);
   if (model.kind() == Seq2SeqModel::kind) {
     const auto network = std::make_shared<Seq2SeqModel>(model);
     network->pack(options_.precision);

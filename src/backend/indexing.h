@@ -12,6 +12,9 @@ void gather_rows(ConstAnyMatrix table, Ids ids, AnyMatrix x, Dropout dropout = {
 // Its backward pass: adds each part of dx to the row of its id, and skips no_word. May clobber dx.
 void scatter_rows(Matrix dx, Ids ids, Matrix dtable, Dropout dropout = {});
 
+// y[r] = f(bias + the rows of the next ids.size / y.rows ids), summed in that order. None may be no_word.
+void activate_row_sums(ConstMatrix table, Ids ids, ConstVector bias, Activation f, Matrix y);
+
 // dots[r] += x[r] . y[r]
 void add_row_dots(ConstMatrix x, ConstMatrix y, Vector dots);
 

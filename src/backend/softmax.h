@@ -7,6 +7,8 @@
 
 namespace weft {
 
+class PackedWeight;
+
 struct SoftmaxLoss {
   AnyMatrix logits;  // [batch, columns], without the bias; clobbered, or replaced by its gradient
   ConstVector bias;
@@ -33,11 +35,14 @@ struct WithinClassLoss {
   ConstVector bias;
   Classes classes;
   Ids targets;
-  Matrix scratch;  // [batch, words of the largest class]
+  Matrix scratch;  // [batch, words of the largest class]; only the GPU needs it
 
   // All empty for the loss alone. dhidden is accumulated; every row of the others is overwritten.
   Matrix dhidden{}, dweight{};
   Vector dbias{};
+
+  // A copy of the weight, which the CPU multiplies by for the loss alone. It may be null.
+  const PackedWeight* packed = nullptr;
 
   WEFT_FORMULA bool wants_gradient() const { return dbias.size() > 0; }
 };

@@ -2,7 +2,7 @@
 // W is [out, in], and z and y are [batch, out].
 #pragma once
 
-#include "backend/elementwise.h"
+#include "backend/indexing.h"
 #include "base/strings.h"
 #include "nn/parameters.h"
 #include "nn/scratch.h"
@@ -13,6 +13,32 @@ namespace weft {
 template <class T>
 MatrixView<T> linear(ConstAnyMatrix x, ConstAnyMatrix weight, MatrixView<T> z, Precision precision) {
   matmul(x, transposed(weight), z, precision);
+  return z;
+}
+
+// A matmul x W' that goes through the packed copy of W, if there is one.
+struct WeightMatmul {
+  Matmul plain;
+  const PackedParameter* packed;
+  Scratch& x_buffer;  // used only where the packed copy takes bf16, so never by the threads that score
+
+  void run() const {
+    if (packed == nullptr) return matmul(plain);
+    if (plain.c.rows() > 0)
+      packed->weight.multiply(x_buffer.cast(plain.a.values, packed->input_dtype), plain.c, plain.write);
+  }
+
+  void run(const ElementwiseOp& epilogue) const {
+    if (packed == nullptr) return matmul_with_epilogue(plain, epilogue);
+    run();
+    elementwise(epilogue);
+  }
+};
+
+// At inference. Returns z.
+inline Matrix linear(ConstAnyMatrix x, const ParameterValues& w, Parameter weight, Matrix z,
+                     Scratch& x_buffer) {
+  WeightMatmul{{x, transposed(w[weight]), z}, w.packed(weight), x_buffer}.run();
   return z;
 }
 
@@ -49,7 +75,11 @@ class Projection {
   // inference.
   virtual void forward(const ParameterValues& w, ConstAnyMatrix x, AnyMatrix z, Precision precision,
                        StepView) {
-    linear(x, weight(w, x).rows(0, z.columns()), z, precision);
+    if (w.packed(weight_) != nullptr) {
+      linear(x, w, weight_, z.fp32(), x_buffer_);
+    } else {
+      linear(x, weight(w, x).rows(0, z.columns()), z, precision);
+    }
   }
 
   // As linear_backward, after a forward with a state. x and dz must stay as they are until the step is over.
@@ -66,7 +96,7 @@ class Projection {
     return x.is_bf16() ? cast_ : ConstAnyMatrix(w[weight_]);
   }
 
-  Scratch cast_buffer_;
+  Scratch cast_buffer_, x_buffer_;
   ConstAnyMatrix cast_;
 };
 
@@ -85,9 +115,9 @@ class Dense {
   Index outputs() const { return weight_.rows; }
   Parameter weight() const { return weight_; }
 
-  // y = f(y + b), for a caller that has x W' from elsewhere.
-  void activate_only(const ParameterValues& w, Matrix y) const {
-    activate(y, w.vector(bias_), activation_, {});
+  // y = f(x W' + b), for a caller that has each row of x W' as a sum of rows of a table.
+  void activate_sums(const ParameterValues& w, ConstMatrix table, Ids ids, Matrix y) const {
+    activate_row_sums(table, ids, w.vector(bias_), activation_, y);
   }
 
   const Projection& projection() const { return *projection_; }

@@ -76,15 +76,17 @@ class ClassSoftmax final : public OutputLayer {
   }
 
   void score(const ParameterValues& w, ConstMatrix h, Ids targets, DeviceSpan<TokenLoss> losses) override {
-    const Matrix u = linear(h, w[p_.class_weight], class_logits_(h.rows(), p_.classes()), Precision::fp32);
+    const Matrix u = linear(h, w, p_.class_weight, class_logits_(h.rows(), p_.classes()), h_buffer_);
     softmax_loss({u, w.vector(p_.class_bias), targets, class_of_word_.span()}, losses);
-    within_class_loss(within_class(w, h, targets), losses);
+    WithinClassLoss words = within_class(w, h, targets);
+    if (const PackedParameter* const packed = w.packed(p_.weight)) words.packed = &packed->weight;
+    within_class_loss(words, losses);
   }
 
   // The best class need not hold the best word, so every word is scored.
   ConstMatrix all_log_probabilities(const ParameterValues& w, ConstMatrix h) override {
-    const Matrix u = linear(h, w[p_.class_weight], class_logits_(h.rows(), p_.classes()), Precision::fp32);
-    const Matrix z = linear(h, w[p_.weight], word_logits_(h.rows(), p_.words()), Precision::fp32);
+    const Matrix u = linear(h, w, p_.class_weight, class_logits_(h.rows(), p_.classes()), h_buffer_);
+    const Matrix z = linear(h, w, p_.weight, word_logits_(h.rows(), p_.words()), h_buffer_);
     log_softmax(u, w.vector(p_.class_bias), all_classes_.span(), {});
     log_softmax(z, w.vector(p_.bias), starts_.span(), u);
     return z;
@@ -111,13 +113,13 @@ class ClassSoftmax final : public OutputLayer {
 
  private:
   WithinClassLoss within_class(const ParameterValues& w, ConstMatrix h, Ids targets) {
-    const Matrix z = word_logits_(h.rows(), largest_class_);
+    const Matrix z = word_logits_(h.rows(), device_is_host() ? 0 : largest_class_);
     return {h, w[p_.weight], w.vector(p_.bias), {class_of_word_.span(), starts_.span()}, targets, z};
   }
 
   Id largest_class_ = 0;
   Buffer<Id> class_of_word_, all_classes_;
-  Scratch class_logits_, word_logits_;
+  Scratch class_logits_, word_logits_, h_buffer_;
 };
 
 // Noise-contrastive estimation: logistic regression of the target against k noise words from the unigram
@@ -259,6 +261,11 @@ void OutputParameters::init_biases(std::span<const Index> counts, ParameterValue
   }
   upload(of_words, weights.vector(bias));
   if (kind == OutputKind::classes) upload(of_classes, weights.vector(class_bias));
+}
+
+void OutputParameters::pack(ParameterValues& weights, ComputeType type) const {
+  if (projection->is_exact()) weights.pack(weight, type);
+  if (kind == OutputKind::classes) weights.pack(class_weight, type);
 }
 
 Vector OutputLayer::target_logits(const ParameterValues& w, ConstMatrix h, Ids targets) {

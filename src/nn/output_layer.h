@@ -24,6 +24,9 @@ struct OutputParameters {
   // Sets the biases so that the layer predicts the unigram distribution.
   void init_biases(std::span<const Index> counts, ParameterValues& weights) const;
 
+  // See ParameterValues::pack.
+  void pack(ParameterValues& weights, ComputeType type) const;
+
   Id words() const { return starts.back(); }
   Id classes() const { return static_cast<Id>(starts.size() - 1); }
 

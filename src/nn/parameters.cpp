@@ -64,6 +64,18 @@ ParameterValues::ParameterValues(const Layout& layout, std::string_view purpose)
   fill_zero(values_.span());
 }
 
+// In fp32 a GPU would only get a second copy, and lose its fused kernels.
+void ParameterValues::pack(Parameter p, ComputeType type) {
+  const DType dtype = activation_dtype(type);
+  if (device_is_host() || dtype != DType::fp32)
+    packed_.insert_or_assign(p.offset, PackedParameter{PackedWeight((*this)[p], type), dtype});
+}
+
+const PackedParameter* ParameterValues::packed(Parameter p) const {
+  const auto found = packed_.find(p.offset);
+  return found != packed_.end() ? &found->second : nullptr;
+}
+
 void init_uniform(const Layout& layout, ParameterValues& weights, double range, std::uint64_t key) {
   for (const Layout::Entry& entry : layout.entries()) {
     if (entry.role == Layout::Role::bias) continue;

@@ -7,11 +7,12 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "backend/matrix.h"
+#include "backend/packed_weight.h"
 #include "io/model_file.h"
 
 namespace weft {
@@ -71,6 +72,11 @@ class Layout {
   Index size_ = 0;
 };
 
+struct PackedParameter {
+  PackedWeight weight;
+  DType input_dtype;
+};
+
 class ParameterValues {
  public:
   ParameterValues() = default;
@@ -85,8 +91,15 @@ class ParameterValues {
   Vector all() { return values_.span(); }
   ConstVector all() const { return values_.span(); }
 
+  // For inference, once the values no longer change: adds a copy of a weight, which layers then multiply by.
+  void pack(Parameter p, ComputeType type);
+
+  // Null if there is none.
+  const PackedParameter* packed(Parameter p) const;
+
  private:
   Buffer<Real> values_;
+  std::map<Index, PackedParameter> packed_;  // by offset
 };
 
 // Embeddings in +-0.1, weights in +-1 / sqrt(rows + columns), biases 0. A range above 0 replaces both.

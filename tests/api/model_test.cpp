@@ -1,9 +1,11 @@
 // libweft's Model, held to weft-score for every kind of model.
 #include <fmt/core.h>
 
+#include <cmath>
 #include <unordered_set>
 
 #include "api/weft_c.h"
+#include "backend/device.h"
 #include "base/strings.h"
 #include "library.h"
 #include "support/backend.h"
@@ -99,6 +101,25 @@ std::string name_of_case(const testing::TestParamInfo<int>& info) {
 INSTANTIATE_TEST_SUITE_P(EveryKind, LibraryModel, testing::Range<int>(0, LibraryModel::cases.size()),
                          name_of_case);
 
+// An error of 0.2 in a token is far more than rounding gives, and far less than a wrong weight would.
+TEST_P(LibraryModel, ScoresNearlyAlikeInEachPrecision) {
+  const std::vector<Score> exact = model->score(sentences, sources);
+  for (const Model::Precision precision : {Model::bfloat16, Model::int8}) {
+    const std::vector<Score> scores = Model(path, precision, backoff).score(sentences, sources);
+    bool differs = false;
+    for (size_t i = 0; i < exact.size(); ++i) {
+      EXPECT_NEAR(scores[i].total, exact[i].total, 0.2 * std::sqrt(exact[i].tokens.size()));
+      differs = differs || scores[i].total != exact[i].total;
+    }
+    if (!chosen.needs_device || backend_name() == "cpu") {  // an old GPU has only float32
+      EXPECT_EQ(differs, chosen.needs_device && chosen.file != "cslm-analog-1.weft");  // all analog
+    }
+    if (precision != Model::int8 || backend_name() != "cpu") continue;
+    const Lines totals = split_lines(output_of(tool_command() + " --precision int8"));
+    for (size_t i = 0; i < exact.size(); ++i) EXPECT_NEAR(scores[i].total, std::stod(totals.at(i)), 1e-4);
+  }
+}
+
 TEST_P(LibraryModel, GivesTheScoresOfTheTool) {
   expect_scores_of_tool(0, "");
   expect_scores_of_tool(Model::no_bos, " --no-bos");
@@ -185,6 +206,9 @@ TEST_F(LibraryScoring, GivesCACodeAndAMessageForEachFailure) {
   weft_model* model = nullptr;
   EXPECT_EQ(weft_model_open("absent", nullptr, &model), WEFT_FAILED);
   EXPECT_THAT(weft_last_error(), StartsWith("absent:"));
+  const char* const path = "absent";
+  EXPECT_EQ(weft_model_open_with_precision(&path, nullptr, 1, nullptr, 0, WEFT_INT8, &model), WEFT_FAILED);
+  EXPECT_EQ(weft_model_open_with_precision(&path, nullptr, 1, nullptr, 0, 3, &model), WEFT_BAD_ARGUMENT);
   EXPECT_EQ(weft_model_open(nullptr, nullptr, &model), WEFT_BAD_ARGUMENT);
   weft_state* state = nullptr;
   EXPECT_EQ(weft_model_start(model, nullptr, 1, 0, &state), WEFT_BAD_ARGUMENT);

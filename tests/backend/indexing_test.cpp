@@ -97,6 +97,18 @@ TEST(Sharing, MarksTheRowsThatAreNotAllZerosAndPutsThemBack) {
   EXPECT_EQ(download(table.span()), values);
 }
 
+TEST(Gathering, ActivatesTheSumOfSeveralRows) {
+  SKIP_WITHOUT_DEVICE();
+  const std::vector<Id> ids = {4, 0, 4, 1, 2, 3};
+  TestMatrix table(5, 85), bias(1, 85), y(2, 85);
+  activate_row_sums(table.matrix(), on_device(ids).span(), bias.vector(), Activation::relu, y.matrix());
+  for (Index column = 0; column < 85; ++column) {
+    y(0, column) = std::max(0.0, bias[column] + table(0, column) + 2 * table(4, column));
+    y(1, column) = std::max(0.0, bias[column] + table(1, column) + table(2, column) + table(3, column));
+  }
+  EXPECT_TRUE(y.agrees(1e-6));
+}
+
 TEST(Sharing, ReducesLossesToOne) {
   SKIP_WITHOUT_DEVICE();
   std::vector<TokenLoss> each(1001, {.loss = 0.5, .counted = 1});

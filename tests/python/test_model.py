@@ -166,6 +166,16 @@ def test_a_pickled_model_scores_alike(case: Case) -> None:
     assert twin.score(LINES, case.sources) == pytest.approx(case.model.score(LINES, case.sources))
 
 
+def test_a_precision_is_near_float32_and_is_pickled() -> None:
+    exact = weft.Model(STORED / "cslm-1.weft").score(LINES)
+    model = weft.Model(STORED / "cslm-1.weft", precision="int8")
+    assert model.score(LINES) == pytest.approx(exact, abs=0.5)
+    assert weft.backend != "cpu" or not np.array_equal(model.score(LINES), exact)
+    assert np.array_equal(pickle.loads(pickle.dumps(model)).score(LINES), model.score(LINES))
+    with pytest.raises(ValueError, match="precision must be"):
+        weft.Model(STORED / "cslm-1.weft", precision="int4")  # type: ignore[arg-type]
+
+
 def test_values_follow_the_arpa_file(bigram: weft.Model) -> None:
     state = bigram.start()
     for word, log10 in [("a", -0.125), ("a", -0.25 - 0.5), ("b", -0.75), ("new", -2), ("</s>", -1)]:

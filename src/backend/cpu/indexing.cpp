@@ -42,6 +42,14 @@ void scatter_rows(Matrix dx, Ids ids, Matrix dtable, Dropout dropout) {
   });
 }
 
+void activate_row_sums(ConstMatrix table, Ids ids, ConstVector bias, Activation f, Matrix y) {
+  const auto kernel = kernels().activate_row_sum;
+  for_each_row(y.rows(), y.columns(), [&](Index row) {
+    const Index terms = ids.size() / y.rows();
+    kernel(table, ids.part(row * terms, terms), bias, f, y.raw(row));
+  });
+}
+
 void add_row_dots(ConstMatrix x, ConstMatrix y, Vector dots) {
   for_each_row(x.rows(), x.columns(), [&](Index row) {
     dots.raw()[row] += std::transform_reduce(x.raw(row), x.raw(row) + x.columns(), y.raw(row), Real{0});

@@ -97,6 +97,7 @@ struct Kernels {
   void (*activate_backward)(ConstMatrix y, Matrix dy, Activation f, Dropout dropout, Real keep_probability,
                             Block block);
   void (*sum_rows)(ConstMatrix x, Real* sums);
+  void (*activate_row_sum)(ConstMatrix table, Ids ids, ConstVector bias, Activation f, Real* y);
 
   TransformerKernels transformer;
 

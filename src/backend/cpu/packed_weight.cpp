@@ -11,6 +11,33 @@
 #include "backend/cpu/work.h"
 
 namespace weft {
+
+DType activation_dtype(ComputeType) { return DType::fp32; }
+
+PackedWeight::PackedWeight(ConstMatrix weight, ComputeType type)
+    : PackedWeight(weight.rows(), weight.columns(), type, [&](Index row, Real* values) {
+        kernels().copy(weight.raw(row), values, weight.columns());
+      }) {}
+
+#ifdef WEFT_DOUBLE
+// The kernels have no double build, so here W is a plain matrix.
+
+PackedWeight::PackedWeight(Index outputs, Index inputs, ComputeType type, const ReadRow& read_row)
+    : outputs_(outputs), inputs_(inputs), type_(type), values_(bytes(outputs, inputs, type), "the weights") {
+  for (Index row = 0; row < outputs; ++row)
+    read_row(row, reinterpret_cast<Real*>(values_.span().raw()) + row * inputs);
+}
+
+Index PackedWeight::bytes(Index outputs, Index inputs, ComputeType) {
+  return outputs * inputs * Index{sizeof(Real)};
+}
+
+void PackedWeight::multiply(ConstAnyMatrix x, AnyMatrix y, Write write, Index first_output) const {
+  const ConstMatrix all({reinterpret_cast<const Real*>(values_.span().raw()), 0}, outputs_, inputs_, inputs_);
+  matmul(x, transposed(all.rows(first_output, y.columns())), y, Precision::fp32, write);
+}
+
+#else
 namespace {
 
 const PackedKernel& packed_kernel_for(ComputeType type) {
@@ -51,8 +78,6 @@ std::pair<Index, Index> choose_packed_block(const PackedKernel& kernel, const Pa
 
 }  // namespace
 
-DType activation_dtype(ComputeType) { return DType::fp32; }
-
 Index PackedWeight::bytes(Index outputs, Index inputs, ComputeType type) {
   return PackedLayout(outputs, inputs, type).size * Index{sizeof(float)};
 }
@@ -77,11 +102,6 @@ PackedWeight::PackedWeight(Index outputs, Index inputs, ComputeType type, const 
                  });
 }
 
-PackedWeight::PackedWeight(ConstMatrix weight, ComputeType type)
-    : PackedWeight(weight.rows(), weight.columns(), type, [&](Index row, float* values) {
-        kernels().copy(weight.raw(row), values, weight.columns());
-      }) {}
-
 void PackedWeight::multiply(ConstAnyMatrix x, AnyMatrix y, Write write, Index first_output) const {
   if (y.rows() == 0 || y.columns() == 0) return;
   const ConstMatrix in = x.fp32();
@@ -101,5 +121,7 @@ void PackedWeight::multiply(ConstAnyMatrix x, AnyMatrix y, Write write, Index fi
                     panel_workspace(workspace));
   });
 }
+
+#endif
 
 }  // namespace weft

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "backend/cpu/work.h"
+#include "backend/packed_weight.h"
 
 namespace weft {
 namespace {
@@ -51,19 +52,26 @@ void within_class_loss_of(const Kernels& kernel, const WithinClassLoss& op, cons
   const Index* const rows = groups.rows.data() + groups.starts[group];
   const Index count = groups.starts[group + 1] - groups.starts[group], size = op.hidden.columns();
   if (op.wants_gradient()) std::fill_n(op.dbias.raw() + first, words, 0);
-  if (count == 0) {
+  if (count == 0 || (words == 1 && !op.wants_gradient())) {
     for (Id word = first; op.wants_gradient() && word < first + words; ++word)
       std::fill_n(op.dweight.raw(word), size, 0);
     return;
   }
 
-  std::vector<Real>& packed = thread_workspace<std::vector<Real>>();
-  packed.resize(std::max<size_t>(packed.size(), count * size));
-  const Matrix h({packed.data(), 0}, count, size, size);
-  const Matrix z({op.scratch.raw(groups.starts[group]), 0}, count, words, words);
+  // A packed weight also gives the logits of some words before the class.
+  const Index before = op.packed != nullptr ? first % PackedWeight::output_alignment : 0;
+  const Index width = before + words;
+  std::vector<Real>& workspace = thread_workspace<std::vector<Real>>();
+  workspace.resize(std::max<size_t>(workspace.size(), count * (size + width)));
+  const Matrix h({workspace.data(), 0}, count, size, size);
+  const Matrix logits({h.raw(count), 0}, count, width, width), z = logits.columns(before, words);
   const ConstMatrix weight = op.weight.rows(first, words);
-  for (Index i = 0; i < count; ++i) std::copy_n(op.hidden.raw(rows[i]), size, h.raw(i));
-  matmul(h, transposed(weight), z, Precision::fp32);
+  for (Index i = 0; i < count; ++i) kernel.copy(op.hidden.raw(rows[i]), h.raw(i), size);
+  if (op.packed != nullptr) {
+    op.packed->multiply(h, logits, Write::overwrite, first - before);
+  } else {
+    matmul(h, transposed(weight), z, Precision::fp32);
+  }
   for (Index i = 0; i < count; ++i) {
     const Id target = op.targets.raw()[rows[i]] - first;
     losses[rows[i]].loss +=

@@ -143,6 +143,23 @@ void CslmModel::use_crossbars() {
   if (analog->serves_output_layer) output.projection = add_crossbar(layout, names.back(), *analog);
 }
 
+// A GPU multiplies faster than it gathers rows, and a table of very few words would keep none for long.
+void CslmModel::pack(ComputeType type, Index max_premultiplied) {
+  const Index width = architecture.width(), size = architecture.size, all_words = vocab.words.size() + 1;
+  output.pack(weights, type);
+  for (size_t i = 0; i < layers.size(); ++i) {
+    if (!layers[i].projection().is_exact()) continue;
+    const Index words = std::min(max_premultiplied / (width * layers[i].outputs()), all_words);
+    if (i == 0 && device_is_host() && words >= std::min(4 * width, all_words)) {
+      premultiplied_words = words;
+      for (Index j = 0; j < width; ++j)
+        of_positions.emplace_back(weights[layers[i].weight()].columns(j * size, size), type);
+    } else {
+      weights.pack(layers[i].weight(), type);
+    }
+  }
+}
+
 ModelFile CslmModel::describe() const {
   ModelFile file(kind);
   file.options = architecture.options();

@@ -54,6 +54,10 @@ struct CslmModel {
     return level > 0 ? layers[level - 1].outputs() : architecture.width() * architecture.size;
   }
 
+  // For scoring, once the weights no longer change; see ParameterValues::pack. Crossbars stay as they are.
+  // Each scorer keeps up to this many values of the words' products with the first layer.
+  void pack(ComputeType type, Index max_premultiplied = Index{1} << 24);
+
   // All of the file but the weights and the options of training.
   ModelFile describe() const;
 
@@ -65,6 +69,10 @@ struct CslmModel {
   OutputParameters output;
   std::optional<AnalogSettings> analog;
   ParameterValues weights;
+
+  // If pack() has chosen to premultiply: the first layer's block for each position, and the words to keep.
+  std::vector<PackedWeight> of_positions;
+  Index premultiplied_words = 0;
 
  private:
   CslmModel(Architecture shape, ModelVocabulary words);

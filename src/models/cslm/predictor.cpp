@@ -2,7 +2,9 @@
 #include "models/cslm/predictor.h"
 
 #include <array>
+#include <bit>
 #include <numeric>
+#include <utility>
 
 #include "backend/indexing.h"
 #include "base/threads.h"
@@ -10,12 +12,11 @@
 namespace weft {
 namespace {
 
-constexpr Index max_table = Index{1} << 25;  // values
-constexpr Index contexts_per_block = 256;    // enough for an efficient matmul in the layers above
-constexpr Index contexts_per_sum = 4;        // their terms stay in the nearest caches
+constexpr Index rows_per_block = 60;  // enough for an efficient matmul, and few enough for L2
 
-Matrix contiguous(Scratch& scratch, Index rows, Index columns) {
-  return {scratch.vector(rows * columns), rows, columns, columns};
+// Batches differ a little in size, and each new largest would otherwise fault in fresh memory.
+Matrix with_spare_rows(Scratch& scratch, Index rows, Index columns) {
+  return scratch(static_cast<Index>(std::bit_ceil<size_t>(rows)), columns).rows(0, rows);
 }
 
 Index rows_that_fit(Index columns, Index max_rows) {
@@ -45,97 +46,135 @@ std::string_view bytes_of_ids(std::span<const Id> ids) {
 
 // Inference with the first layer premultiplied (Devlin et al. 2014). Split its W into a block W_j for each
 // position: then W x is the sum of the rows T_j[w_j] = W_j E[w_j], so the matmul is needed once for each
-// word, not for each context. T covers the words of one batch, so it does not grow with the vocabulary.
+// word, not for each context. T is a cache of the most recently used words, so it does not grow with the
+// vocabulary. no_word is a word like any other here, whose embedding is zero.
 class Premultiplied {
  public:
-  explicit Premultiplied(const CslmModel& model) : model_(model) {}
+  explicit Premultiplied(const CslmModel& model)
+      : model_(model), capacity_(model.premultiplied_words), entries_(model.vocab.words.size() + 1) {}
 
-  // As Network::encode, or nothing if that would be as fast. A GPU multiplies faster than it gathers rows.
-  std::optional<ConstMatrix> encode(std::span<const Id> contexts) {
-    if (!device_is_host() || model_.layers.empty() || !model_.layers.front().projection().is_exact())
-      return std::nullopt;
-    const Index width = model_.architecture.width(), rows = std::ssize(contexts) / width;
-    collect_words(contexts);
-    const Index words = std::ssize(words_);
-    if (3 * words > 2 * rows || words * width * model_.layers.front().outputs() > max_table)
-      return std::nullopt;
-
-    const ConstMatrix table = multiply_words();
-    const Matrix h = contiguous(encoded_, rows, model_.layers.back().outputs());
+  // As Network::encode.
+  ConstMatrix encode(std::span<const Id> contexts) {
+    if (table_.size() == 0) table_ = Buffer<Real>(capacity_ * width_ * units_, "the premultiplied words");
     workers_.resize(thread_count());
-    parallel_for_ranges(rows, contexts_per_block, [&](Index first, Index end, int worker) {
-      const Index count = end - first;
-      encode_block(table, contexts.subspan(first * width, count * width), h.rows(first, count),
-                   workers_[worker]);
-    });
+    const Matrix h = with_spare_rows(encoded_, std::ssize(contexts) / width_, model_.layers.back().outputs());
+    for (Index done = 0; done < h.rows();) {
+      const Index rows = mark_words(contexts.subspan(done * width_));
+      assign_slots();
+      multiply_missing();
+      const Index block = std::clamp<Index>(divide_up(rows, free_threads()), 12, rows_per_block);
+      parallel_for_ranges(rows, block, [&](Index first, Index end, int worker) {
+        encode_block(contexts.subspan((done + first) * width_, (end - first) * width_),
+                     h.rows(done + first, end - first), workers_[worker]);
+      });
+      done += rows;
+    }
     return h;
   }
 
  private:
-  struct Worker {
-    std::vector<Id> rows;
-    Buffer<Id> device_rows;
-    Scratch terms;
-    std::vector<Scratch> levels;
+  struct Entry {
+    Id slot = no_word;
+    Index last_round = 0;
   };
 
-  // no_word is a word like any other here, whose embedding is zero.
-  void collect_words(std::span<const Id> contexts) {
-    row_of_word_.resize(model_.vocab.words.size() + 1, no_word);
-    for (const Id word : words_) row_of_word_[word + 1] = no_word;
-    words_.clear();
-    for (const Id word : contexts) {
-      if (row_of_word_[word + 1] != no_word) continue;
-      row_of_word_[word + 1] = static_cast<Id>(words_.size());
-      words_.push_back(word);
+  struct Worker {
+    std::vector<Id> ids;
+    StagedUpload staging;
+    Scratch embeddings;
+    std::vector<Scratch> levels;
+
+    Ids upload_ids(std::span<const Id> from) {
+      Ids uploaded;
+      staging.add(from, uploaded);
+      staging.send();
+      return uploaded;
     }
+  };
+
+  Entry& entry(Id word) { return entries_[word + 1]; }
+  Id row_of(Id word, Index position) { return static_cast<Id>(entry(word).slot * width_ + position); }
+  Matrix table() { return {table_.span(), capacity_ * width_, units_, units_}; }
+
+  // Starts a round with as many contexts as the table can serve at once, and returns their number.
+  Index mark_words(std::span<const Id> contexts) {
+    ++round_;
+    missing_.clear();
+    Index at = 0;
+    for (Index marked = 0; at < std::ssize(contexts); ++at) {
+      Entry& own = entry(contexts[at]);
+      if (own.last_round == round_) continue;
+      if (marked++ == capacity_) break;
+      own.last_round = round_;
+      if (own.slot == no_word) missing_.push_back(contexts[at]);
+    }
+    return at / width_;
   }
 
-  // T_0, T_1, ... stacked.
-  ConstMatrix multiply_words() {
-    const Index words = std::ssize(words_), size = model_.architecture.size,
-                width = model_.architecture.width();
-    const ConstMatrix weight = model_.weights[model_.layers.front().weight()];
-    const Matrix embeddings = embeddings_(words, size), table = table_(width * words, weight.rows());
-    gather_rows(model_.weights[model_.embedding], Buffer<Id>(words_, "a batch").span(), embeddings);
-    for (Index j = 0; j < width; ++j)
-      linear(embeddings, weight.columns(j * size, size), table.rows(j * words, words), Precision::fp32);
-    return table;
-  }
-
-  void encode_block(ConstMatrix table, std::span<const Id> contexts, Matrix h, Worker& worker) const {
-    const Index width = model_.architecture.width(), units = table.columns();
-    const size_t layers = model_.layers.size();
-    worker.levels.resize(layers);
-    const auto output_of = [&](size_t layer) {
-      return layer + 1 == layers ? h
-                                 : contiguous(worker.levels[layer], h.rows(), model_.layers[layer].outputs());
-    };
-    if (worker.device_rows.size() == 0) worker.device_rows = Buffer<Id>(contexts_per_sum * width, "a batch");
-
-    // The terms of a position lie end to end as one long row, so that summing rows sums over the positions.
-    const Matrix z = output_of(0);
-    for (Index first = 0; first < h.rows(); first += contexts_per_sum) {
-      const Index count = std::min(contexts_per_sum, h.rows() - first);
-      worker.rows.clear();
-      for (Index j = 0; j < width; ++j) {
-        for (Index i = first; i < first + count; ++i)
-          worker.rows.push_back(static_cast<Id>(j * std::ssize(words_)) +
-                                row_of_word_[contexts[i * width + j] + 1]);
+  // The missing words take free slots, and then those of the least recently used words.
+  void assign_slots() {
+    const Index evicted = std::max<Index>(std::ssize(cached_) + std::ssize(missing_) - capacity_, 0);
+    if (evicted > 0) {
+      std::ranges::nth_element(cached_, cached_.begin() + evicted - 1, {},
+                               [&](Id word) { return entry(word).last_round; });
+    }
+    for (Index i = 0; const Id word : missing_) {
+      if (i < evicted) {
+        entry(word).slot = std::exchange(entry(cached_[i]).slot, no_word);
+        cached_[i++] = word;
+      } else {
+        entry(word).slot = static_cast<Id>(cached_.size());
+        cached_.push_back(word);
       }
-      upload(worker.rows, worker.device_rows.span());
-      const Matrix terms = contiguous(worker.terms, width, count * units);
-      gather_rows(table, worker.device_rows.span(), terms);
-      sum_rows(terms, z.rows(first, count).span());
-      model_.layers.front().activate_only(model_.weights, z.rows(first, count));
     }
-    for (size_t i = 1; i < layers; ++i)
-      model_.layers[i].forward(model_.weights, output_of(i - 1), output_of(i), {}, Precision::fp32);
+  }
+
+  void multiply_missing() try {
+    const Index words = std::ssize(missing_), blocks = divide_up(words, rows_per_block);
+    parallel_for(width_ * blocks, [&](Index task, int number) {
+      Worker& worker = workers_[number];
+      const Index position = task / blocks, first = task % blocks * rows_per_block;
+      const auto own = std::span(missing_).subspan(first, std::min(rows_per_block, words - first));
+      const Matrix x = worker.embeddings(std::ssize(own), model_.architecture.size);
+      const Matrix z = output_of(0, x.rows(), worker);
+      gather_rows(model_.weights[model_.embedding], worker.upload_ids(own), x);
+      model_.of_positions[position].multiply(x, z);
+      worker.ids.clear();
+      for (const Id word : own) worker.ids.push_back(row_of(word, position));
+      put_rows(z, worker.upload_ids(worker.ids), table());
+    });
+  } catch (...) {  // a caller may go on after an interruption, and some rows are not yet written
+    for (const Id word : std::exchange(cached_, {})) entry(word).slot = no_word;
+    throw;
+  }
+
+  Matrix output_of(size_t layer, Index rows, Worker& worker) const {
+    worker.levels.resize(model_.layers.size());
+    return worker.levels[layer](rows, model_.layers[layer].outputs());
+  }
+
+  void encode_block(std::span<const Id> contexts, Matrix h, Worker& worker) {
+    const std::vector<Dense>& layers = model_.layers;
+    worker.ids.resize(contexts.size());
+    for (Index at = 0; at < std::ssize(contexts); at += width_) {
+      for (Index j = 0; j < width_; ++j) worker.ids[at + j] = row_of(contexts[at + j], j);
+    }
+    Matrix y = layers.size() == 1 ? h : output_of(0, h.rows(), worker);
+    layers.front().activate_sums(model_.weights, table(), worker.upload_ids(worker.ids), y);
+    for (size_t i = 1; i < layers.size(); ++i) {
+      const Matrix x = std::exchange(y, i + 1 == layers.size() ? h : output_of(i, h.rows(), worker));
+      layers[i].forward(model_.weights, x, y, {}, Precision::fp32);
+    }
   }
 
   const CslmModel& model_;
-  std::vector<Id> words_, row_of_word_;  // those of the batch, and the inverse map
-  Scratch embeddings_, table_, encoded_;
+  const Index width_ = model_.architecture.width(), units_ = model_.layers.front().outputs();
+  const Index capacity_;  // words
+  std::vector<Entry> entries_;
+  std::vector<Id> cached_, missing_;  // the words in the table, and those that this round adds
+  Index round_ = 0;
+  Buffer<Real> table_;  // [slot, position, unit]
+  Scratch encoded_;
   std::vector<Worker> workers_;
 };
 
@@ -152,6 +191,7 @@ void Ngrams::add_line(std::span<const Id> words, Id before, int width) {
   contexts_.clear();
   edge_ids_.clear();
   edges_.clear();
+  last_edges_.assign(1, no_word);
   context_.assign(width_, no_word);
   context_.back() = before;
   contexts_.insert(bytes_of_ids(context_));
@@ -179,13 +219,16 @@ void Ngrams::add_line(std::span<const Id> words, Id before, int width) {
 }
 
 Id DistinctNgrams::find_edge(Id context, Id word) {
+  if (const Id last = last_edges_[context]; last != no_word && edges_[last].word == word) return last;
   const std::array key = {context, word};
   const auto [edge, is_new] = edge_ids_.insert(bytes_of_ids(key));
+  last_edges_[context] = edge;
   if (!is_new) return edge;
   const std::string_view kept = contexts_[context].substr(sizeof(Id));
   std::memcpy(context_.data(), kept.data(), kept.size());
   context_.back() = word;
   edges_.push_back({context, word, contexts_.insert(bytes_of_ids(context_)).first});
+  if (contexts_.size() > std::ssize(last_edges_)) last_edges_.push_back(no_word);
   return edge;
 }
 
@@ -194,7 +237,8 @@ Predictor::Predictor(const CslmModel& model, Use use)
       width_(model.architecture.width()),
       batch_(use == Use::scoring ? rows_that_fit(widest_level(model), scoring_batch) : validation_batch),
       network_(model),
-      premultiplied_(use == Use::scoring ? std::make_unique<Premultiplied>(model) : nullptr),
+      shares_contexts_(use == Use::scoring),
+      premultiplied_(model.of_positions.empty() ? nullptr : std::make_unique<Premultiplied>(model)),
       contexts_(batch_ * width_, "a batch"),
       targets_(batch_, "a batch"),
       row_of_ngram_(batch_, "a batch"),
@@ -205,13 +249,13 @@ Predictor::~Predictor() = default;
 void Predictor::for_each_batch(const Ngrams& ngrams, Index logits_per_row,
                                const std::function<void(Index, ConstMatrix, Ids)>& body) {
   const Index step = rows_that_fit(logits_per_row, batch_);
-  // Batches are of equal size, since a small last batch would have too few contexts for each of its words.
+  // Batches are of equal size, since a small last batch would leave threads idle.
   const Index batch = divide_up(ngrams.size(), std::max<Index>(1, divide_up(ngrams.size(), batch_)));
   for (Index first = 0; first < ngrams.size(); first += batch) {
     const Index rows = std::min(batch, ngrams.size() - first);
     upload(std::span(ngrams.targets).subspan(first, rows), targets_.span());
     const std::span contexts = std::span(ngrams.contexts).subspan(first * width_, rows * width_);
-    const ConstMatrix h = premultiplied_ ? encode_distinct(contexts) : encode(contexts);
+    const ConstMatrix h = shares_contexts_ ? encode_distinct(contexts) : encode(contexts);
     for (Index row = 0; row < rows; row += step) {
       const Index count = std::min(step, rows - row);
       body(first + row, h.rows(row, count), targets_.span().part(row, count));
@@ -226,16 +270,16 @@ ConstMatrix Predictor::encode_distinct(std::span<const Id> contexts) {
       distinct.insert(distinct.end(), context, context + width_);
     row_of_ngram.push_back(static_cast<Id>(distinct.size() / width_ - 1));
   }
-  const std::optional<ConstMatrix> premultiplied = premultiplied_->encode(distinct);
-  const ConstMatrix h = premultiplied ? *premultiplied : encode(distinct);
+  const ConstMatrix h = encode(distinct);
   if (distinct.size() == contexts.size()) return h;
-  const Matrix shared = shared_rows_(std::ssize(row_of_ngram), h.columns());
+  const Matrix shared = with_spare_rows(shared_rows_, std::ssize(row_of_ngram), h.columns());
   upload(row_of_ngram, row_of_ngram_.span());
   gather_rows(h, row_of_ngram_.span(), shared);
   return shared;
 }
 
 ConstMatrix Predictor::encode(std::span<const Id> contexts) {
+  if (premultiplied_) return premultiplied_->encode(contexts);
   upload(contexts, contexts_.span());
   return network_.encode(contexts_.span().part(0, std::ssize(contexts)));
 }

@@ -36,6 +36,7 @@ class DistinctNgrams {
   int width_;
   WordTable contexts_, edge_ids_;  // their "words" are the bytes of ids
   std::vector<Edge> edges_;
+  std::vector<Id> last_edges_;  // from each context; a list mostly takes it again, which saves the hashing
   std::vector<Id> context_;
 };
 
@@ -43,8 +44,8 @@ class Premultiplied;
 
 class Predictor {
  public:
-  // In scoring, adjacent n-grams with the same context share its forward pass, and the first layer is
-  // premultiplied. Validation needs little memory, and the same for any text.
+  // In scoring, adjacent n-grams with the same context share its forward pass. Validation needs little
+  // memory, and the same for any text.
   enum class Use { scoring, validation };
   static constexpr Index scoring_batch = 8192, validation_batch = 1024;
 
@@ -75,7 +76,8 @@ class Predictor {
   const CslmModel& model_;
   Index width_, batch_;
   Network network_;
-  std::unique_ptr<Premultiplied> premultiplied_;  // null in validation
+  bool shares_contexts_;
+  std::unique_ptr<Premultiplied> premultiplied_;  // null unless the model is packed for it
   Scratch shared_rows_;
   Buffer<Id> contexts_, targets_, row_of_ngram_;
   Buffer<TokenLoss> losses_;

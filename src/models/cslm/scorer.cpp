@@ -283,16 +283,18 @@ class ShortlistScorer final : public FixedContextScorer {
 
 }  // namespace
 
-std::unique_ptr<Scorer> make_cslm_scorer(const ModelFile& file) {
+std::unique_ptr<Scorer> make_cslm_scorer(const ModelFile& file, ComputeType type) {
+  const auto model = std::make_shared<CslmModel>(file);
+  model->pack(type);
   return std::make_unique<CslmScorer>(
-      std::make_shared<CslmModel>(file),
-      file.options.contains("self-normalize") && file.options.at("self-normalize") != "0");
+      model, file.options.contains("self-normalize") && file.options.at("self-normalize") != "0");
 }
 
 std::unique_ptr<Scorer> make_shortlist_scorer(const ModelFile& file,
-                                              std::shared_ptr<const BackoffModel> backoff) {
+                                              std::shared_ptr<const BackoffModel> backoff, ComputeType type) {
   const auto model = std::make_shared<CslmModel>(file);
   mask_to_shortlist(*model, *backoff);
+  model->pack(type);
   return std::make_unique<ShortlistScorer>(model, std::move(backoff));
 }
 

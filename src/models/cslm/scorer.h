@@ -9,14 +9,15 @@ namespace weft {
 
 // The device must be open. The file is not needed afterwards. The crossbars of an analog model hold their
 // workspace, so its scorer has no clone, and must not run at the same time as its decoders.
-std::unique_ptr<Scorer> make_cslm_scorer(const ModelFile& file);
+std::unique_ptr<Scorer> make_cslm_scorer(const ModelFile& file, ComputeType type = ComputeType::float32);
 
 // With a shortlist (Schwenk 2007), the network predicts only the most frequent words. With M(h) the back-off
 // model's probability of the whole list, and q the network's softmax over the list alone:
 //   P(w | h) = q(w | h) M(h) for a word of the list,   P(w | h) = P_backoff(w | h) for any other.
 // The vocabulary is the back-off model's: a word that it lacks is <unk> to the network too.
 std::unique_ptr<Scorer> make_shortlist_scorer(const ModelFile& file,
-                                              std::shared_ptr<const BackoffModel> backoff);
+                                              std::shared_ptr<const BackoffModel> backoff,
+                                              ComputeType type = ComputeType::float32);
 
 // The same for a model in training, which must be masked while it scores.
 std::unique_ptr<Scorer> make_shortlist_scorer(std::shared_ptr<const CslmModel> model,

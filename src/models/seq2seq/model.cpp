@@ -185,8 +185,8 @@ void Seq2SeqModel::lower_new_biases(const ModelVocabulary& known) {
 }
 
 void Seq2SeqModel::pack(ComputeType type) {
-  if (is_transformer())
-    packed_transformer_ = std::make_shared<PackedTransformer>(transformer(), context_of(*this), type);
+  if (!is_transformer()) return lstm().pack(type);
+  packed_transformer_ = std::make_shared<PackedTransformer>(transformer(), context_of(*this), type);
 }
 
 std::shared_ptr<const PackedTransformer> Seq2SeqModel::packed_transformer() const {

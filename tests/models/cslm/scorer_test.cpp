@@ -21,10 +21,14 @@ TEST(Predictor, ScoresTheSameWithDeduplicationAndPremultiplication) {
   SKIP_WITHOUT_DEVICE();
   const std::vector<Architecture> shapes = {
       {.order = 6, .size = 5, .hidden = {19, 7}, .activations = {Activation::tanh}},
+      {.order = 3, .size = 4, .hidden = {21}},
       {.order = 2, .size = 3, .hidden = {17}, .tie = false, .output = OutputKind::full},
       {.order = 3, .size = 4, .hidden = {}, .tie = false}};
   for (const Architecture& shape : shapes) {
     const CslmModel model = small_model(shape);
+    CslmModel packed = small_model(shape);
+    // At order 3 the table has 8 of the 13 words, so some are evicted.
+    packed.pack(ComputeType::float32, shape.order == 3 ? 8 * 2 * 21 : 1 << 20);
     Ngrams all;
     std::vector<std::vector<Id>> lines = random_lines(2200);  // at order 6, more than a batch
     for (const std::vector<Id>& line : lines) all.add_line(line, model.vocab.start, shape.width());
@@ -32,7 +36,7 @@ TEST(Predictor, ScoresTheSameWithDeduplicationAndPremultiplication) {
     std::vector<Id> rows;
     for (const std::vector<Id>& line : lines) rows.insert(rows.end(), line.begin(), line.end());
     const std::vector<TokenLoss> plain = Predictor(model, Predictor::Use::validation).losses(all);
-    const std::vector<TokenLoss> quick = Predictor(model).losses(distinct);
+    const std::vector<TokenLoss> quick = Predictor(packed).losses(distinct);
     EXPECT_LT(quick.size(), plain.size());
     if (shape.order == 2) {
       EXPECT_EQ(quick.size(), 12U * 11U);
@@ -58,6 +62,9 @@ TEST(CslmDecoder, SumsToTheSentenceScore) {
       ModelFile file = model->describe();
       save_values(model->layout, model->weights, file);
       expect_decoder_matches_scorer(*make_cslm_scorer(file), sentences);
+      // On a GPU, bf16 rounds by the batch's shape, and within a class only where all words are scored.
+      expect_decoder_matches_scorer(*make_cslm_scorer(file, ComputeType::int8), sentences,
+                                    device_is_host() ? 1e-4 : 0.1);
     }
   }
 }

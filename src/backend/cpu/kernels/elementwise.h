@@ -63,6 +63,26 @@ inline void sum_block_rows(ConstMatrix x, Real* sums) {
   } while (first < x.rows());
 }
 
+// Reads all the rows side by side, so that their cache misses overlap.
+inline void activate_row_sum(ConstMatrix table, Ids ids, ConstVector bias, Activation f, Real* y) {
+  const auto sum_vectors = [&](auto vectors, auto part) {
+    Lanes totals[vectors];
+    for (int v = 0; v < vectors; ++v) totals[v] = part.get(bias.raw() + v * lane_count);
+    for (Index i = 0; i < ids.size(); ++i) {
+      for (int v = 0; v < vectors; ++v) totals[v] += part.get(table.raw(ids.raw()[i]) + v * lane_count);
+    }
+    for (int v = 0; v < vectors; ++v) part.set(y + v * lane_count, activation(f, totals[v]));
+  };
+  constexpr std::integral_constant<int, 4> four;
+  Index at = 0;
+  for (; at + four * lane_count <= table.columns(); at += four * lane_count)
+    sum_vectors(four, RowVector<true>{at, lane_count});
+  for_each_vector(table.columns() - at, [&](auto part) {
+    part.at += at;
+    sum_vectors(std::integral_constant<int, 1>(), part);
+  });
+}
+
 template <class Part>
 struct Accessor {
   Index row, width;

@@ -245,7 +245,7 @@ void multiply_in_registers(const PackedTile& tile, Index rows, std::integer_sequ
 
 // Every AMX tile is 16 rows of 64 bytes. They are released after each block, since the calling program may
 // have its own, and since the system saves 8 KB at each switch while they are in use.
-inline void configure_amx() {
+[[maybe_unused]] inline void configure_amx() {
   alignas(64) static constexpr struct {
     std::uint8_t palette = 1, reserved[15] = {};
     std::uint16_t bytes[16] = {64, 64, 64, 64, 64, 64, 64, 64};
@@ -257,7 +257,7 @@ inline void configure_amx() {
 #endif
 }
 
-inline void release_amx() {
+[[maybe_unused]] inline void release_amx() {
 #ifdef __AVX512F__
   asm volatile("tilerelease");
 #endif

@@ -25,6 +25,7 @@ const Kernels WEFT_KERNELS = {
     .activate = activate_block,
     .activate_backward = activate_block_backward,
     .sum_rows = sum_block_rows,
+    .activate_row_sum = activate_row_sum,
     .transformer = transformer_kernels,
     .elementwise = elementwise_kernels(static_cast<const ElementwiseOp*>(nullptr)),
     .draw_mask = draw_mask_row,

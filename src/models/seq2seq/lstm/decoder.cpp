@@ -39,8 +39,9 @@ void AttentionLayer::forward(RowRange rows, ConstMatrix mask, AnyMatrix out) {
   if (op.window > 0)
     activate(linear(op.queries, position_, op.position_hidden, precision_), {}, Activation::tanh, {});
   attend(op);
-  matmul_with_epilogue({rows.of(concat_), transposed(merge_), rows.of(z_), precision_},
-                       MaskedTanh{rows.of(z_), w.vector(p_.bias), rows.of(mask), rows.of(out)});
+  const WeightMatmul merge{
+      {rows.of(concat_), transposed(merge_), rows.of(z_), precision_}, w.packed(p_.merge), x_buffer_};
+  merge.run(MaskedTanh{rows.of(z_), w.vector(p_.bias), rows.of(mask), rows.of(out)});
 }
 
 ConstMatrix AttentionLayer::begin_backward() {
@@ -99,8 +100,7 @@ void Decoder::begin(const PackedSequences& lines, const SourceMemory& memory, co
   out_mask_ = stack_.dropout_mask(stack_.layers(), pass);
   if (!network_.shape.feeds()) return;
   feed_ = feed_buffer_.cast(network_.values[network_.feed], pass.dtype);
-  const LstmLayer& first = stack_.layer(0);
-  matmul(first.input_matmul(packing_->all(), stack_.x(0), first.input_weight(), Write::overwrite));
+  stack_.layer(0).input_matmul(packing_->all(), stack_.x(0), Write::overwrite).run();
 }
 
 ConstAnyMatrix Decoder::forward() {
@@ -117,17 +117,19 @@ ConstAnyMatrix Decoder::forward() {
 void Decoder::forward_with_feeding() {
   const auto recurrent_matmuls = [&](Index t) {
     for (size_t layer = 0; layer < stack_.layers() && t < packing_->steps(); ++layer)
-      matmul(stack_.layer(layer).recurrent_matmul(t, layer == 0 ? Write::accumulate : Write::overwrite));
+      stack_.layer(layer).recurrent_matmul(t, layer == 0 ? Write::accumulate : Write::overwrite).run();
   };
   fork_join(stack_.layers(), [&](size_t layer) { stack_.layer(layer).cast_start(); });
   recurrent_matmuls(0);
   for (Index t = 0; t < packing_->steps(); ++t) {
     const RowRange rows = packing_->step(t);
     for (size_t layer = 0; layer < stack_.layers(); ++layer) {
-      LstmLayer& run = stack_.layer(layer);
+      LstmLayer& lstm = stack_.layer(layer);
       const ConstAnyMatrix x = layer > 0 ? rows.of(stack_.x(layer)) : t > 0 ? before(t, out_) : fed_;
-      matmul_with_epilogue(
-          run.input_matmul(rows, x, layer > 0 ? run.input_weight() : feed_, Write::accumulate), run.cell(t));
+      const WeightMatmul input = layer > 0
+                                     ? lstm.input_matmul(rows, x, Write::accumulate)
+                                     : lstm.gate_matmul(rows, x, network_.feed, feed_, Write::accumulate);
+      input.run(lstm.cell(t));
     }
     fork_join([&] { attention_.forward(rows, out_mask_, out_); }, [&] { recurrent_matmuls(t + 1); });
   }

@@ -36,7 +36,7 @@ class AttentionLayer {
   const AttentionWeights& p_;
   Precision precision_ = Precision::fp32;
   Scratch merge_buffer_, position_buffer_, concat_buffer_, z_buffer_, weight_buffer_, position_hidden_buffer_,
-      fraction_buffer_;
+      fraction_buffer_, x_buffer_;
   Scratch dconcat_buffer_, dz_buffer_, dscore_buffer_, dposition_hidden_buffer_;
   ConstAnyMatrix merge_, position_;  // Wc and Wp in the type of the pass
   AnyMatrix concat_, dz_;            // the first is [q; context_1; ...; context_N]

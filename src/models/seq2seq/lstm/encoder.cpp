@@ -6,6 +6,7 @@ namespace weft {
 Encoder::Encoder(const RecurrentWeights& network)
     : network_(network),
       key_weight_buffers_(network.attention.keys.size()),
+      x_buffers_(key_weight_buffers_.size()),
       key_weights_(key_weight_buffers_.size()) {
   for (const StackWeights& stack : network.encoders) stacks_.emplace_back(stack, network.values);
   for (size_t layer = 0; layer < network.combiners.size(); ++layer) combiners_.emplace_back(network, layer);
@@ -38,9 +39,13 @@ void Encoder::forward(const Pass& pass, LayerStates start) {
       [&] {
         fork_join(key_weights_.size(), [&](size_t k) {
           const RowRange rows = batch.rows_of(k);
-          key_weights_[k] =
-              key_weight_buffers_[k].cast(network_.values[network_.attention.keys[k]], pass.dtype);
-          linear(rows.of(values_), key_weights_[k], rows.of(keys_), pass.precision);
+          const Parameter weight = network_.attention.keys[k];
+          key_weights_[k] = key_weight_buffers_[k].cast(network_.values[weight], pass.dtype);
+          if (network_.values.packed(weight) != nullptr) {
+            linear(rows.of(values_), network_.values, weight, rows.of(keys_).fp32(), x_buffers_[k]);
+          } else {
+            linear(rows.of(values_), key_weights_[k], rows.of(keys_), pass.precision);
+          }
         });
       });
 }

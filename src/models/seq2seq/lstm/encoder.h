@@ -40,7 +40,7 @@ class Encoder {
   std::vector<StackedLstm> stacks_;
   std::vector<Combiner> combiners_;
   Scratch final_buffer_, dvalue_buffer_, dkey_buffer_, dfinal_buffer_;
-  std::vector<Scratch> key_weight_buffers_;
+  std::vector<Scratch> key_weight_buffers_, x_buffers_;
   std::vector<ConstAnyMatrix> key_weights_;
   AnyMatrix values_, keys_;
   LayerStates start_, finals_;  // in the second, each h and c concatenates the sources

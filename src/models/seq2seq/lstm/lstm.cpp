@@ -53,18 +53,25 @@ View LstmLayer::before(Index t, View all, View start) const {
 
 void LstmLayer::forward(ConstAnyMatrix x) {
   cast_start();
-  matmul(input_matmul(lines_->packing.all(), x, input_, Write::overwrite));
+  input_matmul(lines_->packing.all(), x, Write::overwrite).run();
   for (Index turn = 0; turn < lines_->packing.steps(); ++turn)
-    matmul_with_epilogue(recurrent_matmul(step_number(turn), Write::accumulate), cell(step_number(turn)));
+    recurrent_matmul(step_number(turn), Write::accumulate).run(cell(step_number(turn)));
 }
 
-Matmul LstmLayer::input_matmul(RowRange rows, ConstAnyMatrix x, ConstAnyMatrix weight, Write write) const {
-  return {x, transposed(weight), gates_.rows(rows.first, x.rows()), precision_, write};
+WeightMatmul LstmLayer::gate_matmul(RowRange rows, ConstAnyMatrix x, Parameter weight, ConstAnyMatrix cast,
+                                    Write write) {
+  return {{x, transposed(cast), gates_.rows(rows.first, x.rows()), precision_, write},
+          w_.packed(weight),
+          x_buffer_};
 }
 
-Matmul LstmLayer::recurrent_matmul(Index t, Write write) const {
-  return input_matmul(lines_->packing.step(t), padded(before(t, h(), start_h_), h_.dtype()),
-                      padded(recurrent_, h_.dtype()), write);
+WeightMatmul LstmLayer::input_matmul(RowRange rows, ConstAnyMatrix x, Write write) {
+  return gate_matmul(rows, x, lstm_.input, input_, write);
+}
+
+WeightMatmul LstmLayer::recurrent_matmul(Index t, Write write) {
+  return gate_matmul(lines_->packing.step(t), padded(before(t, h(), start_h_), h_.dtype()), lstm_.recurrent,
+                     padded(recurrent_, h_.dtype()), write);
 }
 
 LstmCell LstmLayer::cell(Index t) const {

@@ -53,8 +53,10 @@ class LstmLayer {
 
   // The same in parts, for input feeding. The two matmuls sum to a step's gate pre-activations z.
   void cast_start();
-  Matmul input_matmul(RowRange rows, ConstAnyMatrix x, ConstAnyMatrix weight, Write write) const;
-  Matmul recurrent_matmul(Index t, Write write) const;
+  WeightMatmul input_matmul(RowRange rows, ConstAnyMatrix x, Write write);
+  WeightMatmul recurrent_matmul(Index t, Write write);
+  WeightMatmul gate_matmul(RowRange rows, ConstAnyMatrix x, Parameter weight, ConstAnyMatrix cast,
+                           Write write);
   LstmCell cell(Index t) const;
 
   // dy may be empty. Gradients of single states can then be added to dstates(). dstart is added to.
@@ -94,7 +96,7 @@ class LstmLayer {
   const PackedSequences* lines_ = nullptr;
   Precision precision_ = Precision::fp32;
   Scratch input_buffer_, recurrent_buffer_, start_buffer_, gate_buffer_, h_buffer_, c_buffer_, dz_buffer_,
-      dstate_buffer_;
+      dstate_buffer_, x_buffer_;
   ConstAnyMatrix input_, recurrent_, start_h_;  // in the type of the pass
   Matrix gates_, c_;                            // the gates hold z, and then their activations
   AnyMatrix h_, y_, dz_;                        // in fp32, dz overwrites the gates

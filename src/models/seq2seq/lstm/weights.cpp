@@ -129,4 +129,19 @@ void RecurrentWeights::initialize(double range, double forget_bias, std::uint64_
   }
 }
 
+void RecurrentWeights::pack(ComputeType type) {
+  for (int side = 0; side <= shape.sources; ++side) {
+    for (const std::vector<LstmWeights>& layer : stack_of(side).layers) {
+      for (const LstmWeights& lstm : layer) {
+        values.pack(lstm.input, type);
+        values.pack(lstm.recurrent, type);
+      }
+    }
+  }
+  for (const Parameter key : attention.keys) values.pack(key, type);
+  if (shape.attends()) values.pack(attention.merge, type);
+  if (shape.feeds()) values.pack(feed, type);
+  output.pack(values, type);
+}
+
 }  // namespace weft

@@ -50,6 +50,10 @@ struct RecurrentWeights final : NetworkWeights {
   // All uniform in +-range, but for the biases of the forget gates, and NCE's, which must start normalised.
   void initialize(double range, double forget_bias, std::uint64_t key);
 
+  // See ParameterValues::pack. The combiners, which run once a sentence, and local attention's position,
+  // whose rounding would move the window, stay as they are.
+  void pack(ComputeType type);
+
   const StackWeights& stack_of(int side) const { return side < shape.sources ? encoders[side] : decoder; }
   Parameter embedding(int side) const override { return stack_of(side).embedding; }
 
