@@ -144,8 +144,8 @@ bool RecordSplitter::next(RawRecord& record, bool waits) {
 
 // A blank line is no sign that a record follows.
 bool RecordSplitter::wait(double seconds) {
-  for (size_t i = 0; i < ahead_.size() || file_.wait(seconds); ++i) {
-    const std::string* const line = look_ahead(i);
+  for (; !ahead_.empty() || file_.wait(seconds); ahead_.pop_front(), ++line_number_) {
+    const std::string* const line = look_ahead(0);
     if (line == nullptr || !is_skipped(*line)) return true;
   }
   return false;
