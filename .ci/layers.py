@@ -15,6 +15,7 @@ ROWS = [
     ["tasks/lattice"],
     ["tasks/rerank"],
     ["tasks/vectors", "tasks/score", "tasks/metrics"],
+    ["models/pretrained"],
     ["models/word2vec", "models/classifier", "models/cslm", "models/seq2seq"],
     ["models/ngram", "analog"],
     ["train", "decode"],

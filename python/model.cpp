@@ -205,8 +205,8 @@ void delete_model(LoadedModel* model) {
 }
 
 void load(ModelHandle* handle, nb::handle paths, const std::vector<double>& mix, nb::handle backoffs,
-          const std::string& precision, nb::handle spm) {
-  LoadOptions options{.precision = choice_named<ComputeType>(precision).value()};
+          const std::string& precision, nb::handle spm, nb::handle prompt) {
+  LoadOptions options{.precision = choice_named<ComputeType>(precision).value(), .prompt = text_of(prompt)};
   for (const std::string& path : paths_of(spm)) options.pieces_path = path;
   const Names names = paths_of(paths), backoff_names = paths_of(backoffs);
   const auto read = [&] {

@@ -62,7 +62,8 @@ class LatticeTool : public Tool {
 
   void add_model_options(Command& to) {
     ExpansionSettings& expansion = settings_.expansion;
-    to.option("-m,--model", model_paths_, "A .weft or ARPA language model (repeatable: a feature each)");
+    to.option("-m,--model", model_paths_,
+              "A .weft or ARPA file, or a Hugging Face folder (repeatable: a feature each)");
     to.option("--backoff", backoffs_, "The back-off model of a shortlist model (repeatable)");
     to.option("--old-lm", old_path_,
               "Subtract this model of the first pass from the lattice's language score");
@@ -89,6 +90,7 @@ class LatticeTool : public Tool {
     to.custom_option("--unk", set_unknowns, "An unknown word gets its share of P(<unk>), or all of it")
         .one_of({"shared", "plain"})
         .default_text("shared");
+    add_prompt_option(to, loading_);
     add_precision_option(to, loading_);
     add_device_option(to, device_);
   }
@@ -121,7 +123,7 @@ class LatticeTool : public Tool {
 
     Names paths = model_paths_;
     if (!old_path_.empty()) paths.push_back(old_path_);
-    check_inputs(paths);
+    check_models(paths);
     if (device_.kind != DeviceChoice::Kind::automatic) open_device(device_);  // a wrong one fails early
     const Scorers scorers = ScorerLoader([&] { open_device(device_); }, backoffs_, {}, loading_).load(paths);
     for (size_t i = 0; i < model_paths_.size(); ++i) models_.scorers.push_back(scorers[i].get());

@@ -24,7 +24,9 @@ class ScoreTool : public Tool {
     flag("--skip-broken", records_.skips_broken,
          "Skip and count broken records, and do not stop at the first");
     writes(record_endings);
-    option("-m,--model", models_, "A .weft or ARPA model (repeatable: a column each)").required();
+    option("-m,--model", models_,
+           "A .weft or ARPA file, or a Hugging Face folder (repeatable: a column each)")
+        .required();
     option("--spm", loading_.pieces_path, "The SentencePiece model of an ARPA file whose words are pieces");
     option("--backoff", backoffs_, "The back-off model of a shortlist model (repeatable)");
     const auto set_mix = [&](const std::string& list) { mix_ = parse_mix(list); };
@@ -44,6 +46,7 @@ class ScoreTool : public Tool {
     add_analog_output_option(*this, analog_);
     option("--seed", analog_.seed, "Fixes the analog noise and devices")
         .default_text("an analog model's own, or 1");
+    add_prompt_option(*this, loading_);
     add_precision_option(*this, loading_);
     add_threads_option(*this);
     add_device_option(*this, device_);
@@ -160,7 +163,7 @@ class ScoreTool : public Tool {
   }
 
   Scorers open_columns() const {
-    check_inputs(models_);
+    check_models(models_);
     std::optional<SentenceReader> tuning;
     if (!tuning_text_.empty())
       tuning.emplace(std::vector{tuning_text_}, keyed_, sources_, text_fields_,

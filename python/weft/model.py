@@ -31,24 +31,40 @@ def _version(status: os.stat_result) -> _Version:
     return status.st_size, status.st_mtime_ns
 
 
+def _version_at(path: Path) -> _Version:
+    if not path.is_dir():
+        return _version(path.stat())
+    versions = [
+        _version(file.stat()) for file in path.iterdir() if file.suffix in (".json", ".model", ".safetensors")
+    ]
+    return sum(size for size, _ in versions), max((time for _, time in versions), default=0)
+
+
 class _HeldFile:
     """Keeps a model's file open, so that the model can be saved and pickled after the file is removed."""
 
     def __init__(self, name: FileName) -> None:
         self.path = Path(name).absolute()
         self.version: _Version | None = None
-        if os.fspath(name) != "-" and self.path.is_file():
+        self.is_folder = os.fspath(name) != "-" and self.path.is_dir()
+        if self.is_folder:
+            self.version = _version_at(self.path)
+        elif os.fspath(name) != "-" and self.path.is_file():
             self.descriptor = os.open(self.path, os.O_RDONLY)
             weakref.finalize(self, os.close, self.descriptor)
             self.version = _version(os.fstat(self.descriptor))
 
     def content(self) -> Path:
+        if self.is_folder:
+            raise Error(f"{self.path}: this model is a folder, and has no file of weft's; copy the folder")
         if self.version is None or self.version != _version(os.fstat(self.descriptor)):
             raise Error(f"{self.path}: this is a pipe, or was overwritten; open the model again from a file")
         return Path(f"/proc/self/fd/{self.descriptor}")
 
     def pickled(self) -> tuple[Path, _Version] | bytes:
         """The path if it still leads to this file, so that processes share a mapped model; else the bytes."""
+        if self.is_folder and self.version is not None:
+            return self.path, self.version
         content = self.content()
         if self.path.exists() and self.path.samefile(content):
             return self.path, _version(content.stat())
@@ -67,7 +83,7 @@ def _unpickle(
         for path, file in zip(paths, files, strict=True):
             if isinstance(file, bytes):
                 path.write_bytes(file)
-            elif _version(path.stat()) != file[1]:
+            elif _version_at(path) != file[1]:
                 raise Error(
                     f"{path}: the file has changed since the model was pickled; open it with weft.Model"
                 )
@@ -95,19 +111,30 @@ def _check_range(name: str, value: float, least: float, most: float, *, whole: b
 
 
 class Model(_weft.ModelHandle):
-    """A language model or translation model, from a .weft or ARPA file; or a mixture of several.
+    """A language or translation model, from a .weft or ARPA file or a Hugging Face folder; or a mixture.
 
     mix has a weight for each file, and they are equal without it. backoff is the back-off model that a
     shortlist model was trained with. With unk="shared" an unknown word gets its share of P(<unk>), and with
     "plain" all of it, as in KenLM. The default is "plain" for perplexity, and "shared" for all else.
     precision is the type in which networks multiply: "bfloat16" and "int8" are faster, but not exact.
     spm is the SentencePiece model of an ARPA file whose words are pieces.
+    A Hugging Face model takes lines as raw text, and reads prompt before each, without scoring it.
 
     Scores are natural logarithms. Any number of threads may use one model. Calls on a batch release the GIL
     and use all cores. A pickle holds the paths of the files, or their content if they have been removed.
     """
 
-    __slots__ = ("__weakref__", "_backoffs", "_files", "_mix", "_precision", "_spm", "_starts", "_unk")
+    __slots__ = (
+        "__weakref__",
+        "_backoffs",
+        "_files",
+        "_mix",
+        "_precision",
+        "_prompt",
+        "_spm",
+        "_starts",
+        "_unk",
+    )
 
     def __init__(
         self,
@@ -118,13 +145,14 @@ class Model(_weft.ModelHandle):
         unk: Unk | None = None,
         precision: Precision = "float32",
         spm: FileName | None = None,
+        prompt: str = "",
     ) -> None:
         paths, backoffs = _file_names(path), _file_names(backoff)
         _is_shared(unk or "shared")
         self._unk = unk
         if precision not in ("float32", "bfloat16", "int8"):
             raise ValueError(f"precision must be 'float32', 'bfloat16' or 'int8', not {precision!r}")
-        self._precision = precision
+        self._precision, self._prompt = precision, prompt
         self._mix = [] if mix is None else list(mix)
         for weight in self._mix:
             _check_range("a weight of mix", weight, 0, math.inf)
@@ -137,7 +165,7 @@ class Model(_weft.ModelHandle):
         self._spm = [_HeldFile(each) for each in _file_names(spm)]
         self._starts: dict[tuple[Unk | None, bool, bool], State] = {}
         super().__init__(
-            paths, [float(weight) for weight in self._mix], backoffs, precision, _file_names(spm)
+            paths, [float(weight) for weight in self._mix], backoffs, precision, _file_names(spm), prompt
         )
 
     def __repr__(self) -> str:
@@ -146,7 +174,7 @@ class Model(_weft.ModelHandle):
 
     def __reduce__(self) -> tuple[Any, ...]:
         files = [file.pickled() for file in self._files + self._backoffs + self._spm]
-        options = {"mix": self._mix, "unk": self._unk, "precision": self._precision}
+        options = {"mix": self._mix, "unk": self._unk, "precision": self._precision, "prompt": self._prompt}
         arguments = (type(self), files, len(self._files), options, bool(self._spm))
         return _unpickle, arguments, getattr(self, "__dict__", None)
 

@@ -11,6 +11,7 @@
 #include "io/text_row.h"
 #include "models/classifier/classifier.h"
 #include "models/ngram/arpa.h"
+#include "models/pretrained/folder.h"
 #include "text/phrases.h"
 #include "text/text_blocks.h"
 #include "text/vocabulary.h"
@@ -52,6 +53,13 @@ Properties describe_model(const ModelFile& model) {
   for (const auto& [name, value] : model.options) add("option " + name, value);
   for (const auto& [name, value] : model.progress) add("progress " + name, value);
   for (const auto& [name, tensor] : model.tensors()) add("tensor " + name, tensor.describe());
+  return properties;
+}
+
+Properties describe_folder(PretrainedFolder folder) {
+  folder.map_tensors();
+  Properties properties = folder.describe();
+  properties.emplace_back("tokens", std::to_string(folder.read_tokenizer()->tokens().size()));
   return properties;
 }
 
@@ -142,6 +150,7 @@ Properties describe_text(TextBlocks text) {
 }  // namespace
 
 Properties describe_file(const std::string& path) {
+  if (is_folder(path)) return describe_folder(PretrainedFolder(path));
   ByteReader bytes = decode_by_bom(open_input(path));
   if (is_fasttext_classifier(bytes)) {
     const Classifier classifier = Classifier::open(std::move(bytes), path);

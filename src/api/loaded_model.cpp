@@ -14,6 +14,11 @@ namespace {
 
 std::atomic<std::uint32_t> models_loaded = 0;
 
+// The lines of a file that another program reads often keep theirs.
+std::string_view without_line_end(std::string_view line) {
+  return line.substr(0, line.size() - (line.ends_with("\r\n") ? 2 : line.ends_with('\n') ? 1 : 0));
+}
+
 // As many sentences from `first` on as weft-score would take at once. Their sources lie in `storage`.
 std::vector<InputLine> make_batch(const LineViews& sentences, const std::vector<LineViews>& sources,
                                   size_t first, std::deque<std::vector<Tokens>>& storage) {
@@ -21,6 +26,7 @@ std::vector<InputLine> make_batch(const LineViews& sentences, const std::vector<
   for (size_t i = first, tokens = 0; i < sentences.size() && tokens < size_t{tokens_per_batch}; ++i) {
     InputLine& line = batch.emplace_back();
     line.sentence.tokens = split_sentence(sentences[i]);
+    line.sentence.raw_text = without_line_end(sentences[i]);
     line.markers = strip_markers(line.sentence.tokens);
     tokens += line.sentence.tokens.size() + 1;
     // The hypotheses of one input share one span, so that it is encoded once.
@@ -261,9 +267,9 @@ std::vector<DecoderState> LoadedModel::decoder_states(std::span<const ModelState
   return own;
 }
 
-ModelState LoadedModel::hold(DecoderState state, StateOptions options) const {
+ModelState LoadedModel::hold(DecoderState state, StateOptions options, bool is_start) const {
   using Held = ModelState::OfDecoder;
-  return {serial_, options, {}, std::make_shared<Held>(Held{shared_from_this(), std::move(state)})};
+  return {serial_, options, {}, std::make_shared<Held>(Held{shared_from_this(), std::move(state), is_start})};
 }
 
 std::vector<ModelState> LoadedModel::start(size_t sentences, const std::vector<LineViews>& sources, bool bos,
@@ -278,7 +284,7 @@ std::vector<ModelState> LoadedModel::start(size_t sentences, const std::vector<L
   std::vector<ModelState> states;
   for (DecoderState& each :
        decoder_for(options).start(std::vector<Sources>(tokens.begin(), tokens.end()), bos))
-    states.push_back(hold(std::move(each), options));
+    states.push_back(hold(std::move(each), options, /*is_start=*/true));
   return states;
 }
 
@@ -314,8 +320,9 @@ std::vector<ScoredState> LoadedModel::advance(std::span<const ModelState> from, 
   for (size_t i = 0; i < from.size(); ++i) {
     require_one_word(words[i]);
     if (words[i] == sentence_end) continue;
-    pieces[i] = from[i].options.takes_pieces ? decoder.IncrementalDecoder::encode({words[i]})
-                                             : decoder.encode({words[i]});
+    pieces[i] = from[i].options.takes_pieces   ? decoder.IncrementalDecoder::encode({words[i]})
+                : from[i].of_decoder->is_start ? decoder.encode({words[i]})
+                                               : decoder.encode_continuation({words[i]});
   }
   std::vector<DecoderState> states = decoder_states(from);
   for (size_t position = 0;; ++position) {  // one step for all the words that have a piece there

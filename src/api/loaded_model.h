@@ -29,6 +29,7 @@ struct ModelState {
   struct OfDecoder {
     std::shared_ptr<const LoadedModel> model;
     DecoderState state;
+    bool is_start;
   };
 
   bool operator==(const ModelState& other) const;
@@ -122,7 +123,7 @@ class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
   BatchScores score_batch(std::span<const InputLine> batch, const ScoreOptions& options);
   IncrementalDecoder& decoder_for(StateOptions options);
   std::vector<DecoderState> decoder_states(std::span<const ModelState> states) const;
-  ModelState hold(DecoderState state, StateOptions options) const;
+  ModelState hold(DecoderState state, StateOptions options, bool is_start = false) const;
 
   const std::uint32_t serial_;
   std::shared_ptr<const BackoffModel> ngram_;  // if that is all

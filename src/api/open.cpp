@@ -4,9 +4,16 @@
 #include "models/cslm/scorer.h"
 #include "models/ngram/arpa.h"
 #include "models/ngram/scorer.h"
+#include "models/pretrained/scorer.h"
 #include "models/seq2seq/model.h"
 
 namespace weft {
+
+void check_models(const Names& paths) {
+  for (const std::string& path : paths) {
+    if (!is_folder(path)) check_input(path);
+  }
+}
 
 ScorerLoader::ScorerLoader(std::function<void()> open_device, const Names& backoff_paths,
                            AnalogRequest analog, LoadOptions options)
@@ -37,6 +44,9 @@ std::shared_ptr<const BackoffModel> ScorerLoader::backoff_of(const ModelFile& mo
 }
 
 Scorers ScorerLoader::load(const Names& paths) {
+  if (!options_.prompt.empty() && std::ranges::none_of(paths, is_folder))
+    throw UsageError("only a model in a Hugging Face folder takes a prompt; leave out {}",
+                     option_name("prompt"));
   Scorers scorers;
   for (const std::string& path : paths) scorers.push_back(load_one(path));
   if (options_.pieces_path) attach_pieces(scorers, paths, *options_.pieces_path);
@@ -48,6 +58,11 @@ Scorers ScorerLoader::load(const Names& paths) {
 }
 
 std::unique_ptr<Scorer> ScorerLoader::load_one(const std::string& path) {
+  if (is_folder(path)) {
+    PretrainedFolder folder(path);
+    if (open_device_) std::exchange(open_device_, nullptr)();
+    return make_pretrained_scorer(std::move(folder), options_.precision, options_.prompt);
+  }
   ByteReader bytes = open_input(path);
   if (!is_safetensors(bytes)) return make_ngram_scorer(read_arpa(std::move(bytes), check_input(path)));
   ModelFile model = ModelFile::map(std::move(bytes), path);
@@ -56,7 +71,8 @@ std::unique_ptr<Scorer> ScorerLoader::load_one(const std::string& path) {
   if (model.kind() == CslmModel::kind)
     analog_.apply(model,
                   [&](const AnalogSettings& each) { return analog_weights(architecture_of(model), each); });
-  if (model.options.contains("shortlist")) return make_shortlist_scorer(model, backoff_of(model), options_.precision);
+  if (model.options.contains("shortlist"))
+    return make_shortlist_scorer(model, backoff_of(model), options_.precision);
   if (model.kind() == CslmModel::kind) return make_cslm_scorer(model, options_.precision);
   if (model.kind() == Seq2SeqModel::kind) {
     const auto network = std::make_shared<Seq2SeqModel>(model);

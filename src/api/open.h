@@ -17,7 +17,11 @@ inline Names names_of(ComputeType) { return {"float32", "bfloat16", "int8"}; }
 struct LoadOptions {
   ComputeType precision = ComputeType::float32;  // of the networks
   std::optional<std::string> pieces_path{};      // the SentencePiece model of the n-gram models
+  std::string prompt{};                          // what a pretrained model reads before each line
 };
+
+// Throws what opening would for a wrong name, so that it is found before the long work.
+void check_models(const Names& paths);
 
 // Holds what some models need besides their own file.
 class ScorerLoader {
@@ -26,8 +30,8 @@ class ScorerLoader {
   ScorerLoader(std::function<void()> open_device, const Names& backoff_paths, AnalogRequest analog = {},
                LoadOptions options = {});
 
-  // Detects each kind from the content. "-" is stdin. Throws if a back-off model or the analog request is
-  // left unused.
+  // Detects each kind from the content. "-" is stdin, and a folder is Hugging Face's. Throws if a back-off
+  // model, the prompt or the analog request is left unused.
   Scorers load(const Names& paths);
 
   // Those behind the scorers so far, for translation.

@@ -75,15 +75,18 @@ class Model {
   // The type in which networks multiply, as in weft-score --precision. Only float32 is exact.
   enum Precision : int { float32 = 0, bfloat16 = 1, int8 = 2 };
 
-  // Loads a .weft or ARPA file. A shortlist model also needs the back-off model of its training.
+  // Loads a .weft or ARPA file, or a Hugging Face folder. A shortlist model also needs the back-off model of
+  // its training.
   WEFT_PUBLIC explicit Model(const std::string& path, const std::string& backoff_path = "");
   WEFT_PUBLIC Model(const std::string& path, Precision precision, const std::string& backoff_path = "");
 
-  // Interpolates models, as weft-score --mix does. Without weights, they count alike.
+  // Interpolates models, as weft-score --mix does. Without weights, they count alike. A Hugging Face model
+  // reads the prompt before each sentence.
   WEFT_PUBLIC static Model mixture(const Lines& paths, const std::vector<double>& weights = {},
                                    const Lines& backoff_paths = {});
   WEFT_PUBLIC static Model mixture(const Lines& paths, const std::vector<double>& weights,
-                                   const Lines& backoff_paths, Precision precision);
+                                   const Lines& backoff_paths, Precision precision,
+                                   const std::string& prompt = "");
 
   // What weft-score would have warned of while loading.
   WEFT_PUBLIC const Lines& warnings() const;

@@ -42,15 +42,16 @@ WEFT_PUBLIC const char* weft_list_text(const weft_list* list, size_t index);
 WEFT_PUBLIC double weft_list_value(const weft_list* list, size_t index);
 WEFT_PUBLIC void weft_list_free(weft_list* list);
 
-/* Only a shortlist model needs a back-off model; else give NULL. NULL weights are equal ones. */
+/* Only a shortlist model needs a back-off model; else give NULL. NULL weights are equal ones. Only a
+   Hugging Face folder takes a prompt; else give NULL. */
 WEFT_PUBLIC weft_status weft_model_open(const char* path, const char* backoff_path, weft_model** model);
 WEFT_PUBLIC weft_status weft_model_open_mixture(const char* const* paths, const double* weights, size_t count,
                                                 const char* const* backoff_paths, size_t backoff_count,
                                                 weft_model** model);
-WEFT_PUBLIC weft_status weft_model_open_with_precision(const char* const* paths, const double* weights,
-                                                       size_t count, const char* const* backoff_paths,
-                                                       size_t backoff_count, int precision,
-                                                       weft_model** model);
+WEFT_PUBLIC weft_status weft_model_open_with_options(const char* const* paths, const double* weights,
+                                                     size_t count, const char* const* backoff_paths,
+                                                     size_t backoff_count, int precision, const char* prompt,
+                                                     weft_model** model);
 WEFT_PUBLIC void weft_model_free(weft_model* model);
 WEFT_PUBLIC weft_status weft_model_warnings(const weft_model* model, weft_list** warnings);
 WEFT_PUBLIC size_t weft_model_sources(const weft_model* model);

@@ -73,20 +73,11 @@ class MixtureDecoder final : public IncrementalDecoder {
   const WordTable& vocabulary() const override { return words_; }
 
   std::vector<Id> encode(const Tokens& words) const override {
-    if (!uses_subwords_) return IncrementalDecoder::encode(words);
-    Tokens pieces;
-    for (const Member& member : members_) {
-      const std::vector<Id> ids = member.decoder->encode(words);
-      if (&member == members_.data()) pieces.assign(ids.size(), unknown_word);
-      require_same_pieces(ids.size() == pieces.size());
-      for (size_t i = 0; i < ids.size(); ++i) {
-        if (ids[i] == member.unk) continue;  // an n-gram model knows only the pieces that it has seen
-        const std::string_view piece = member.decoder->vocabulary()[ids[i]];
-        require_same_pieces(pieces[i] == unknown_word || pieces[i] == piece);
-        pieces[i] = piece;
-      }
-    }
-    return IncrementalDecoder::encode(pieces);
+    return encode_by(&IncrementalDecoder::encode, words);
+  }
+
+  std::vector<Id> encode_continuation(const Tokens& words) const override {
+    return encode_by(&IncrementalDecoder::encode_continuation, words);
   }
 
   std::string decode(std::span<const Id> ids) const override {
@@ -136,6 +127,24 @@ class MixtureDecoder final : public IncrementalDecoder {
     }
   };
 
+  std::vector<Id> encode_by(std::vector<Id> (IncrementalDecoder::*split)(const Tokens&) const,
+                            const Tokens& words) const {
+    if (!uses_subwords_) return IncrementalDecoder::encode(words);
+    Tokens pieces;
+    for (const Member& member : members_) {
+      const std::vector<Id> ids = (*member.decoder.*split)(words);
+      if (&member == members_.data()) pieces.assign(ids.size(), unknown_word);
+      require_same_pieces(ids.size() == pieces.size());
+      for (size_t i = 0; i < ids.size(); ++i) {
+        if (ids[i] == member.unk) continue;  // an n-gram model knows only the pieces that it has seen
+        const std::string_view piece = member.decoder->vocabulary()[ids[i]];
+        require_same_pieces(pieces[i] == unknown_word || pieces[i] == piece);
+        pieces[i] = piece;
+      }
+    }
+    return IncrementalDecoder::encode(pieces);
+  }
+
   std::vector<Member> members_;
   std::vector<double> weights_;
   WordTable words_;
@@ -163,6 +172,7 @@ class Mixture final : public Scorer {
   bool supports_unnormalized() const override { return false; }
   bool supports_streaming() const override { return true; }  // the members that cannot start each line afresh
   bool uses_subwords() const override { return members_.front()->uses_subwords(); }
+  bool reads_raw_text() const override { return members_.front()->reads_raw_text(); }
 
   int sources() const override {
     int most = 0;

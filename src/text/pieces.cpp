@@ -13,6 +13,7 @@
 #include "base/threads.h"
 #include "base/unicode.h"
 #include "io/model_file.h"
+#include "text/model_tokenizer.h"
 
 namespace weft {
 namespace {
@@ -149,7 +150,55 @@ class LineSplitter {
   std::vector<Index> starts_;  // of each word in them
 };
 
+// All of the file, unless it is far too large for a model.
+std::string bytes_of_model(const std::string& path) {
+  constexpr size_t far_beyond_any_model = size_t{1} << 28;
+  ByteReader in = open_input(path);
+  size_t size = size_t{1} << 20;
+  while (size < far_beyond_any_model && in.peek(size).size() >= size) size *= 2;
+  return std::string(in.peek(size));
+}
+
+class SentencePieceTokenizer final : public ModelTokenizer {
+ public:
+  SentencePieceTokenizer(const std::string& path, bool adds_space) : adds_space_(adds_space) {
+    if (!processor_.LoadFromSerializedProto(bytes_of_model(path)).ok())
+      throw Error("{}: this is no SentencePiece model; copy the file again", input_name(path));
+    for (int id = 0; id < processor_.GetPieceSize(); ++id) tokens_.push_back(processor_.IdToPiece(id));
+    unk_ = processor_.unk_id();
+    line_end_ = processor_.EncodeAsIds("\n");
+  }
+
+  // The library always puts a space first, so a continuation follows a line end, whose ids are then dropped.
+  std::vector<Id> encode(std::string_view text, TextPosition position) const override {
+    if (position == TextPosition::start && adds_space_) return processor_.EncodeAsIds(text);
+    std::vector<Id> ids = processor_.EncodeAsIds("\n" + std::string(text));
+    auto first = std::ranges::mismatch(ids, line_end_).in1;
+    if (first != ids.begin() && first[-1] == unk_ && starts_unknown(text)) --first;  // one <unk> for both
+    return {first, ids.end()};
+  }
+
+  std::string text_of(Id id) const override {
+    const bool is_text = id < std::ssize(tokens_) && !processor_.IsControl(id) && !processor_.IsUnknown(id);
+    return is_text ? text_of_piece(tokens_[id]) : "";
+  }
+
+ private:
+  bool starts_unknown(std::string_view text) const {
+    return !text.empty() &&
+           std::ranges::count(processor_.EncodeAsIds(text.substr(0, first_character(text).size)), unk_) > 0;
+  }
+
+  sentencepiece::SentencePieceProcessor processor_;
+  std::vector<Id> line_end_;
+  bool adds_space_;
+};
+
 }  // namespace
+
+std::unique_ptr<ModelTokenizer> read_sentencepiece(const std::string& path, bool adds_space) {
+  return std::make_unique<SentencePieceTokenizer>(path, adds_space);
+}
 
 std::optional<PieceModel> PieceModel::from_bytes(std::string bytes, bool uses_nfc) {
   auto processor = std::make_shared<sentencepiece::SentencePieceProcessor>();
@@ -162,11 +211,7 @@ std::optional<PieceModel> PieceModel::from_bytes(std::string bytes, bool uses_nf
 }
 
 PieceModel PieceModel::read(const std::string& path) {
-  constexpr size_t far_beyond_any_model = size_t{1} << 28;
-  ByteReader in = open_input(path);
-  size_t size = size_t{1} << 20;
-  while (size < far_beyond_any_model && in.peek(size).size() >= size) size *= 2;
-  if (std::optional<PieceModel> model = from_bytes(std::string(in.peek(size)), /*uses_nfc=*/false))
+  if (std::optional<PieceModel> model = from_bytes(bytes_of_model(path), /*uses_nfc=*/false))
     return *std::move(model);
   throw Error("{}: this is no SentencePiece model; give the .model file from spm_train, or use {}",
               input_name(path), option_name("pieces"));

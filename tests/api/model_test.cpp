@@ -207,8 +207,10 @@ TEST_F(LibraryScoring, GivesCACodeAndAMessageForEachFailure) {
   EXPECT_EQ(weft_model_open("absent", nullptr, &model), WEFT_FAILED);
   EXPECT_THAT(weft_last_error(), StartsWith("absent:"));
   const char* const path = "absent";
-  EXPECT_EQ(weft_model_open_with_precision(&path, nullptr, 1, nullptr, 0, WEFT_INT8, &model), WEFT_FAILED);
-  EXPECT_EQ(weft_model_open_with_precision(&path, nullptr, 1, nullptr, 0, 3, &model), WEFT_BAD_ARGUMENT);
+  EXPECT_EQ(weft_model_open_with_options(&path, nullptr, 1, nullptr, 0, WEFT_INT8, nullptr, &model),
+            WEFT_FAILED);
+  EXPECT_EQ(weft_model_open_with_options(&path, nullptr, 1, nullptr, 0, 3, nullptr, &model),
+            WEFT_BAD_ARGUMENT);
   EXPECT_EQ(weft_model_open(nullptr, nullptr, &model), WEFT_BAD_ARGUMENT);
   weft_state* state = nullptr;
   EXPECT_EQ(weft_model_start(model, nullptr, 1, 0, &state), WEFT_BAD_ARGUMENT);

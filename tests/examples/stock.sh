@@ -73,6 +73,7 @@ IFS=, read -r begin end < <(grep -aoP '"pieces.target":[^}]*"data_offsets":\[\K[
 dd if="$pieces" of=en.sp.model bs=1 skip=$((8 + $(od -An -N4 -tu4 "$pieces") + begin)) count=$((end - begin)) status=none
 weft-ngram train.txt --order 2 --spm en.sp.model --quiet -o en.arpa
 
+cp -r "$here/../stored/llama-1" SmolLM2-135M
 weft-ngram train.txt --order 2 --quiet -o kn5.arpa.gz
 copy kn5.arpa.gz big.arpa.gz
 weft-cslm train.txt --size 4 --hidden 16 --max-steps 2 --quiet -o lm.weft

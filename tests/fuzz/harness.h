@@ -22,6 +22,9 @@ void fuzz_lattice(const std::string& path);
 void fuzz_weights(const std::string& path);
 void fuzz_model(const std::string& path);
 
+// The file takes the place of config.json, tokenizer.json or the weights in a Hugging Face folder.
+void fuzz_pretrained(const std::string& path);
+
 // The first line names the parser, and the rest is its file.
 void fuzz_small_file(const std::string& path);
 

@@ -1,5 +1,6 @@
 // Fuzz targets for ARPA files and model files.
 #include <algorithm>
+#include <filesystem>
 
 #include "api/describe.h"
 #include "api/open.h"
@@ -70,6 +71,22 @@ void fuzz_arpa(const std::string& path) {
   require_true("quantising keeps the checksum",
                [&] { return quantize(model).checksum() == model.checksum(); });
   score_sentences(*make_ngram_scorer(std::move(model)));
+}
+
+void fuzz_pretrained(const std::string& path) {
+  const std::string bytes = bytes_in(path);
+  const bool is_tokenizer = bytes.find("\"merges\"") != std::string::npos;
+  std::filesystem::create_directory("changed");
+  for (const char* name : {"config.json", "tokenizer.json", "model.safetensors"}) {
+    save_as(fmt::format("changed/{}", name), bytes_in(fmt::format("folder/{}", name)));
+  }
+  save_as(starts_as_safetensors(bytes) ? "changed/model.safetensors"
+          : is_tokenizer               ? "changed/tokenizer.json"
+                                       : "changed/config.json",
+          bytes);
+  describe_file("changed");
+  score_sentences(
+      *ScorerLoader([] { open_device({}); }, {}, {}, {.prompt = "é 12"}).load({"changed"}).front());
 }
 
 void fuzz_model(const std::string& path) {

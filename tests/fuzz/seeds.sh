@@ -88,6 +88,19 @@ printf '[feature]\nKENLM name=LM0\n\n[weight]\nLM0= 0.5 # tuned\nTM0= 0.2 -1e-2\
 printf 'LM0 1\nTM0: 2\nTM0 = 3\nw_a=4\nunused 5\n' >weights/named
 printf '0.5 0.25 1\n0 0 0\n1 1 1\n' >weights/plain
 
+mkdir -p pretrained ../folder
+cp "$stored"/llama-1/* pretrained
+cp "$stored"/llama-1/* ../folder
+sed 's/"rope_theta"/"rope_scaling": {"type": "yarn", "factor": 2}, "layer_types": null, &/' pretrained/config.json >pretrained/yarn
+cat >pretrained/metaspace <<'END'
+{"added_tokens": [{"id": 6, "content": "sat", "lstrip": true, "normalized": true}],
+ "normalizer": {"type": "Sequence", "normalizers": [{"type": "NFC"}, {"type": "Prepend", "prepend": "a"}]},
+ "pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "Metaspace", "replacement": "▁"},
+   {"type": "Split", "pattern": {"Regex": "\\p{N}+|t"}, "behavior": "Isolated"}, {"type": "Digits"}]},
+ "model": {"vocab": {"<unk>": 2, "▁": 3, "a": 4, "▁a": 5, "<0x74>": 7}, "merges": ["▁ a"], "unk_token": "<unk>",
+   "byte_fallback": true}}
+END
+
 cp "$stored"/*.weft "$stored"/*.checkpoint model
 
 { echo phrases && cat "$stored/phrases-1.txt" && echo the cat; } >small-files/phrases

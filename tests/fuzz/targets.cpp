@@ -18,6 +18,7 @@ const std::vector<FuzzTarget>& fuzz_targets() {
                                                   {"lattice", fuzz_lattice},
                                                   {"weights", fuzz_weights},
                                                   {"model", fuzz_model, mutate_model},
+                                                  {"pretrained", fuzz_pretrained},
                                                   {"small-files", fuzz_small_file}};
   return targets;
 }

@@ -44,6 +44,11 @@ void add_precision_option(Command& command, LoadOptions& options) {
                  "The type in which networks multiply; only float32 is exact");
 }
 
+void add_prompt_option(Command& command, LoadOptions& options) {
+  command.option("--prompt", options.prompt, "What a Hugging Face model reads before each line, unscored")
+      .value_name("TEXT");
+}
+
 void add_text_field_option(Command& command, TextFormat& format, const std::string& name) {
   const auto set = [&format](const std::string& text) {
     // A script's unset variable must not pass for an option that was left out.

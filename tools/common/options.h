@@ -19,6 +19,7 @@ void add_seed_option(Command& command, std::uint64_t& seed);
 void add_checkpoint_options(Command& command, double& minutes, bool& restart);
 void add_device_option(Command& command, DeviceChoice& choice);
 void add_precision_option(Command& command, LoadOptions& options);
+void add_prompt_option(Command& command, LoadOptions& options);
 
 // --text-field, by the name that the format has for it.
 void add_text_field_option(Command& command, TextFormat& format, const std::string& name = "--text-field");

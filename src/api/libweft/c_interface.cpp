@@ -129,19 +129,19 @@ weft_status weft_model_open(const char* path, const char* backoff_path, weft_mod
 weft_status weft_model_open_mixture(const char* const* paths, const double* weights, size_t count,
                                     const char* const* backoff_paths, size_t backoff_count,
                                     weft_model** model) {
-  return weft_model_open_with_precision(paths, weights, count, backoff_paths, backoff_count, WEFT_FLOAT32,
-                                        model);
+  return weft_model_open_with_options(paths, weights, count, backoff_paths, backoff_count, WEFT_FLOAT32,
+                                      nullptr, model);
 }
 
-weft_status weft_model_open_with_precision(const char* const* paths, const double* weights, size_t count,
-                                           const char* const* backoff_paths, size_t backoff_count,
-                                           int precision, weft_model** model) {
+weft_status weft_model_open_with_options(const char* const* paths, const double* weights, size_t count,
+                                         const char* const* backoff_paths, size_t backoff_count,
+                                         int precision, const char* prompt, weft_model** model) {
   return status_of([&] {
     hand_over(model, 1, [&](size_t) {
       const std::vector<double> mix(weights, weights + (weights == nullptr ? 0 : count));
-      return weft_model{Model::mixture(lines_from(paths, count), mix,
-                                       lines_from(backoff_paths, backoff_count),
-                                       static_cast<Model::Precision>(precision))};
+      return weft_model{
+          Model::mixture(lines_from(paths, count), mix, lines_from(backoff_paths, backoff_count),
+                         static_cast<Model::Precision>(precision), prompt == nullptr ? "" : prompt)};
     });
   });
 }

@@ -88,12 +88,12 @@ size_t State::hash() const { return value_ ? value_->hash() : 0; }
 
 struct Model::Loaded {
   Loaded(const Lines& paths, const std::vector<double>& weights, const Lines& backoff_paths,
-         Precision precision) {
+         Precision precision, const std::string& prompt) {
     const ApiCallScope scope(&warnings);
     if (precision < float32 || precision > int8)
       throw UsageError("this libweft has no precision {}; give float32, bfloat16 or int8",
                        static_cast<int>(precision));
-    const LoadOptions options{.precision = static_cast<ComputeType>(precision)};
+    const LoadOptions options{.precision = static_cast<ComputeType>(precision), .prompt = prompt};
     model = std::make_shared<LoadedModel>(paths, weights, backoff_paths, options);
   }
 
@@ -124,9 +124,9 @@ Model Model::mixture(const Lines& paths, const std::vector<double>& weights, con
 }
 
 Model Model::mixture(const Lines& paths, const std::vector<double>& weights, const Lines& backoff_paths,
-                     Precision precision) {
+                     Precision precision, const std::string& prompt) {
   Model model;
-  model.loaded_ = std::make_shared<Loaded>(paths, weights, backoff_paths, precision);
+  model.loaded_ = std::make_shared<Loaded>(paths, weights, backoff_paths, precision, prompt);
   return model;
 }
 

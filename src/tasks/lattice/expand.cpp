@@ -71,17 +71,27 @@ namespace {
 class EncodedWords {
  public:
   Id id_of(std::string_view word, const IncrementalDecoder& decoder) {
-    std::vector<Id> tokens = decoder.encode({word});
-    const auto [id, is_new] = words_.insert(key_bytes(tokens.data(), tokens.size()));
-    if (is_new) tokens_.push_back(std::move(tokens));
+    Spellings spellings{decoder.encode({word}), decoder.encode_continuation({word})};
+    std::vector<Id> key = spellings.first;
+    key.push_back(no_word);
+    key.insert(key.end(), spellings.later.begin(), spellings.later.end());
+    const auto [id, is_new] = words_.insert(key_bytes(key.data(), key.size()));
+    if (is_new) tokens_.push_back(std::move(spellings));
     return id;
   }
 
-  std::span<const Id> operator[](Id word) const { return tokens_[word]; }
+  std::span<const Id> operator[](Id word) const { return tokens_[word].later; }
+
+  // In raw text, the first word of a line has no space before it.
+  std::span<const Id> as_first(Id word) const { return tokens_[word].first; }
 
  private:
+  struct Spellings {
+    std::vector<Id> first, later;
+  };
+
   WordTable words_;
-  std::vector<std::vector<Id>> tokens_;
+  std::vector<Spellings> tokens_;
 };
 
 class BackoffWordScorer final : public WordScorer {
@@ -172,7 +182,8 @@ class NetworkWordScorer final : public WordScorer {
 
   std::span<const Id> tokens_of(Id transition) const {
     const Id word = transitions_[transition].word;
-    return word == end_of_utterance ? std::span(end_) : tokens_[word];
+    if (word == end_of_utterance) return end_;
+    return transitions_[transition].from == 0 ? tokens_.as_first(word) : tokens_[word];
   }
 
   void complete(size_t first, Id depth) override {

@@ -50,7 +50,8 @@ void BatchScores::add(Scorer& scorer, size_t model, std::span<const InputLine> b
   // A stream adds both, so it is one group and keeps its order.
   std::map<std::pair<bool, bool>, std::vector<size_t>> groups;
   for (size_t i = 0; i < batch.size(); ++i) {
-    const SentenceMarkers own = batch[i].markers;
+    const bool are_text = scorer.reads_raw_text() && !batch[i].sentence.raw_text.empty();
+    const SentenceMarkers own = are_text ? SentenceMarkers() : batch[i].markers;
     groups[{own.start || !options.no_start, options.next_words == 0 && (own.end || !options.no_end)}]
         .push_back(i);
   }
