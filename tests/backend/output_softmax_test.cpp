@@ -18,7 +18,7 @@ void expect_fused_output_matches(Index rows, Index words, Index k, float range) 
   std::vector<Id> starts = {0}, asked;
   for (Index row = 0; row < rows; ++row) {
     if (row % 3 != 1) asked.push_back(static_cast<Id>(words - 1));
-    if (row % 3 == 0) asked.push_back(static_cast<Id>(row * 512 % words));
+    if (row % 3 == 0) asked.push_back(static_cast<Id>(row * 1024 % words));
     starts.push_back(static_cast<Id>(asked.size()));
   }
   Buffer<Real> picked(std::ssize(asked), "a test"), best_values(rows * k, "a test");
