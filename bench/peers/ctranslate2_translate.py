@@ -37,9 +37,9 @@ def fill(stack: Any, name: str) -> None:
     for number, layer in enumerate(stack.layer):
         prefix = f"{name}.{number}."
         own = {key.removeprefix(prefix): value for key, value in weights.items() if key.startswith(prefix)}
-        attentions = [(layer.self_attention, "attention", ("qkv", "out"))]
+        attentions = [(layer.self_attention, "attention", ["qkv", "out"])]
         if name == "decoder":
-            attentions.append((layer.attention, "cross", ("q", "kv", "out")))
+            attentions.append((layer.attention, "cross", ["q", "kv", "out"]))
         for attention, kind, parts in attentions:
             attention.layer_norm.gamma = own[f"{kind}.norm"].ravel()
             for linear, part in zip(attention.linear, parts, strict=True):

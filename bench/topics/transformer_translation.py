@@ -53,7 +53,9 @@ def speeds(env: Env, precision: str) -> tuple[float, float]:
 
 @cache
 def gpu_speed(env: Env, precision: str) -> float:
-    return 100_000 / seconds_of_weft(env, "-m", model(env, True), german_lines(env, 100), "--precision", precision)
+    return 100_000 / seconds_of_weft(
+        env, "-m", model(env, True), german_lines(env, 100), "--precision", precision
+    )
 
 
 def speed_table(env: Env) -> Iterator[str]:
@@ -75,7 +77,9 @@ def fast_enough(env: Env) -> Iterator[Verdict]:
         return
     for precision in PRECISIONS:
         ours, peer = speeds(env, precision)
-        yield at_least(f"{precision}: times as fast as CTranslate2 ({ours:,.0f}/s, {peer:,.0f}/s)", 1.2, ours / peer)
+        yield at_least(
+            f"{precision}: times as fast as CTranslate2 ({ours:,.0f}/s, {peer:,.0f}/s)", 1.2, ours / peer
+        )
 
 
 def int8_loses_little(env: Env) -> Iterator[Verdict]:

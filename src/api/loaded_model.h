@@ -67,7 +67,7 @@ class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
   const SharedScorers& members() const { return members_; }
   bool uses_device() const { return uses_device_; }
 
-  // Those of the members that are LSTMs.
+  // Those of the members that are from weft-nmt.
   const EncoderDecoders& encoder_decoders() const { return encoder_decoders_; }
 
   // Throws unless there are as many as the model takes, with a line for each sentence.

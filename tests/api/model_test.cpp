@@ -35,6 +35,10 @@ class LibraryModel : public InFolder, public testing::WithParamInterface<int> {
  public:
   static inline const std::string small_lstm =
       "weft-nmt --target text --valid-target text --size 8 --epochs 1 ";
+  static inline const std::string small_transformer =
+      "weft-nmt --architecture transformer --size 64 --hidden 8 --layers 1 --epochs 1 --min-count 1 --target "
+      "text "
+      "--valid-target text --source text --source text --valid-source text --valid-source text";
   static inline const std::vector<ModelCase> cases = {{"ngram-1.weft", "", "", false},
                                                       {"arpa.gz", "", "weft-ngram text --order 3", false},
                                                       {"cslm-1.weft"},
@@ -43,7 +47,8 @@ class LibraryModel : public InFolder, public testing::WithParamInterface<int> {
                                                       {"shortlist-1.weft", "ngram-1.weft"},
                                                       {"nmt-1.weft"},
                                                       {"lstm", "", small_lstm + "--min-count 1"},
-                                                      {"pieces", "", small_lstm + "--pieces 280"}};
+                                                      {"pieces", "", small_lstm + "--pieces 280"},
+                                                      {"transformer", "", small_transformer}};
 
  protected:
   void SetUp() override {

@@ -76,6 +76,19 @@ def folder(tmp_path_factory: pytest.TempPathFactory) -> Path:
     small = ["--target", text, "--valid-target", text, "--size", 8, "--epochs", 1, "--quiet"]
     tool("nmt", *small, "--min-count", 1, "-o", path / "lstm")
     tool("nmt", *small, "--pieces", 280, "-o", path / "pieces")
+    transformer = [
+        "--architecture",
+        "transformer",
+        "--size",
+        64,
+        "--hidden",
+        8,
+        "--layers",
+        1,
+        "--min-count",
+        1,
+    ]
+    tool("nmt", *small[:4], *transformer, "--epochs", 1, "--quiet", "-o", path / "transformer")
     return path
 
 
@@ -83,7 +96,7 @@ def folder(tmp_path_factory: pytest.TempPathFactory) -> Path:
     scope="module",
     params=[
         *["arpa", "ngram-1", "cslm-1", "cslm-analog-1", "shortlist-1", "lstm", "pieces", "nmt-1"],
-        *["arpa+cslm-1", "nmt-1+ngram-1", "pieces+pieces"],
+        *["transformer", "arpa+transformer", "arpa+cslm-1", "nmt-1+ngram-1", "pieces+pieces"],
     ],
 )
 def case(request: pytest.FixtureRequest, folder: Path) -> Case:

@@ -127,8 +127,9 @@ TEST_F(Lattices, ScoreEveryPathAsWeftScoreDoes) {
       R"(set -e; printf 'quiet = true\nmax-steps = 3\nsize = 4\nvalid-target = train\n' > tiny
                weft-cslm train --valid train --config <(head -n 3 tiny) --hidden 4 -o cslm
                weft-nmt --target train --config tiny -o lstm
-               weft-nmt --target train --config tiny --pieces 300 -o pieces)");
-  for (const std::string model : {"kn", "cslm", "lstm", "pieces"}) {
+               weft-nmt --target train --config tiny --pieces 300 -o pieces
+               weft-nmt --target train --config tiny --architecture transformer --size 64 --layers 1 -o tf)");
+  for (const std::string model : {"kn", "cslm", "lstm", "pieces", "tf"}) {
     const std::string list = output_of(fmt::format(
         "weft-lattice nbest s -m {0} -m kn --top 999 --beam 999 | weft-score -m {0} --nbest --name Whole",
         model));

@@ -6,12 +6,17 @@
 namespace weft {
 namespace {
 
+using testing::MatchesRegex;
+using testing::SizeIs;
+
 class ScoringTransformers : public InParallelFolder {
  protected:
   static void train(const std::string& texts) {
     output_of(
         "weft-nmt --architecture transformer --size 64 --hidden 32 --layers 2 --max-steps 12 --warmup 2 "
-        "--batch-tokens 200 --valid-metric perplexity --threads 1 --log log -o transformer --valid-target test.en" + texts);
+        "--batch-tokens 200 --valid-metric perplexity --threads 1 --log log -o transformer --valid-target "
+        "test.en" +
+        texts);
   }
 
   static double value_after(const std::string& label, const std::string& text) {
@@ -30,8 +35,9 @@ class ScoringTransformers : public InParallelFolder {
 TEST_F(ScoringTransformers, GivesALanguageModelThePerplexityOfItsTraining) {
   train(" --target train.en");
   expect_perplexity_of_training("");
-  EXPECT_THAT(split_lines(output_of("yes a0 b1 | head -n 200 | xargs | weft-score -m transformer --per-word | awk NF")),
-              SizeIs(401));
+  EXPECT_THAT(
+      split_lines(output_of("printf 'a0 b1 %.0s' {1..200} | weft-score -m transformer --per-word | awk NF")),
+      SizeIs(401));
   EXPECT_TRUE(fails_with("weft-score -m transformer --stream test.en", 2, "only an LSTM"));
 }
 
