@@ -19,7 +19,7 @@ std::vector<std::string_view> split_tokens(std::string_view text) {
   std::vector<std::string_view> tokens;
   tokens.reserve(std::min((text.size() + 1) / 2, usual_tokens));
   for (text = trim(text); !text.empty(); text = trim(text.substr(tokens.back().size())))
-    tokens.emplace_back(text.begin(), std::find_if(text.begin(), text.end(), is_space));
+    tokens.emplace_back(text.begin(), std::ranges::find_if(text, [](char c) { return is_space(c); }));
   return tokens;
 }
 

@@ -66,7 +66,10 @@ WEFT_FORMULA Lanes butterflies(Lanes x, std::integer_sequence<int, lane...> lane
 template <bool bounds_pairs>
 float rotate(const float* from, Index count, float* to) {
   Integers largest{};
-  const auto keep_largest = [&](Lanes x) { largest = bits_of(abs(x)) > largest ? bits_of(abs(x)) : largest; };
+  const auto keep_largest = [&](Lanes x) {
+    const Integers bits = bits_of(abs(x)), so_far = largest;  // named, so that this compiles to one max
+    largest = bits > so_far ? bits : so_far;
+  };
   for (; count > 0; count -= group_size, from += group_size, to += group_size) {
     if (count < group_size) {
       copy_to_lines(from, count, 4, to, line_words);
