@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 #include <set>
 
 #include "base/logging.h"
@@ -14,6 +13,7 @@
 #include "base/unicode.h"
 #include "io/model_file.h"
 #include "text/model_tokenizer.h"
+#include "text/piece_splitter.h"
 
 namespace weft {
 namespace {
@@ -98,56 +98,6 @@ class LineIterator final : public sentencepiece::SentenceIterator {
   bool in_nfc_;
   size_t at_ = 0;
   std::string line_;
-};
-
-// Turns lines of words into the ids of their pieces. No piece that weft learns reaches across a space, so
-// with such a model each distinct word is split only once, which is many times as fast.
-class LineSplitter {
- public:
-  LineSplitter(const PieceModel& model, const WordTable& words, const WordTable& pieces)
-      : model_(model), words_(words), pieces_(pieces), starts_(words.size() + 1) {
-    const bool is_learnt = model.uses_nfc();
-    std::vector<std::vector<Id>> blocks(is_learnt ? divide_up(words.size(), words_in_block) : 0);
-    parallel_for_each(std::ssize(blocks), 1, [&](Index number) {
-      std::vector<Id>& block = blocks[number];
-      const auto first = static_cast<Id>(number * words_in_block);
-      for (Id word = first; word < std::min(first + words_in_block, words.size()); ++word) {
-        const Index before = std::ssize(block);
-        // SentencePiece takes that character for a space, which it drops only at the end of a line.
-        if (words[word].find(PieceModel::space) == std::string_view::npos) split({&word, 1}, block);
-        starts_[word + 1] = std::ssize(block) - before;
-      }
-    });
-    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-    for (const std::vector<Id>& block : blocks) known_.insert(known_.end(), block.begin(), block.end());
-  }
-
-  // The line has no EOS, and gets one.
-  void append(std::span<const Id> line, std::vector<Id>& ids) const {
-    if (std::ranges::all_of(line, [&](Id word) { return starts_[word + 1] > starts_[word]; })) {
-      for (const Id word : line) {
-        for (Index at = starts_[word]; at < starts_[word + 1]; ++at) ids.push_back(known_[at]);
-      }
-    } else {
-      split(line, ids);
-    }
-    ids.push_back(end_id);
-  }
-
- private:
-  static constexpr Id words_in_block = 1024;
-
-  void split(std::span<const Id> line, std::vector<Id>& ids) const {
-    for (const std::string_view piece : model_.split(words_of(line, words_))) {
-      const Id id = pieces_.find(piece);
-      ids.push_back(id == no_word || id == end_id ? pieces_.find(unknown_word) : id);
-    }
-  }
-
-  const PieceModel& model_;
-  const WordTable &words_, &pieces_;
-  std::vector<Id> known_;      // the pieces of one word after another
-  std::vector<Index> starts_;  // of each word in them
 };
 
 // All of the file, unless it is far too large for a model.
@@ -292,7 +242,14 @@ WordTable PieceModel::all_pieces() const {
 SentencesIn<StoredText> PieceModel::split(const SentencesIn<StoredText>& text, IdStore store) const {
   constexpr size_t words_in_block = 1 << 14;
   const WordTable all = all_pieces();
-  const LineSplitter splitter(*this, text.vocabulary.words(), all);
+  const PieceSplitter model(*this);
+  std::vector<PieceSplitter> splitters;
+  while (std::ssize(splitters) < thread_count()) splitters.push_back(model.clone());
+  std::vector<Id> new_ids = all.find_all(model.pieces());
+  const Id unknown = all.find(unknown_word);
+  std::ranges::replace_if(
+      new_ids, [](Id id) { return id == no_word || id == end_id; }, unknown);
+
   StoredLines lines(text.text, end_id);
   std::vector<std::vector<Id>> blocks(thread_count());
   Progress progress("splitting into pieces", text.text.size(), "words");
@@ -305,7 +262,11 @@ SentencesIn<StoredText> PieceModel::split(const SentencesIn<StoredText>& text, I
     }
     parallel_for_each(std::ssize(blocks), 1, [&](Index number) {
       std::vector<Id> ids;
-      for (const std::span<const Id> line : lines_of(blocks[number])) splitter.append(line, ids);
+      for (const std::span<const Id> line : lines_of(blocks[number])) {
+        for (const Id piece : splitters[number].split(words_of(line, text.vocabulary.words())))
+          ids.push_back(piece < std::ssize(new_ids) ? new_ids[piece] : unknown);
+        ids.push_back(end_id);
+      }
       ids.shrink_to_fit();
       store.put(stored + number, std::move(ids));
     });

@@ -80,9 +80,10 @@ void require_parent_options(const std::set<std::string>& chosen, const Metadata&
 TrainerState::TrainerState(const TrainingSettings& settings, Index steps) {
   constexpr Index longest_warmup = 4000;  // that of Vaswani et al. 2017
   step_state.seed = settings.seed;
-  step_state.warmup =
-      static_cast<double>(settings.warmup.value_or(std::clamp<Index>(steps / 6, 1, longest_warmup)));
   step_state.is_inverse_sqrt = settings.schedule == Schedule::inverse_sqrt;
+  const bool is_automatic = !settings.warmup || (step_state.is_inverse_sqrt && settings.warmup == 0);
+  step_state.warmup =
+      static_cast<double>(is_automatic ? std::clamp<Index>(steps / 6, 1, longest_warmup) : *settings.warmup);
   step_state.last_step = static_cast<double>(steps);
   if (settings.schedule == Schedule::trapezoid)
     step_state.cooldown = (1 - settings.hold) * step_state.last_step;

@@ -19,7 +19,11 @@ command_not_found_handle() {
 # Of an option that is given twice the last wins. --restart passes over the stock's checkpoint.
 ranks=()
 weft-cslm() { env "${ranks[@]}" weft-cslm "$@" --max-steps 2 --hidden 16 --restart; }
-weft-nmt() { env "${ranks[@]}" weft-nmt "$@" --max-steps 2 --size 16; }
+weft-nmt() {
+  local shape=(--size 16)
+  [[ $* != *transformer* ]] || shape=(--size 64 --layers 1)
+  env "${ranks[@]}" weft-nmt "$@" --max-steps 2 "${shape[@]}"
+}
 weft-skipgram() {
   [[ $* != *--char-ngrams* ]] || set -- "$@" --buckets 100
   env "${ranks[@]}" weft-skipgram "$@"

@@ -31,6 +31,8 @@ constexpr std::array kill_jobs = {
     "--layers 1 --epochs 2 --checks 2 --threads 2 --log log -o m",
     "weft-classify train labelled --epochs 6 --word-ngrams 2 --buckets 9999 --checkpoint-every 0 --threads 1 "
     "--log log -o m",
+    "weft-nmt --target long --memory 1M --temp-dir . --size 2 --layers 1 --batch 200 --accumulate 2 "
+    "--average 0.3 --max-steps 20 --checks 20 --threads 1 --log log -o m",
     "weft-ngram numbers --order 3 -o m",
     "weft-classes numbers --min-count 1 -o m"};
 

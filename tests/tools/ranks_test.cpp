@@ -96,6 +96,24 @@ TEST_F(RanksTraining, OfATransformerHasTheLossesOfOneProcess) {
   expect_same_steps(transformer + "--batch-tokens 16", {on_ranks(4)});
 }
 
+TEST_F(RanksTraining, InPartsAndWithAnAverageHasThemToo) {
+  expect_same_steps(translator + std::string("--batch 5 --accumulate 3 --average 0.5 --valid-metric bleu"),
+                    {on_ranks(2), on_ranks(4)});
+  expect_same_steps(lstm + std::string("--batch 7 --accumulate 2 --stream --bptt 3"), {on_ranks(3)});
+}
+
+// The ranks draw other batches than one process, but from the same chains.
+TEST_F(RanksTraining, FromACorpusOnDiskLearnsAsOneProcessDoes) {
+  write_file("text", chains(25'000, 1));
+  write_file("dev", chains(20, 2));
+  const std::string command =
+      lstm +
+      std::string("--memory 1M --temp-dir . --batch 500 --accumulate 2 --epochs 1 --rate 0.02 --layers 1");
+  const Curve alone = curve_of(command), shared = curve_of(on_ranks(3) + command);
+  EXPECT_NEAR(shared.losses.back(), alone.losses.back(), 0.03);
+  EXPECT_NEAR(shared.perplexities.back() / alone.perplexities.back(), 1, 0.05);
+}
+
 // The gradients are large enough for MPI to split its messages.
 TEST_F(RanksTraining, OverTcpHasThemToo) {
   expect_same_steps(cslm + std::string("--batch 32 --size 130 --output-layer full"), {on_ranks(2, "tcp")});

@@ -105,6 +105,7 @@ TEST(Schedules, InverseSqrtPeaksAtTheEndOfTheWarmUp) {
   settings.warmup = 4;
   const std::vector<double> rates = rates_of_steps(settings, 16);
   EXPECT_THAT((std::vector{rates[0], rates[3], rates[15]}), are_near({0.25, 1, 0.5}));
+  EXPECT_EQ(rates_of_steps(with_schedule(Schedule::inverse_sqrt), 24)[3], 1);
 }
 
 TEST(BestWeights, AreChosenByBleuAndAmongEqualsByPerplexity) {

@@ -85,8 +85,9 @@ void check_training_options(const Command& command, const TrainingSettings& sett
   require_schedule("--hold", {"linear", "trapezoid"});
   require_schedule("--decay", {"step", "plateau", "recover"});
   require_schedule("--decay-from", {"step"});
-  if (settings.schedule == Schedule::inverse_sqrt && settings.warmup == 0)
-    throw UsageError("--schedule inverse-sqrt falls from the end of the warm-up; add --warmup, such as 4000");
+  if (settings.schedule == Schedule::inverse_sqrt && command.given("--warmup") && settings.warmup == 0)
+    throw UsageError(
+        "--schedule inverse-sqrt falls from the end of the warm-up; raise --warmup, or leave it out");
   if (settings.optimizer.clip == 0) command.refuse_without("--clip-mode", "--clip");
   command.refuse_both("--classes", "--class-file");
   command.refuse_without("--class-layout", "--class-file");

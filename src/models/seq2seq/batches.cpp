@@ -24,12 +24,13 @@ class BatchWindow {
   // Sorts pools of shuffled rows by length. Each batch has lines / ranks rows, but the last what is left.
   void plan_sorted(Index count, Index lines, int ranks) {
     constexpr Index batches_in_pool = 1000;
-    const auto lengths = [&](Index row) {
+    std::vector<std::pair<int, int>> lengths(text_->rows());
+    for (Index row = 0; row < text_->rows(); ++row) {
       size_t longest_source = 0;  // the encoders run concurrently, so the longest decides
       for (int side = 0; side < text_->sources(); ++side)
         longest_source = std::max(longest_source, text_->source(row, side).size());
-      return std::pair(text_->target(row).size(), longest_source);
-    };
+      lengths[row] = {static_cast<int>(text_->target(row).size()), static_cast<int>(longest_source)};
+    }
     std::vector<Index> rows(text_->rows());
     std::iota(rows.begin(), rows.end(), 0);
     shuffle(std::span(rows), random_bits(order_key_, 0));
@@ -39,7 +40,7 @@ class BatchWindow {
     for (Index batch = 0; batch < count; ++batch) {
       if (batch % batches_in_pool == 0)
         std::stable_sort(start(batch), start(batch + batches_in_pool),
-                         [&](Index a, Index b) { return lengths(a) < lengths(b); });
+                         [&](Index a, Index b) { return lengths[a] < lengths[b]; });
       batches_.emplace_back(std::reverse_iterator(start(batch + 1)), std::reverse_iterator(start(batch)));
     }
     shuffle(std::span(batches_), random_bits(order_key_, 1));

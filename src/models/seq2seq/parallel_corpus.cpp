@@ -45,11 +45,11 @@ void ParallelCorpus::count(ParallelRow row) {
   }
 }
 
-// A window mixes about 2000 chunks from all over the corpus, unless their list would then take more than an
-// eighth of the memory.
+// A window mixes about 2000 chunks from all over the corpus, unless their list would then take more than a
+// sixteenth of the memory, and over 400 KB.
 void ParallelCorpus::write(const ParallelRows& rows, Index ids) {
   constexpr Index chunks_in_window = 2048, ids_per_write = 1 << 14;
-  const Index most_chunks = memory_ / 8 / Index{sizeof(ChunkStart)};
+  const Index most_chunks = std::max<Index>(memory_ / 16 / Index{sizeof(ChunkStart)}, 1 << 14);
   const Index chunk_ids =
       std::max(window_bytes() / Index{sizeof(Id)} / chunks_in_window, divide_up(ids, most_chunks));
   chunks_.reserve(ids / chunk_ids + 2);
@@ -112,7 +112,7 @@ void ParallelCorpus::add_to(Checksum& sum) const {
 }
 
 // A window above the cap would not be shuffled any better, and would keep the first step waiting.
-Index ParallelCorpus::window_bytes() const { return std::min(memory_ / 4, Index{1} << 27); }
+Index ParallelCorpus::window_bytes() const { return std::min(memory_ / 6, Index{1} << 27); }
 
 // A row has a start on each side, and planning its batch takes three more numbers.
 double ParallelCorpus::window_share() const {
