@@ -50,7 +50,9 @@ class ClassifierHandle {
 
   nb::tuple test(nb::handle path, nb::handle text_field, nb::handle label_field, std::optional<Index> top,
                  std::optional<double> threshold) const {
-    const RecordOptions options{.format = {text_of(text_field)}, .label_field = text_of(label_field)};
+    RecordOptions options;
+    options.format.field = text_of(text_field);
+    options.label_field = text_of(label_field);
     const ClassifierReport report = without_gil([&, paths = Names{path_of(path)}] {
       return ClassifierReport(model_, {paths, options}, {top, threshold});
     });

@@ -47,11 +47,8 @@ def labelled_records(text: FileName | Text, labels: Labels) -> Iterator[str]:
     for line, label in zip_longest(lines, labels, fillvalue=end):
         if line is end or label is end:
             raise ValueError(f"there are {'more' if line is end else 'fewer'} labels than texts")
-        several = (
-            label
-            if isinstance(label, list | tuple | set | frozenset) or getattr(label, "ndim", 0)
-            else [label]
-        )
+        is_list = isinstance(label, list | tuple | set | frozenset) or getattr(label, "ndim", 0) > 0
+        several = label if is_list else [label]
         names = [
             str(each) for each in several if each is not None and each == each
         ]  # pandas has NaN for none

@@ -66,8 +66,8 @@ def test_it_predicts_with_fasttext_as_the_tool_does() -> None:
 
 def test_the_report(trained: weft.Classifier) -> None:
     report = trained.test(["apple", "apple", "whale"], ["fruit", "sea animal", "sea animal"])
-    assert (report.accuracy, report.examples) == (pytest.approx(2 / 3), 3)
-    assert report.labels["fruit"] == (0.5, 1, pytest.approx(2 / 3), 1)
+    assert (report.accuracy, report.examples) == (2 / 3, 3)
+    assert report.labels["fruit"] == (0.5, 1, 2 / 3, 1)
     assert report.confusions == [("sea animal", "fruit", 1)]
     assert trained.test(["__label__fruit apple"]).macro_f1 == 1
 

@@ -148,6 +148,16 @@ void FeatureIndex::set_rates(const Counts& counts) {
   features_per_token = features / std::accumulate(counts.words.begin(), counts.words.end(), 0.0);
 }
 
+void FeatureIndex::prefetch(const LabelledExample& example) const {
+  constexpr size_t most_ids = 128;  // more would leave the cache before their use
+  const auto known = [&](Id word) {
+    __builtin_prefetch(&rows_[starts_[word]]);
+    __builtin_prefetch(&rows_[starts_[word]] + copied_at_once / 2);
+    __builtin_prefetch(&rows_[starts_[word]] + copied_at_once - 1);
+  };
+  if (example.tokens.size() <= most_ids) example.for_each_word(known, [](std::string_view) {});
+}
+
 std::span<Id> FeatureIndex::features_of(const LabelledExample& example, Workspace& workspace) const {
   std::vector<Id>& rows = workspace.rows;
   Index size = 0;

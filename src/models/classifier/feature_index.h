@@ -27,6 +27,9 @@ class FeatureIndex {
   // a row, but the word n-grams at the end are still ~bucket, since dropout saves most of their look-ups.
   std::span<Id> features_of(const LabelledExample& example, Workspace& workspace) const;
 
+  // For an example whose features will soon be wanted.
+  void prefetch(const LabelledExample& example) const;
+
   // Turns them all into rows. A bucket that has none gets zero_row().
   std::span<const Id> to_rows(std::span<Id> features) const;
 

@@ -39,6 +39,8 @@ void prepare_labelled(const ParsedRecord& record, const RecordOptions& options, 
 
 void report_unlabelled(const RecordStream& input, Index labelled, Index unlabelled) {
   const RecordOptions& options = input.options();
+  if (input.records_read() == 0)
+    throw Error("{}: there are no texts; check that this is the right file", input.name());
   if (labelled == 0 && !options.label_field.empty())
     throw Error("{}: no record has a label in {}; name another field", input.name(),
                 quote(options.label_field));
@@ -158,6 +160,9 @@ void LabelledCorpus::find_words(const IdStore& texts, Index training_blocks, con
     }
   });
   tokens = all_tokens;
+  if (tokens == examples)
+    throw Error("{}: the texts have labels but no words; check the file, and any {}",
+                corpus_name(source.corpus.paths), option_name("text-field"));
   // The rarest features of a large text would be most of the model, and add little to it.
   constexpr Index tokens_per_count = 5'000'000, most = 5;
   min_count = source.corpus.limits.min_count;

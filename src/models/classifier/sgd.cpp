@@ -72,25 +72,14 @@ ClassifierSgd::ClassifierSgd(const LabelledCorpus& corpus, std::span<const Examp
       held_out.empty() ? static_cast<int>(std::clamp<Index>(ids_ / ids_per_thread, 1, thread_count())) : 1;
 }
 
-// The vectors are centred, and scaled to hold their own in a mean with the n-grams.
+// The vectors are scaled to hold their own in a mean with the n-grams.
 void ClassifierSgd::start_from(const WordVectors& pretrained) {
-  if (pretrained.rows() == 0) return;
-  const Index size = pretrained.size;
-  std::vector<double> mean(size);
-  double variance = 0;
-  for (Id word = 0; word < pretrained.rows(); ++word) {
-    for (Index i = 0; const double value : pretrained.row(word)) {
-      mean[i++] += value / pretrained.rows();
-      variance += value * value / pretrained.rows();
-    }
-  }
-  for (const double value : mean) variance -= value * value;
   constexpr double length = 12;
-  const double scale = variance > 1e-30 ? length * features_.features_per_token / std::sqrt(variance) : 0;
-  for (Id word = 0; word < features_.words.size(); ++word) {
-    const Id row = pretrained.words.find(features_.words[word]);
-    for (Index i = 0; row != no_word && i < size; ++i)
-      embedding_[word][i] = static_cast<float>((pretrained.row(row)[i] - mean[i]) * scale);
+  const auto scale = static_cast<float>(length * features_.features_per_token);
+  for (Id word = 0; pretrained.rows() > 0 && word < features_.words.size(); ++word) {
+    if (const Id row = pretrained.words.find(features_.words[word]); row != no_word)
+      std::ranges::transform(pretrained.row(row), embedding_[word],
+                             [&](float value) { return scale * value; });
   }
 }
 
@@ -145,9 +134,10 @@ void ClassifierSgd::take_step(Index step, Worker& worker) {
   }
   const auto rate = static_cast<float>(rate_at(step));
   std::uint64_t bits = key(draw_updates, step);
-  for (const LabelledExample& example : worker.examples) {
+  for (size_t i = 0; i < worker.examples.size(); ++i) {
+    if (i + 1 < worker.examples.size()) features_.prefetch(worker.examples[i + 1]);
     bits = random_bits(bits, 0);
-    train_example(example, rate, bits, has_replica ? worker.replica : layer_.weights, worker);
+    train_example(worker.examples[i], rate, bits, has_replica ? worker.replica : layer_.weights, worker);
   }
   if (has_replica) {
     const std::lock_guard lock(mutex_);

@@ -24,7 +24,8 @@ struct ClassifierSettings {
 
 class ClassifierSgd {
  public:
-  // `held_out` is for validate(). `pretrained` may have no words. All must outlive it.
+  // `held_out` is for validate(). The `pretrained` vectors, if any, are about 1 long. The corpus and the runs
+  // must outlive it.
   ClassifierSgd(const LabelledCorpus& corpus, std::span<const ExampleRun> runs,
                 std::span<const ExampleRun> held_out, const ClassifierSettings& settings,
                 const WordVectors& pretrained);

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <tuple>
 
 #include "backend/random.h"
 #include "base/checksum.h"
@@ -39,6 +41,25 @@ ClassifierLoss usual_loss(const LabelledCorpus& corpus) {
                                                                     : ClassifierLoss::softmax;
 }
 
+// Gives the vectors a mean of 0, and a mean squared length of 1.
+void standardize(WordVectors& vectors) {
+  std::vector<double> mean(vectors.size);
+  double variance = 0;
+  const double share = 1.0 / std::max(vectors.rows(), 1);
+  for (Id word = 0; word < vectors.rows(); ++word) {
+    for (Index i = 0; const double value : vectors.row(word)) {
+      mean[i++] += share * value;
+      variance += share * value * value;
+    }
+  }
+  for (const double value : mean) variance -= value * value;
+  const double scale = variance > 1e-30 ? 1 / std::sqrt(variance) : 0;
+  for (Id word = 0; word < vectors.rows(); ++word) {
+    for (Index i = 0; float& value : vectors.row(word))
+      value = static_cast<float>((value - mean[i++]) * scale);
+  }
+}
+
 // The words as the classifier will see them. Of those that differ only in case, the first wins.
 WordVectors read_word_vectors(const ClassifierJob& job) {
   if (job.vectors_path.empty()) return {};
@@ -55,6 +76,7 @@ WordVectors read_word_vectors(const ClassifierJob& job) {
     if (vectors.rows() <= row) std::ranges::copy(vectors.row(row), vectors.row(vectors.rows() - 1).begin());
   }
   vectors.values.resize(vectors.rows() * vectors.size);
+  standardize(vectors);
   return vectors;
 }
 
@@ -185,10 +207,12 @@ class ClassifierTrainer {
     return sample;
   }
 
-  // The mean by which the second losses are lower, if that is two standard errors or more; otherwise 0.
+  // The mean by which the second losses are lower, if that is beyond chance and worth more trials; otherwise
+  // 0.
   static double sure_gain(std::span<const double> before, std::span<const double> after) {
-    constexpr double least_gain = 1e-3;
     const auto count = static_cast<double>(before.size());
+    const double least_gain =
+        std::max(1e-3, 0.05 * std::accumulate(before.begin(), before.end(), 0.0) / count);
     double mean = 0, squares = 0;
     for (size_t i = 0; i < before.size(); ++i) {
       mean += (before[i] - after[i]) / count;
