@@ -185,8 +185,8 @@ def exchange(env: Env) -> Iterator[Verdict]:
         yield from compare(f"ours, {loss}", model)
 
 
+checks.add("classifier-scaling", scaling)  # first, while this process is smaller than the tool
 checks.add("classifier-quality", quality)
 checks.add("classifier-training-speed", training_speed)
 checks.add("classifier-prediction-speed", prediction_speed)
-checks.add("classifier-scaling", scaling)
 checks.add("classifier-exchange", exchange)

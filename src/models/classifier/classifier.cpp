@@ -2,7 +2,7 @@
 #include "models/classifier/classifier.h"
 
 #include <algorithm>
-#include <cmath>
+#include <bit>
 
 #include "base/machine.h"
 #include "io/stored_vectors.h"
@@ -172,112 +172,105 @@ void Classifier::write(OutputFile& out, bool as_fasttext, Quantization quantizat
 }
 
 LabelPredictor::LabelPredictor(const Classifier& classifier)
-    : model_(classifier),
-      capacity_(std::clamp<Index>((Index{1} << 22) / classifier.layer_.weights.stride(), 1, (1 << 16) - 2)),
-      part_size_(std::min<Index>(capacity_, 256)),
-      hidden_(2, classifier.tables_.size),
-      workspace_(classifier.layer_) {}
+    : model_(classifier), hidden_(2, classifier.tables_.size), workspace_(classifier.layer_) {}
+
+// Only a thread that gets work needs one.
+void LabelPredictor::make_cache() {
+  constexpr size_t bytes = size_t{1} << 24;
+  const size_t slots =
+      std::bit_floor(std::max<size_t>(1, bytes / (sizeof(CachedWord) + hidden_.row_bytes())));
+  sums_ = {static_cast<Index>(slots), model_.tables_.size};
+  words_.reserve(slots);
+  advise_huge_pages(words_.data(), slots * sizeof(CachedWord));
+  words_.resize(slots);
+}
 
 std::vector<LabelScore> LabelPredictor::predict(std::string_view text, Index top, float threshold) {
+  constexpr size_t most_pending = 48;
+  if (words_.empty()) make_cache();
   const ClassifierTables& tables = model_.tables_;
-  float* const h = hidden_[0];
+  float *const h = hidden_[0], *const ngrams = hidden_[1];
   std::fill_n(h, tables.size, 0.0F);
   features_ = 0;
   hashes_.clear();
+  pending_.clear();
   prepare_text(text, model_.preprocessing_, tokens_);
   const auto take = [&](const WordKey& word) {
-    if (std::ssize(part_) == part_size_) add_part();
-    cached_.prefetch(word);
-    part_.push_back(word);
+    __builtin_prefetch(&words_[slot_of(word)]);
+    __builtin_prefetch(sums_[static_cast<Index>(slot_of(word))]);
+    pending_.push_back(word);
+    if (pending_.size() == most_pending) add_pending_words();
   };
   for_each_token(tokens_, take, [] {});
   take(sentence_end);
-  add_part();
+  add_pending_words();
   buckets_.clear();
   for_each_word_ngram(hashes_, tables.ngrams, [&](Id bucket) { buckets_.push_back(bucket); });
-  features_ += turn_buckets_into_rows();
-  add_rows(tables.embedding, tables.row_bytes, buckets_);
+  features_ += sum_rows(no_word, ngrams);
 
   const float share = 1 / static_cast<float>(std::max<Index>(features_, 1));
-  for (Index i = 0; i < tables.size; ++i) h[i] *= share;
+  for (Index i = 0; i < tables.size; ++i) h[i] = (h[i] + ngrams[i]) * share;
   if (!all_finite({h, h + tables.size}))
     throw damaged_model(model_.name_, "its embedding has a value that is NaN or infinite");
   return model_.layer_.predict(h, top, threshold, workspace_);
 }
 
-// A text is summed in parts of a fixed length, and the cache is cleared only between them. So the rounding,
-// and with it the output, does not depend on what a thread has seen before. Each loop prefetches for the
-// next.
-void LabelPredictor::add_part() {
-  constexpr Index most_table_bytes = Index{1} << 24;  // which only very long words reach
-  if (cached_.size() + part_size_ > capacity_ || cached_.memory() > most_table_bytes) {
-    cached_.clear();
-    words_.clear();
+inline bool LabelPredictor::CachedWord::holds(const WordKey& word) const {
+  if (head != word.head || size != word.text.size()) return false;
+  return size <= sizeof head ||
+         (size <= sizeof head + sizeof tail && word.text.ends_with({tail, size - sizeof head}));
+}
+
+// A word's sum is the same whether it was cached or not, so the output does not depend on the threads.
+void LabelPredictor::add_pending_words() {
+  float* const __restrict h = hidden_[0];
+  const bool needs_hashes = model_.tables_.ngrams.words > 1;
+  for (const WordKey& word : pending_) {
+    const CachedWord& cached = words_[slot_of(word)];
+    if (!cached.holds(word)) cache_word(word);
+    if (cached.features == no_word) continue;
+    features_ += cached.features;
+    if (needs_hashes) hashes_.push_back(cached.hash);
+    const float* const __restrict sum = sums_[static_cast<Index>(slot_of(word))];
+    for (Index line = 0; line < hidden_.stride(); line += classifier_row_multiple) {
+      for (Index i = 0; i < classifier_row_multiple; ++i) h[line + i] += sum[line + i];
+    }
   }
-  cached_rows_.clear();
-  for (const WordKey& word : part_) {
-    const auto [id, is_new] = cached_.insert(word);
-    if (is_new) cache_word(word);
-    __builtin_prefetch(&words_[id]);
-    __builtin_prefetch(sums_[id]);
-    cached_rows_.push_back(id);
-  }
-  part_.clear();
-  for (const Id id : cached_rows_) {
-    if (words_[id].features == no_word) continue;
-    hashes_.push_back(words_[id].hash);
-    features_ += words_[id].features;
-  }
-  add_rows(sums_.bytes(), sums_.row_bytes(), cached_rows_);
+  pending_.clear();
 }
 
 void LabelPredictor::cache_word(const WordKey& word) {
   const ClassifierTables& tables = model_.tables_;
   tables.words.prefetch(word);
-  const Index id = std::ssize(words_);
-  if (id * sums_.stride() == std::ssize(sums_.all())) {  // it grows, so that a short run is quick
-    PaddedRows larger(std::min(capacity_, 8 * id + 128), tables.size);
-    std::ranges::copy(sums_.all(), larger[0]);
-    sums_ = std::move(larger);
-  }
   buckets_.clear();
-  Id features = no_word;
+  tables.ngrams.chars.append_buckets(word.text, buckets_);
+  const Index features = sum_rows(tables.words.find(word), sums_[static_cast<Index>(slot_of(word))]);
   // fastText also knows labels by a prefix of the user's choice, which its file does not record.
-  if (!tables.is_from_fasttext || tables.labels.find(word) == no_word) {
-    tables.ngrams.chars.append_buckets(word.text, buckets_);
-    features = static_cast<Id>(turn_buckets_into_rows());
-    if (const Id own = tables.words.find(word); own != no_word) {
-      buckets_.push_back(own);
-      ++features;
-    }
-  }
-  kernels_.sum_rows(tables.embedding, tables.row_bytes, tables.size, buckets_.data(), std::ssize(buckets_),
-                    sums_[id]);
-  words_.push_back({fasttext_hash(word.text), features});
+  const bool is_label = tables.is_from_fasttext && tables.labels.find(word) != no_word;
+  CachedWord& cached = words_[slot_of(word)];
+  cached = {word.head,
+            fasttext_hash(word.text),
+            is_label ? no_word : static_cast<Id>(features),
+            static_cast<std::uint32_t>(word.text.size()),
+            {}};
+  if (word.text.size() > sizeof word.head) word.text.copy(cached.tail, sizeof cached.tail, sizeof word.head);
 }
 
-// Drops those that have none. Returns how many count in the mean.
-Index LabelPredictor::turn_buckets_into_rows() {
+// Those of buckets_, which it uses up, and a word's own if it has one. Returns how many count in the mean.
+Index LabelPredictor::sum_rows(Id own_row, float* sum) {
   const ClassifierTables& tables = model_.tables_;
-  const Index all = std::ssize(buckets_);
+  const Index all = std::ssize(buckets_) + (own_row != no_word ? 1 : 0);
   const Id first_row = tables.words.size();
   for (Id& bucket : buckets_)
     bucket = tables.buckets ? model_.bucket_rows_.find(bucket, no_word) : first_row + bucket;
+  buckets_.push_back(own_row);
   Index kept = 0;
   for (const Id row : buckets_) {
     buckets_[kept] = row;
     kept += row != no_word ? 1 : 0;
   }
-  buckets_.resize(kept);
+  kernels_.sum_rows(tables.embedding, tables.row_bytes, tables.size, buckets_.data(), kept, sum);
   return tables.is_pruned ? kept : all;
-}
-
-void LabelPredictor::add_rows(const char* table, Index row_bytes, std::span<const Id> rows) {
-  if (rows.empty()) return;
-  const Index size = model_.tables_.size;
-  float *const h = hidden_[0], *const part = hidden_[1];
-  kernels_.sum_rows(table, row_bytes, size, rows.data(), std::ssize(rows), part);
-  for (Index i = 0; i < size; ++i) h[i] += part[i];
 }
 
 }  // namespace weft

@@ -69,30 +69,36 @@ class alignas(64) LabelPredictor {
   std::vector<LabelScore> predict(std::string_view text, Index top = 1, float threshold = 0);
 
  private:
-  struct CachedWord {
-    std::int32_t hash;
-    Id features;  // how many rows its sum stands for; no_word for a token that is skipped
+  struct alignas(64) CachedWord {
+    std::uint64_t head = 0;  // as WordKey has it
+    std::int32_t hash = 0;
+    Id features = 0;  // how many rows its sum stands for; no_word for a token that is skipped
+    std::uint32_t size = 0;
+    char tail[44];  // a word that is longer is never found
+
+    bool holds(const WordKey& word) const;
   };
 
-  void add_part();
+  void make_cache();
+  size_t slot_of(const WordKey& word) const { return word.hash & (words_.size() - 1); }
+  void add_pending_words();
   void cache_word(const WordKey& word);
-  Index turn_buckets_into_rows();
-  void add_rows(const char* table, Index row_bytes, std::span<const Id> rows);
+  Index sum_rows(Id own_row, float* sum);
 
   const Classifier& model_;
   const ClassifierKernels& kernels_ = classifier_kernels();
-  Index capacity_, part_size_;  // in words: of the cache, and of what is looked up at once
-  WordTable cached_;
+
+  // The cache is direct-mapped, so a word's hash says at once which lines of memory it needs.
   std::vector<CachedWord> words_;
   PaddedRows sums_;
 
   // Of the text in hand.
   std::string tokens_;
-  std::vector<WordKey> part_;
-  std::vector<Id> cached_rows_, buckets_;
+  std::vector<WordKey> pending_;  // whose slots are being prefetched
+  std::vector<Id> buckets_;
   std::vector<std::int32_t> hashes_;
   Index features_ = 0;
-  PaddedRows hidden_;  // the sum so far, and a row to work in
+  PaddedRows hidden_;  // the sum of the words, and that of the word n-grams
   LabelLayer::Workspace workspace_;
 };
 

@@ -178,7 +178,7 @@ TEST_F(ClassifierFiles, OfFastTextAreRefusedIfCutOrDamaged) {
   EXPECT_THAT(refusal_of("a text\n"), HasSubstr("not a classifier"));
 }
 
-// The cache holds about 65,000 words.
+// So many words take each other's slots.  The long ones are around the most that a slot holds.
 TEST_F(ClassifierFiles, PredictTheSameWhateverTheCacheHolds) {
   const Classifier model = Classifier::open(stored_classifiers + "fasttext-softmax.bin");
   std::string long_text;
@@ -188,6 +188,13 @@ TEST_F(ClassifierFiles, PredictTheSameWhateverTheCacheHolds) {
               long_first = predictor.predict(long_text)[0].probability;
   EXPECT_EQ(predictor.predict("a1 b2 a69999")[0].probability, first);
   EXPECT_EQ(predictor.predict(long_text)[0].probability, long_first);
+  for (const size_t length : {8, 51, 52, 60}) {
+    for (const char* end : {"a", "b"}) {
+      const std::string word = std::string(length, 'c') + end;
+      const float fresh = LabelPredictor(model).predict(word, 2)[1].probability;
+      for (int time = 0; time < 2; ++time) EXPECT_EQ(predictor.predict(word, 2)[1].probability, fresh);
+    }
+  }
 }
 
 // The texts have words beyond the vocabulary, pruned buckets, and a word with many n-grams.
