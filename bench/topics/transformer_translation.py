@@ -48,7 +48,8 @@ def speeds(env: Env, precision: str) -> tuple[float, float]:
     ours = seconds_of_weft(env, "-m", path, text, *option, *FORCED_LENGTH)
     arguments = (path, text, *option, "--steps", STEPS, "--threads", env.threads)
     peer = json.loads(env.peer("ctranslate2_translate.py", *arguments, needs="ctranslate2").output)
-    return 1000 / ours, 1000 / peer["seconds"]
+    lines = len(peer["translations"])
+    return lines / ours, lines / peer["seconds"]
 
 
 @cache
