@@ -1,22 +1,24 @@
 """The build backend that pip calls (PEP 517). make builds, and this packs the result as a wheel.
 
 A setting, as in `pip install -C BACKEND=cuda .`, goes to make. auditwheel copies the shared libraries into
-the wheel, ICU's data among them, and libmagic's database goes beside them.
+the wheel, ICU's data among them, and libmagic's database goes beside them. So do their licences.
 """
 
 import base64
 import hashlib
+import importlib.metadata
 import io
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
 import tarfile
 import tempfile
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 Settings = Mapping[str, str] | None
@@ -32,6 +34,8 @@ Requires-Dist: numpy>=1.23
 Description-Content-Type: text/markdown
 
 {Path("README.md").read_text(encoding="utf-8")}"""
+
+NOT_BUNDLED = r"lib(c|m|z|dl|rt|pthread|stdc\+\+|gcc_s|cublas(Lt)?)"
 
 # For each library, a header and the Debian package that has it.
 HEADERS = {
@@ -74,7 +78,46 @@ def files_of_wheel(build: Path) -> dict[str, Path]:
     for database in map(Path, ["/usr/share/misc/magic.mgc", "/usr/share/file/misc/magic.mgc"]):
         if database.exists():
             files["weft.libs/weft-magic.mgc"] = database
-    return files
+    return files | licence_files(files.values())
+
+
+def output_of(*command: str | Path) -> str:
+    """Empty if the program is absent or fails."""
+    if shutil.which(command[0]) is None:
+        return ""
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    return done.stdout if done.returncode == 0 else ""
+
+
+def licences_of(path: Path) -> list[Path]:
+    """The texts of the system's package that has this file. Debian's refer to others in a common folder."""
+    owner = output_of("dpkg-query", "--search", f"*/{path.resolve().name}").partition(":")[0]
+    notice = Path("/usr/share/doc", owner, "copyright")
+    if not notice.is_file():
+        return [
+            *map(
+                Path, re.findall("^/.*", output_of("rpm", "--query", "--licensefiles", "--file", path), re.M)
+            )
+        ]
+    common = re.findall(r"/usr/share/common-licenses/[\w.-]*\w", notice.read_text(errors="replace"))
+    return [notice, *filter(Path.is_file, map(Path, sorted(set(common))))]
+
+
+def licence_files(packed: Iterable[Path]) -> dict[str, Path]:
+    """A folder for each library that the wheel will hold, shared or compiled in."""
+    parts = {"CLI11": Path("/usr/include/CLI/CLI.hpp"), "json": Path("/usr/include/nlohmann/json_fwd.hpp")}
+    for path in packed:
+        if path.suffix == ".so" or path.parent.name == "bin":
+            parts |= {
+                name: Path(at) for name, at in re.findall(r"(\S+)\.so\S* => (/\S+)", output_of("ldd", path))
+            }
+    texts = {name: licences_of(path) for name, path in parts.items() if not re.fullmatch(NOT_BUNDLED, name)}
+    texts["nanobind"] = [
+        Path(f.locate()) for f in importlib.metadata.files("nanobind") or () if "LICENSE" in f.name
+    ]
+    if missing := [name for name, found in texts.items() if not found]:
+        print(f"warning: no licence was found for {', '.join(missing)}; add it before you pass the wheel on")
+    return {f"{NAME}.dist-info/licenses/{name}/{text.name}": text for name in texts for text in texts[name]}
 
 
 def write_wheel(folder: Path, files: Mapping[str, Path]) -> Path:

@@ -33,4 +33,8 @@ if ldd venv/lib/*/site-packages/weft/bin/* venv/lib/*/site-packages/weft/*.so | 
   echo "These libraries are not in the package."
   exit 1
 fi
+for library in venv/lib/*/site-packages/weft.libs/*.so*; do
+  name=$(basename "$library" | sed 's/\(p-r0\)\{0,1\}[-.].*//') # OpenBLAS's file is libopenblasp-r0...
+  ls venv/lib/*/site-packages/weft-*.dist-info/licenses/"$name"/* >/dev/null
+done
 echo "The Python package works."
