@@ -73,7 +73,7 @@ class NgramTrainer {
       if (pieces_) pieces_->save(file, ngram_side);
       file.write(out);
     } else {
-      write_arpa(model, out);
+      export_arpa(model, out);
     }
     out.commit();
   }

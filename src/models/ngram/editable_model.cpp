@@ -37,6 +37,26 @@ void add_levels(const Levels& levels, EditableModel& model) {
   }
 }
 
+// Quantised values do not sum to 1. Scaling each distribution as a whole spreads that error, whereas a new
+// back-off weight would have to take it all.
+void rescale(EditableModel& model) {
+  for (int length = 2; length <= model.order(); ++length) {
+    EditableLevel &level = model.levels[length], &shorter = model.levels[length - 1];
+    parallel_for_each(level.contexts(), /*grain=*/1024, [&](Index context) {
+      const Node begin = level.starts[context], end = level.starts[context + 1];
+      double listed = 0, lower_left = 1;
+      for (Node node = begin; node < end; ++node) {
+        listed += level.probabilities[node];
+        lower_left -= shorter.probabilities[level.suffixes[node]];
+      }
+      const double total = listed + shorter.backoffs[context] * std::max(lower_left, 0.0);
+      if (total <= 0) return;
+      shorter.backoffs[context] /= total;
+      for (Node node = begin; node < end; ++node) level.probabilities[node] /= total;
+    });
+  }
+}
+
 // `linked` has the n-grams of `levels`.
 DetachedNgrams missing_suffixes(std::span<const NgramLevel> levels, const EditableModel& linked) {
   const auto is_listed = [&](std::span<const Id> words) {
@@ -122,15 +142,17 @@ EditableModel::EditableModel(const BackoffModel& model)
     : words(model.words()), unknown_types(model.unknown_types()) {
   add_levels(model.levels(), *this);
   DetachedNgrams missing = missing_suffixes(model.levels(), *this);
-  if (missing.empty()) return;
-  levels.resize(1);
-  std::vector<NgramArrays> arrays;
-  for (const NgramLevel& level : model.levels()) {
-    arrays.push_back({converted<Node>(level.starts), converted<Id>(level.words),
-                      converted<float>(level.probabilities), converted<float>(level.backoffs)});
+  if (!missing.empty()) {
+    levels.resize(1);
+    std::vector<NgramArrays> arrays;
+    for (const NgramLevel& level : model.levels()) {
+      arrays.push_back({converted<Node>(level.starts), converted<Id>(level.words),
+                        converted<float>(level.probabilities), converted<float>(level.backoffs)});
+    }
+    insert_detached(std::move(missing), arrays);
+    add_levels(arrays, *this);
   }
-  insert_detached(std::move(missing), arrays);
-  add_levels(arrays, *this);
+  if (model.is_quantized()) rescale(*this);
 }
 
 BackoffModel EditableModel::to_backoff_model() && {
@@ -180,6 +202,10 @@ void EditableModel::normalize(int length) {
     for (Node node = begin; node < end && listed > 0; ++node)
       level.probabilities[node] *= (1 - left) / listed;
   });
+}
+
+void export_arpa(const BackoffModel& model, OutputFile& out) {
+  model.is_quantized() ? write_arpa(EditableModel(model).to_backoff_model(), out) : write_arpa(model, out);
 }
 
 EditableModel interpolate_models(std::span<const EditableModel> models, std::span<const double> weights) {

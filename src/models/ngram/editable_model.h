@@ -2,7 +2,7 @@
 // pruned, or cut to a lower order. Each change leaves it normalised.
 #pragma once
 
-#include "models/ngram/backoff_model.h"
+#include "models/ngram/arpa.h"
 
 namespace weft {
 
@@ -22,7 +22,7 @@ struct EditableLevel {
 struct EditableModel {
   EditableModel() = default;
 
-  // Adds missing suffixes, which changes no score.
+  // Adds missing suffixes, which changes no score. A quantised model is normalised again.
   explicit EditableModel(const BackoffModel& model);
 
   BackoffModel to_backoff_model() &&;
@@ -42,6 +42,9 @@ struct EditableModel {
   // By length. The first has only the empty context. Nothing predicts <s>, so its probability is 0.
   std::vector<EditableLevel> levels = {{{0, 1}, {no_word}, {no_node}, {1.0}, {1.0}}};
 };
+
+// As write_arpa, but the rounded values of a quantised model are normalised first.
+void export_arpa(const BackoffModel& model, OutputFile& out);
 
 // Static linear interpolation: each n-gram of any model gets the weighted sum of the models' probabilities.
 // A model gives 0 to a word that only others know, and reads it as <unk> in a context.
