@@ -18,6 +18,7 @@ namespace nb = nanobind;
 void bind_classifier(nb::module_& module);
 void bind_lattice(nb::module_& module);
 void bind_model(nb::module_& module);
+void bind_rerank(nb::module_& module);
 void bind_text(nb::module_& module);
 void bind_training(nb::module_& module);
 void bind_vectors(nb::module_& module);

@@ -70,7 +70,13 @@ nb::object checked(PyObject* result) {
   return nb::steal(result);
 }
 
+void refuse_bytes(nb::handle text) {
+  if (PyBytes_Check(text.ptr()) || PyByteArray_Check(text.ptr()))
+    throw nb::type_error("expected a str, not bytes; decode them, or open the file in text mode");
+}
+
 void append_text(nb::handle text, std::string& all) {
+  if (!PyUnicode_Check(text.ptr())) refuse_bytes(text);
   if (!PyUnicode_Check(text.ptr()))
     throw nb::type_error(fmt::format("expected a str, not {}", Py_TYPE(text.ptr())->tp_name).c_str());
   if (PyUnicode_IS_COMPACT_ASCII(text.ptr())) {
@@ -127,6 +133,7 @@ nb::str to_str(std::string_view text) {
 
 void append_line(nb::handle line, std::string& text) {
   if (PyUnicode_Check(line.ptr())) return append_text(line, text);
+  refuse_bytes(line);
   const nb::object tokens = checked(PySequence_Fast(line.ptr(), "a line must be a str or a list of tokens"));
   for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(tokens.ptr()); ++i) {
     if (i > 0) text += ' ';
@@ -170,6 +177,7 @@ NB_MODULE(_weft, module) {
   bind_classifier(module);
   bind_lattice(module);
   bind_model(module);
+  bind_rerank(module);
   bind_text(module);
   bind_training(module);
   bind_vectors(module);

@@ -6,6 +6,7 @@ from ._weft import State
 from .classifier import Classifier, ClassifierReport
 from .lattice import LatticePath, LatticeRescorer
 from .model import Model
+from .rerank import Reranker
 from .text import Edits, bleu, cer, chrf, edits, read_lines, read_nbest, tokenize, wer
 from .training import Lines, train_classifier, train_cslm, train_ngram, train_nmt, train_vectors
 from .vectors import Vectors
@@ -19,6 +20,7 @@ __all__ = [
     "LatticeRescorer",
     "Lines",
     "Model",
+    "Reranker",
     "State",
     "Vectors",
     "WeftWarning",

@@ -153,7 +153,7 @@ class _Run:
     def _text_files(self, keyword: str, corpus: Any) -> list[str]:
         if isinstance(corpus, (str, os.PathLike, Lines)):
             corpus = [corpus if isinstance(corpus, Lines) else Path(corpus)]
-        if not isinstance(corpus, Iterable) and not hasattr(corpus, "__getitem__"):
+        if isinstance(corpus, bytes) or not (isinstance(corpus, Iterable) or hasattr(corpus, "__getitem__")):
             raise TypeError(f"{keyword} must be a path or an iterable of lines, not {type(corpus).__name__}")
         are_names = isinstance(corpus, (list, tuple)) and len(corpus) > 0
         if are_names and all(isinstance(each, str) and os.path.isfile(each) for each in corpus):  # noqa: PTH113

@@ -189,10 +189,18 @@ std::vector<double> WeightFile::dense(const NbestReader& list, Missing missing) 
 }
 
 // In the init.opt of Moses' mert, two lines of bounds follow the vector.
+std::map<std::string, std::vector<double>> WeightFile::values() const {
+  std::map<std::string, std::vector<double>> all;
+  for (const auto& [name, named] : named_) all[name] = named.values;
+  const bool has_bounds = plain_.size() == 3 && plain_[0].size() > 1 && plain_[1].size() == plain_[0].size();
+  for (const std::vector<double>& line : std::span(plain_).first(has_bounds ? 1 : plain_.size()))
+    all[""].insert(all[""].end(), line.begin(), line.end());
+  return all;
+}
+
 std::vector<double> WeightFile::plain_vector(const NbestReader& list) {
   const size_t wanted = dense_values(list.labels());
-  if (plain_.size() == 3 && wanted > 1 && plain_[0].size() == wanted && plain_[1].size() == wanted)
-    return plain_[0];
+  if (std::vector<double> usual = values()[""]; usual.size() == wanted) return usual;
   std::vector<double> weights;
   for (const std::vector<double>& line : plain_) weights.insert(weights.end(), line.begin(), line.end());
   if (weights.size() == wanted) return weights;

@@ -32,6 +32,9 @@ class WeightFile {
     return all;
   }
 
+  // By name. A plain vector has the name "".
+  std::map<std::string, std::vector<double>> values() const;
+
   // Notes the weights that nothing has asked for, and throws if that is all of them.
   void report_unused(const NbestReader& list) const;
 
