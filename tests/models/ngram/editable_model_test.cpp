@@ -4,6 +4,8 @@
 #include <random>
 
 #include "models/ngram/kneser_ney.h"
+#include "models/ngram/probing.h"
+#include "models/ngram/quantize.h"
 #include "support/backoff.h"
 #include "support/shell.h"
 
@@ -54,6 +56,33 @@ class EditedModel : public InFolder {
     return std::pow(10, plain_score(model, ngram));
   }
 };
+
+TEST_F(EditedModel, IsNormalisedIfItComesFromAQuantisedOne) {
+  const BackoffModel rounded = quantize(estimated(4, 1));
+  OutputFile out("arpa");
+  export_arpa(rounded, out);
+  out.commit();
+  const PlainModel before = plain_model_of(rounded);
+  for (const auto& [ngram, weights] : checked(EditableModel(read_backoff_model("arpa"))))
+    EXPECT_NEAR(weights.probability, ngram.back() == "<s>" ? -99 : before.at(ngram).probability, 0.01);
+}
+
+// The small model has an n-gram without its suffix.
+TEST_F(EditedModel, AnswersAlikeFromItsTrieAndFromHashTables) {
+  for (const int order : {0, 1, 2, 5, 7}) {
+    const BackoffModel model =
+        order > 0 ? estimated(order, 1) : read_backoff_model(write_file("m", small_arpa));
+    const SingleQueries queries(model);
+    std::mt19937 random(1);
+    NgramState expected = model.start_state(true);
+    QueryState found = queries.start(true);
+    for (int i = 0; i < 5000; ++i) {
+      const auto word = static_cast<Id>(random() % std::min(model.words().size(), i % 2 == 0 ? 99 : 5));
+      ASSERT_NEAR(queries.advance(found, word, found), model.advance(expected, word, expected), 1e-9);
+      ASSERT_TRUE(expected == static_cast<NgramState>(found));
+    }
+  }
+}
 
 TEST_F(EditedModel, GivesEachNgramOfAMixtureTheWeightedSum) {
   const BackoffModel first = estimated(3, 0, /*min_count=*/2), second = estimated(2, 5);
