@@ -1,5 +1,5 @@
 #!/bin/sh
-# Trains a small model that translates from two languages at once, and tries it on lines that were held out.
+# Trains a small Transformer that translates from two languages at once, and tries it on lines that were held out.
 # usage: demo-translate.sh TOOL_FOLDER PARALLEL_CORPUS OUTPUT_FOLDER
 set -eu
 # shellcheck source=data/display.sh
@@ -21,11 +21,11 @@ awk -F '\t' -v out="$out" -v held=$((lines / 40 + 1)) '{
   print $1 >(part ".de"); print $2 >(part ".fr"); print $3 >(part ".en")
 }' "$corpus"
 
-heading "Training a small model from German and French to English"
+heading "Training a small Transformer from German and French to English"
 show "$bin/weft-nmt" --source "$out/train.de" --source "$out/train.fr" --target "$out/train.en" \
   --valid-source "$out/valid.de" --valid-source "$out/valid.fr" --valid-target "$out/valid.en" \
-  --size 128 --layers 1 --batch 64 --rate 0.006 --dropout 0.2 --source-dropout 0.1 --epochs 8 \
-  --forget-bias 1 --restart -o "$model"
+  --architecture transformer --size 128 --layers 2 --batch-tokens 1024 --rate 0.003 --dropout 0.1 \
+  --source-dropout 0.1 --epochs 8 --restart -o "$model"
 
 heading "Translating the lines that were held out"
 show "$bin/weft-translate" -m "$model" --source "$out/test.de" --source "$out/test.fr" --replace-unk -o "$out/test.out"

@@ -4,9 +4,8 @@
 #include <unistd.h>
 
 #include "api/loaded_model.h"
-#include "models/ngram/arpa.h"
+#include "models/ngram/editable_model.h"
 #include "models/ngram/piece_text.h"
-#include "models/seq2seq/translate.h"
 #include "python/bindings.h"
 
 namespace weft {
@@ -101,40 +100,40 @@ PyObject* call_method(PyObject* function, PyObject* self, PyObject* const* argum
   return method ? PyObject_Vectorcall(method.ptr(), arguments, count, keywords) : nullptr;
 }
 
-// Empty if it is no str, or has surrogates.
-std::string_view utf8_of(PyObject* word) {
-  if (!PyUnicode_Check(word)) return {};
-  if (PyUnicode_IS_COMPACT_ASCII(word))
-    return {static_cast<const char*>(PyUnicode_DATA(word)), static_cast<size_t>(PyUnicode_GET_LENGTH(word))};
+// With no text if it is no str, or has surrogates.
+WordKey key_of(PyObject* word) {
+  if (!PyUnicode_Check(word) || PyUnicode_GET_LENGTH(word) == 0) return std::string_view();
+  if (PyUnicode_IS_COMPACT_ASCII(word)) {
+    // The object's header lies before the text, so the head of a word of any length takes one load.
+    const std::string_view text(static_cast<const char*>(PyUnicode_DATA(word)), PyUnicode_GET_LENGTH(word));
+    const size_t lacking = 8 - std::min<size_t>(text.size(), 8);
+    std::uint64_t head = 0;
+    std::memcpy(&head, text.data() - lacking, sizeof head);
+    return {text, head >> 8 * lacking};
+  }
   Py_ssize_t size = 0;
-  if (const char* const bytes = PyUnicode_AsUTF8AndSize(word, &size))
-    return {bytes, static_cast<size_t>(size)};
+  if (const char* const bytes = PyUnicode_AsUTF8AndSize(word, &size)) return std::string_view(bytes, size);
   PyErr_Clear();
-  return {};
+  return std::string_view();
 }
 
 PyObject* fast_advance(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
   const LoadedModel* const model = count == 2 && !keywords ? ngram_model_of(self, arguments[0]) : nullptr;
-  const std::string_view word = model ? utf8_of(arguments[1]) : std::string_view();
-  if (word.empty()) return call_method(python_advance, self, arguments, count, keywords);
-  PyObject* const next = new_state();
-  if (next == nullptr) return nullptr;
-  PyObject* score = nullptr;
+  const WordKey word = key_of(model ? arguments[1] : Py_None);
+  if (word.text.empty()) return call_method(python_advance, self, arguments, count, keywords);
+  model->prefetch_ngram(value_of(arguments[0]), word);  // the allocations hide some of the wait
+  nb::object next = nb::steal(new_state()), score = nb::steal(PyFloat_FromDouble(0));
+  nb::object pair = nb::steal(next && score ? PyTuple_New(2) : nullptr);
+  if (!pair) return nullptr;
   try {
-    score = PyFloat_FromDouble(model->advance_ngram(value_of(arguments[0]), word, value_of(next)));
+    reinterpret_cast<PyFloatObject*>(score.ptr())->ob_fval =
+        model->advance_ngram(value_of(arguments[0]), word, value_of(next.ptr()));
   } catch (const std::exception&) {
-    Py_DECREF(next);
     return call_method(python_advance, self, arguments, count, keywords);  // which raises it
   }
-  PyObject* const pair = score ? PyTuple_New(2) : nullptr;
-  if (pair == nullptr) {
-    Py_XDECREF(score);
-    Py_DECREF(next);
-    return nullptr;
-  }
-  PyTuple_SET_ITEM(pair, 0, score);
-  PyTuple_SET_ITEM(pair, 1, next);
-  return pair;
+  PyTuple_SET_ITEM(pair.ptr(), 0, score.release().ptr());
+  PyTuple_SET_ITEM(pair.ptr(), 1, next.release().ptr());
+  return pair.release().ptr();
 }
 
 PyObject* fast_end(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyObject* keywords) {
@@ -306,67 +305,18 @@ nb::list next_words(const ModelHandle& handle, nb::handle states, size_t top) {
   return all;
 }
 
-// weft/model.py has checked the values.
-TranslateSettings settings_of(const nb::dict& options) {
-  TranslateSettings settings;
-  const auto take = [&]<class Value>(const char* name, Value& value) {
-    value = nb::cast<Value>(options[name]);
-  };
-  take("beam", settings.search.beam);
-  take("length_penalty", settings.search.length_penalty);
-  take("word_bonus", settings.search.word_bonus);
-  take("min_ratio", settings.search.min_ratio);
-  take("max_ratio", settings.search.max_ratio);
-  take("top", settings.top);
-  take("no_unk", settings.bans_unknown);
-  take("replace_unk", settings.replaces_unknown);
-  take("batch", settings.batch);
-  take("max_input", settings.max_input);
-  settings.ensemble.kind = choice_named<Ensembling>(text_of(options["ensemble"])).value();
-  return settings;
-}
-
-std::vector<std::vector<TranslatedLine>> translate_lines(const LoadedModel& model,
-                                                         const std::vector<LineViews>& sources,
-                                                         const TranslateSettings& settings) {
-  const Ensemble& members = model.encoder_decoders();
-  if (members.size() < model.names().size() || model.sources() == 0)
-    throw UsageError("{}: a language model cannot translate; give only models that were trained with a {}",
-                     join_list(model.names(), ", "), option_name("source"));
-  const size_t count = sources.empty() ? 0 : sources.front().size();
-  model.check_sources(count, sources);
-  check_ensemble(members, model.names(), model.sources(), settings);
-  const DeviceGuard guard;
-  Translator translator(members, Names(sources.size(), "the text"), settings);
-  std::vector<std::vector<TranslatedLine>> all;
-  while (all.size() < count) {
-    std::vector<std::vector<Tokens>> tokens(
-        std::min<size_t>(translator.lines_per_call(), count - all.size()));
-    std::vector<SourceLine> lines;
-    for (size_t i = all.size(); std::vector<Tokens> & each : tokens) {
-      for (const LineViews& source : sources) strip_markers(each.emplace_back(split_sentence(source[i])));
-      lines.push_back({each, static_cast<Index>(++i)});
-    }
-    std::ranges::move(translator.translate(lines, check_signals), std::back_inserter(all));
-  }
-  return all;
-}
-
 // For each line a list of translations with their scores.
-nb::list translate(const ModelHandle& handle, nb::handle sources, const nb::dict& options) {
+nb::list translate(const ModelHandle& handle, nb::handle sources, nb::handle prefixes,
+                   const nb::dict& options) {
   const HeldSources held(sources);
-  TranslateSettings settings = settings_of(options);
-  settings.ensemble.weights = handle.model->weights();
-  const std::string dictionary = options["dictionary"].is_none() ? "" : path_of(options["dictionary"]);
-  const auto work = [&] {
-    if (!dictionary.empty()) settings.dictionary = Dictionary(LineReader(dictionary));
-    return translate_lines(*handle.model, held.views, settings);
-  };
+  const HeldLines starts(prefixes, "prefix");
+  Properties named;
+  for (const auto [name, value] : options) named.emplace_back(text_of(name), path_of(value));
+  const auto work = [&] { return handle.model->translate(held.views, starts.views, named, check_signals); };
   nb::list all;
-  for (const std::vector<TranslatedLine>& found : without_gil(work)) {
+  for (const std::vector<ScoredText>& found : without_gil(work)) {
     nb::list list;
-    for (const TranslatedLine& each : found)
-      list.append(nb::make_tuple(to_str(each.text), each.hypothesis.score));
+    for (const ScoredText& each : found) list.append(nb::make_tuple(to_str(each.text), each.score));
     all.append(list);
   }
   return all;
@@ -391,7 +341,7 @@ void copy_model(const std::string& from, const std::string& to, const Names& spm
   } else {
     if (spm.empty() && pieces_of(*ngram))
       throw UsageError("{}: an ARPA file would lose the model's pieces; end the name in .weft", to);
-    write_arpa(*ngram, out);
+    export_arpa(*ngram, out);
   }
   out.commit();
 }

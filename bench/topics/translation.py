@@ -1,5 +1,6 @@
 """The quality and speed of translation, and the LSTM language model. Training to the end needs a GPU."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cache
@@ -153,6 +154,51 @@ def wide_beam_is_linear(env: Env) -> Iterator[Verdict]:
     yield at_most("time of beam 500 against beam 50", 14, ratio)
 
 
+@cache
+def transformer(env: Env) -> Path:
+    model = env.scratch / "transformer-de.weft"
+    texts = ("--source", multi30k(env, "train", "de"), "--target", multi30k(env, "train", "en"))
+    env.weft("nmt", "--architecture", "transformer", *texts, "-o", model)
+    return model
+
+
+def translates_in_bulk(env: Env) -> Iterator[Verdict]:
+    text = "".join(german_test(env))
+
+    def seconds(copies: int, *options: Argument) -> float:
+        source = env.scratch / "copies.de"
+        source.write_text(text * copies, encoding="utf-8")
+        return env.weft("translate", "-m", transformer(env), source, *options, "-o", "/dev/null").seconds
+
+    loading = seconds(0)
+    yield at_least("100,000 lines at beam 5, lines/s", 10_000, 100_000 / (seconds(100) - loading))
+    yield at_least("the same, sampled, lines/s", 10_000, 100_000 / (seconds(100, "--sampling") - loading))
+
+
+def keeps_terms_and_sentences(env: Env) -> Iterator[Verdict]:
+    model, lines = transformer(env), german_test(env)
+    terms = {"mann": "gentleman", "frau": "lady", "hund": "hound", "kinder": "little ones"}
+    glossary = env.scratch / "glossary.tsv"
+    glossary.write_text("".join(f"{source}\t{target}\n" for source, target in terms.items()))
+    found = translated(env, model, "".join(lines), "--terms", glossary).splitlines()
+    missing = sum(
+        len(re.findall(rf"\b{target}\b", output)) < line.split().count(source)
+        for line, output in zip(lines, found, strict=True)
+        for source, target in terms.items()
+    )
+    yield at_most("terms that are missing", 0, missing)
+    short = [line.strip() for line in lines if len(line.split()) <= 9][:150]
+    joined, apart = (
+        len(
+            translated(
+                env, model, "".join(" ".join(short[i : i + n]) + "\n" for i in range(0, 150, n))
+            ).split()
+        )
+        for n in (3, 1)
+    )
+    yield at_least("words out for three short sentences on a line, against three lines", 0.97, joined / apart)
+
+
 def lstm_good_enough(env: Env) -> Iterator[Verdict]:
     yield at_most("test perplexity of the 2 x 650 LSTM on PTB", 84, lstm_perplexity(env))
 
@@ -163,6 +209,8 @@ tables.add("nmt-lstm", lstm_table, long_on=["cpu", "cuda"])
 checks.add("nmt-quality", good_enough, long_on=["cpu"])
 checks.add("nmt-nothing-lost", loses_nothing, long_on=["cpu"])
 checks.add("nmt-wide-beam", wide_beam_is_linear, long_on=["cpu"])
+checks.add("nmt-bulk", translates_in_bulk, ["cuda"])
+checks.add("nmt-terms", keeps_terms_and_sentences, long_on=["cpu"])
 checks.add("nmt-speed", fast_enough)
 checks.add("nmt-back-ends", backends_agree, ["cuda"])
 checks.add("nmt-lstm", lstm_good_enough, long_on=["cpu", "cuda"])

@@ -4,7 +4,8 @@ import math
 import os
 import tempfile
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, overload
@@ -108,6 +109,23 @@ def _check_range(name: str, value: float, least: float, most: float, *, whole: b
         raise TypeError(f"{name} must be {'an int' if whole else 'a number'}, not {type(value).__name__}")
     if not least <= value <= most:
         raise ValueError(f"{name} must be from {least} to {most}, not {value}")
+
+
+def _option_text(name: str, value: Any) -> str:
+    if name in ("dictionary", "terms", "ensemble"):
+        return os.fsdecode(value)
+    if not isinstance(value, (int, float, np.integer, np.floating)):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    return str(value).lower()
+
+
+def _glossary_file(terms: Mapping[str, str], files: ExitStack) -> Path | None:
+    path = Path(files.enter_context(tempfile.TemporaryDirectory(prefix="weft-")), "terms")
+    cells = [[" ".join(term.split()).replace('"', '""') for term in pair] for pair in terms.items()]
+    path.write_text(
+        "".join(f'"{source}"\t"{target}"\n' for source, target in cells), "utf-8", "surrogateescape"
+    )
+    return path if terms else None
 
 
 class Model(_weft.ModelHandle):
@@ -280,41 +298,47 @@ class Model(_weft.ModelHandle):
         self,
         *sources: Text | None,
         top: int | None = None,
-        beam: int = 5,
-        length_penalty: float = 1,
-        word_bonus: float = 0,
-        min_ratio: float = 0,
-        max_ratio: float = 3,
+        beam: int | None = None,
+        length_penalty: float | None = None,
+        word_bonus: float | None = None,
+        min_ratio: float | None = None,
+        max_ratio: float | None = None,
+        max_length: int | None = None,
         no_unk: bool = False,
         replace_unk: bool = False,
         dictionary: FileName | None = None,
-        ensemble: Literal["mean", "log"] = "mean",
-        batch: int = 64,
-        max_input: int = 1000,
+        ensemble: Literal["mean", "log"] | None = None,
+        batch: int | None = None,
+        max_input: int | None = None,
+        sampling: bool = False,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        temperature: float | None = None,
+        seed: int | None = None,
+        prefix: Text | None = None,
+        terms: FileName | Mapping[str, str] | None = None,
     ) -> list[str] | list[list[tuple[str, float]]]:
         """A translation of each line; or with top, a list of that many with their scores, the best first.
 
-        Give a text for each source language, or None for one that is absent. The options are those of
-        weft-translate, and a mixture translates as an ensemble. Uses all cores.
+        Give a text for each source language, or None for one that is absent. A language model takes one text,
+        and continues its lines. The options and their defaults are those of weft-translate: prefix has a line
+        for each, and terms may be a dict. A mixture translates as an ensemble. Uses all cores.
         """
-        options = dict(
-            locals(), top=0 if top is None else top, no_unk=bool(no_unk), replace_unk=bool(replace_unk)
-        )
-        for name, most in {"beam": 2000, "batch": 1 << 16, "max_input": 1 << 16}.items():
-            _check_range(name, options[name], 1, most, whole=True)
-        _check_range("top", 1 if top is None else top, 1, 2000, whole=True)
-        for name, most in {"length_penalty": 10, "min_ratio": 100, "max_ratio": 100}.items():
-            _check_range(name, options[name], 0, most)
-        _check_range("word_bonus", word_bonus, -1000, 1000)
-        if ensemble not in ("mean", "log"):
-            raise ValueError(f"ensemble must be 'mean' or 'log', not {ensemble!r}")
-        if no_unk and replace_unk:
-            raise ValueError("no_unk leaves nothing for replace_unk to replace; give only one")
-        if dictionary is not None and not replace_unk:
-            raise ValueError("dictionary needs replace_unk=True")
+        given = dict(locals(), no_unk=bool(no_unk), replace_unk=bool(replace_unk), sampling=bool(sampling))
         texts = [None if each is None else list(lines_in(each, "a source")) for each in sources]
         count = max((len(each) for each in texts if each is not None), default=0)
-        found = self._translate([[""] * count if each is None else each for each in texts], options)
+        prefixes = [] if prefix is None else list(lines_in(prefix, "prefix"))
+        with ExitStack() as files:
+            if isinstance(terms, Mapping):
+                given["terms"] = _glossary_file(terms, files)
+            options = {
+                name: _option_text(name, value)
+                for name, value in given.items()
+                if value is not None and name not in ("self", "sources", "prefix")
+            }
+            found = self._translate(
+                [[""] * count if each is None else each for each in texts], prefixes, options
+            )
         return [each[0][0] for each in found] if top is None else found
 
     def start(
@@ -355,8 +379,8 @@ class Model(_weft.ModelHandle):
     def advance(self, state: State | Sequence[State], word: str | Sequence[str]) -> tuple[Any, Any]:
         """The log probability of the word, summed over its pieces, and the state after it.
 
-        The old state stays usable. "</s>" scores as the end. A list of states with a word for each gives an
-        array and a list; that uses all cores, and is far faster with a network.
+        The old state stays usable. "</s>" scores as the end, and "<s>" is refused. A list of states with a
+        word for each gives an array and a list; that uses all cores, and is far faster with a network.
         """
         if isinstance(state, State):
             scores, states = self._advance([state], [word])

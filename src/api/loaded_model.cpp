@@ -58,6 +58,12 @@ void require_one_word(std::string_view word) {
     throw UsageError("{} is not one word; advance by each word in turn, without white space", quote(word));
 }
 
+void refuse_start_marker(std::string_view word) {
+  if (word == sentence_start)
+    throw UsageError("<s> is never predicted; start gives the state after it, unless it is given {}",
+                     option_name("no-bos"));
+}
+
 }  // namespace
 
 Tokens split_sentence(std::string_view text) {
@@ -91,6 +97,7 @@ LoadedModel::LoadedModel(const Names& paths, const std::vector<double>& mix, con
   encoder_decoders_ = loader.encoder_decoders();
   if (members_.size() > 1) return;
   ngram_ = backoff_model_of(*members_.front());
+  if (ngram_) queries_.emplace(*ngram_);
   unknown_cost_ = std::log(static_cast<double>(members_.front()->unknown_type_count()));
 }
 
@@ -275,7 +282,7 @@ ModelState LoadedModel::hold(DecoderState state, StateOptions options, bool is_s
 std::vector<ModelState> LoadedModel::start(size_t sentences, const std::vector<LineViews>& sources, bool bos,
                                            StateOptions options) {
   check_sources(sentences, sources);
-  if (ngram_) return std::vector(sentences, ModelState{serial_, options, ngram_->start_state(bos)});
+  if (ngram_) return std::vector(sentences, ModelState{serial_, options, queries_->start(bos)});
   std::vector<std::vector<Tokens>> tokens(sentences);
   for (size_t i = 0; i < sentences; ++i) {
     for (const LineViews& source : sources) strip_markers(tokens[i].emplace_back(split_sentence(source[i])));
@@ -289,17 +296,18 @@ std::vector<ModelState> LoadedModel::start(size_t sentences, const std::vector<L
 }
 
 double LoadedModel::end_of_ngram(const ModelState& state) const {
-  NgramState unused;
+  QueryState unused;
   const bool is_shared = state.options.shares_unknown && ngram_->end() == ngram_->unknown();
-  return ngram_->advance(state.ngram, ngram_->end(), unused) - (is_shared ? unknown_cost_ : 0);
+  return queries_->advance(state.ngram, ngram_->end(), unused) - (is_shared ? unknown_cost_ : 0);
 }
 
 double LoadedModel::advance_ngram_by_unknown(const ModelState& from, std::string_view word,
                                              ModelState& to) const {
   require_one_word(word);
+  refuse_start_marker(word);
   const ModelState before{from.model, from.options, from.ngram};
   to = before;
-  const double score = ngram_->advance(before.ngram, ngram_->unknown(), to.ngram);
+  const double score = queries_->advance(before.ngram, ngram_->unknown(), to.ngram);
   return word == sentence_end ? end_of_ngram(before)
                               : score - (to.options.shares_unknown ? unknown_cost_ : 0);
 }
@@ -319,6 +327,7 @@ std::vector<ScoredState> LoadedModel::advance(std::span<const ModelState> from, 
   std::vector<std::vector<Id>> pieces(from.size(), {eos});
   for (size_t i = 0; i < from.size(); ++i) {
     require_one_word(words[i]);
+    if (!members_.front()->reads_raw_text()) refuse_start_marker(words[i]);
     if (words[i] == sentence_end) continue;
     pieces[i] = from[i].options.takes_pieces   ? decoder.IncrementalDecoder::encode({words[i]})
                 : from[i].of_decoder->is_start ? decoder.encode({words[i]})

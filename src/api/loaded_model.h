@@ -7,6 +7,7 @@
 #include "backend/device.h"
 #include "decode/incremental_decoder.h"
 #include "decode/mixture.h"
+#include "models/ngram/probing.h"
 #include "tasks/score/score.h"
 
 namespace weft {
@@ -37,7 +38,7 @@ struct ModelState {
 
   std::uint32_t model = 0;  // a serial number
   StateOptions options{};
-  NgramState ngram{};                             // of a back-off model
+  QueryState ngram{};                             // of a back-off model
   std::shared_ptr<const OfDecoder> of_decoder{};  // of any other
 };
 
@@ -49,6 +50,11 @@ struct LineTotal {
 struct ScoredState {
   double log_probability = 0;
   ModelState state{};
+};
+
+struct ScoredText {
+  std::string text;
+  double score;
 };
 
 // Must be owned by a shared_ptr. In all calls, sources[s][i] is what sentence i translates in language s.
@@ -66,9 +72,6 @@ class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
   // For making decoders, which needs a DeviceGuard if the model uses the device.
   const SharedScorers& members() const { return members_; }
   bool uses_device() const { return uses_device_; }
-
-  // Those of the members that are from weft-nmt.
-  const EncoderDecoders& encoder_decoders() const { return encoder_decoders_; }
 
   // Throws unless there are as many as the model takes, with a line for each sentence.
   void check_sources(size_t sentences, const std::vector<LineViews>& sources) const;
@@ -93,16 +96,26 @@ class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
   // Best first, with all of P(<unk>) for <unk> unless this is a mixture. The words view the model.
   std::vector<std::vector<NextWord>> next_words(std::span<const ModelState> states, size_t top);
 
-  // Whether this is a back-off model and the state is its own. Then the two calls below need no lock, no
-  // device and no allocation. `to` may be `from`.
+  // For each line its translation or continuation, or its n-best list. The options are weft-translate's, by
+  // names such as "top-k" or "top_k". `prefixes` is empty, or has one for each line. Calls `between_batches`
+  // as score_sums does.
+  std::vector<std::vector<ScoredText>> translate(std::vector<LineViews> sources, const LineViews& prefixes,
+                                                 const Properties& options,
+                                                 const std::function<void()>& between_batches);
+
+  // Whether this is a back-off model and the state is its own. Then the calls below need no lock and no
+  // device. `to` may be `from`.
   bool has_ngram_state(const ModelState& state) const { return state.model == serial_ && ngram_; }
-  double advance_ngram(const ModelState& from, std::string_view word, ModelState& to) const {
+  void prefetch_ngram(const ModelState& from, const WordKey& word) const {
+    queries_->prefetch(from.ngram, word);
+  }
+  double advance_ngram(const ModelState& from, const WordKey& word, ModelState& to) const {
     const Id id = ngram_->id_of(word);
     if (id == ngram_->unknown()) [[unlikely]]
-      return advance_ngram_by_unknown(from, word, to);
+      return advance_ngram_by_unknown(from, word.text, to);
     to.model = from.model;
     to.options = from.options;
-    return ngram_->advance(from.ngram, id, to.ngram);
+    return queries_->advance(from.ngram, id, to.ngram);
   }
   double end_of_ngram(const ModelState& state) const;
 
@@ -127,6 +140,7 @@ class LoadedModel : public std::enable_shared_from_this<LoadedModel> {
 
   const std::uint32_t serial_;
   std::shared_ptr<const BackoffModel> ngram_;  // if that is all
+  std::optional<SingleQueries> queries_;       // of that
   double unknown_cost_ = 0;                    // ln of the words that share P(<unk>)
   Names names_;
   std::vector<double> weights_;

@@ -1,4 +1,4 @@
-// libweft: scores text with any model of weft, by sentence or word by word, and looks up word vectors.
+// libweft: scores text with any model of weft, by sentence or by word, translates, and looks up word vectors.
 // libweft(3) is its manual. Build with C++11 or later, and `pkg-config --cflags --libs weft`.
 //
 // Any number of threads may use one Model or Vectors at once, and copies share what was loaded. A call works
@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #define WEFT_PUBLIC __attribute__((visibility("default")))
@@ -38,6 +39,14 @@ struct ProbableWord {
   std::string word;  // a piece, if the model cuts words
   double log_probability;
 };
+
+struct ScoredLine {
+  std::string text;
+  double score;  // by which weft-translate ranks it
+};
+
+// Names and values, such as {{"beam", "10"}, {"no-unk", "true"}}.
+using TranslateOptions = std::vector<std::pair<std::string, std::string>>;
 
 struct ModelState;
 
@@ -98,6 +107,13 @@ class Model {
   // each. sources[s][i] is what sentence i translates in language s, or empty if that is absent.
   WEFT_PUBLIC std::vector<Score> score(const Lines& sentences, const std::vector<Lines>& sources = {},
                                        unsigned flags = 0) const;
+
+  // For each line its translation, or with the option "top" its n-best list. `sources` is as for score, but a
+  // language model takes one text, and continues its lines. The options are those of weft-translate.
+  // `prefixes` is empty, or has the words with which each translation must begin.
+  WEFT_PUBLIC std::vector<std::vector<ScoredLine>> translate(const std::vector<Lines>& sources,
+                                                             const TranslateOptions& options = {},
+                                                             const Lines& prefixes = {}) const;
 
   // The state before the first word, given a line of each source. The flags no_bos, unk_plain and pieces hold
   // for all that follow from it.

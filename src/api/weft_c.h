@@ -72,6 +72,14 @@ WEFT_PUBLIC weft_status weft_model_end(const weft_model* model, weft_state* cons
 WEFT_PUBLIC weft_status weft_model_next_words(const weft_model* model, weft_state* const* states,
                                               size_t count, size_t top, weft_list** lists);
 
+/* A list for each of `count` sentences, with its translation or n-best list and their scores. A language
+   model takes one line for each in `sources`, and continues it. `prefixes` may be NULL. `options` is NULL, or
+   names and values of weft-translate's in turn and then NULL, such as {"beam", "10", "no-unk", "true", NULL}.
+ */
+WEFT_PUBLIC weft_status weft_model_translate(const weft_model* model, const char* const* sources,
+                                             const char* const* prefixes, size_t count,
+                                             const char* const* options, weft_list** lists);
+
 /* No call changes a state. Equal ones have the same future, and the same hash. */
 WEFT_PUBLIC weft_status weft_state_copy(const weft_state* state, weft_state** copy);
 WEFT_PUBLIC int weft_state_equal(const weft_state* first, const weft_state* second);

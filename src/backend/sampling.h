@@ -48,14 +48,14 @@ Index run_race(std::span<const Weight> weights, const WordAt& word_at, double to
 
 struct ColumnSampling {
   ConstMatrix scores;  // log probabilities, which need not be normalised
-  ConstVector bans;    // for each column, 0 or -infinity
+  ConstVector bans;    // for each column, 0 or -infinity; or empty
   DeviceSpan<const std::uint64_t> keys;
   Sampling sampling{};
   bool are_probabilities = false;  // and not their logarithms
 
   WEFT_FORMULA Real log_weight(Index row, Index column) const {
     const Real score = scores.raw(row)[column];
-    return (are_probabilities ? std::log(score) : score) + bans.raw()[column];
+    return (are_probabilities ? std::log(score) : score) + (bans.size() > 0 ? bans.raw()[column] : 0);
   }
 };
 

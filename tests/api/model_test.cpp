@@ -147,7 +147,7 @@ TEST_P(LibraryModel, GivesManyThreadsTheScoresOfOne) {
 }
 
 TEST_P(LibraryModel, AdvancesToTheTotalOfScore) {
-  const Lines lines = {"the cat sat", "a b new b", "", "the dog", "a <s> b", "the cat"};
+  const Lines lines = {"the cat sat", "a b new b", "", "the dog", "a <unk> b", "the cat"};
   for (const unsigned flags : {0U, unsigned{Model::no_bos | Model::unk_plain}}) {
     const std::vector<Score> scores = model->score(lines, sources, flags);
     const std::vector<State> starts = model->start_batch(lines.size(), sources, flags);
@@ -233,6 +233,27 @@ TEST_F(LibraryScoring, GivesCACodeAndAMessageForEachFailure) {
   EXPECT_NEAR(weft_list_value(near, 0), 0.6, 1e-6);
   weft_list_free(near);
   weft_vectors_free(vectors);
+}
+
+TEST_F(LibraryScoring, TranslatesAndContinuesInBothLanguages) {
+  SKIP_WITHOUT_DEVICE();
+  const Model translator(stored("nmt-1.weft"));
+  const auto lists = translator.translate({{"die katze"}, {"le chat"}}, {{"top", "2"}, {"no-unk", "true"}});
+  ASSERT_EQ(lists.at(0).size(), 2U);
+  EXPECT_EQ(lists[0][0].text, "the cat");
+  EXPECT_NEAR(lists[0][0].score, -0.616231 / 3, 1e-4);
+  EXPECT_THAT(translator.translate({{"die katze"}, {""}}, {}, {"no"})[0][0].text, StartsWith("no"));
+  EXPECT_THAT(failure_of([&] { translator.translate({{}, {}}, {{"bean", "2"}}); }), HasSubstr("no option"));
+
+  weft_model* model = nullptr;
+  ASSERT_EQ(weft_model_open(write_file("arpa", small_arpa).c_str(), nullptr, &model), WEFT_OK);
+  const char *const line = "a", *const greedy[] = {"beam", "1", nullptr}, *const cut[] = {"beam", nullptr};
+  weft_list* list = nullptr;
+  EXPECT_EQ(weft_model_translate(model, &line, nullptr, 1, cut, &list), WEFT_BAD_ARGUMENT);
+  EXPECT_EQ(weft_model_translate(model, &line, nullptr, 1, greedy, &list), WEFT_OK);
+  EXPECT_STREQ(weft_list_text(list, 0), "a b");
+  weft_list_free(list);
+  weft_model_free(model);
 }
 
 TEST_F(LibraryScoring, KeepsSentencesWithTheirSourcesOverSeveralBatches) {

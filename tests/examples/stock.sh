@@ -31,6 +31,10 @@ sed '=' test.txt | paste - - | tee heard.txt >said.txt
 gzip -k crawl.txt test.txt
 sed 's/.*/{"text": "&"}/' test.txt >dump.jsonl.zst
 
+printf 'red house\tviolin\n' >glossary.tsv
+printf 'the king\n\n' >starts.en
+copy test.txt mono.en
+
 printf ': royalty\nman king woman queen\n' >questions-words.txt
 printf 'king\tqueen\t9\nking\twhale\t2\nman\twoman\t8\n' >wordsim353.tsv
 printf '[weight]\nLM0= 0.5\nWordPenalty0= -1\n' >moses.ini

@@ -9,6 +9,7 @@
 #include "io/read_vectors.h"
 #include "io/write_vectors.h"
 #include "models/ngram/arpa.h"
+#include "models/ngram/probing.h"
 #include "models/ngram/quantize.h"
 #include "models/ngram/scorer.h"
 #include "models/seq2seq/translate.h"
@@ -23,16 +24,18 @@ void score_sentences(Scorer& scorer) {
   scorer.score(sentences, {.unnormalized = scorer.supports_unnormalized()});
   scorer.score(sentences, {.best_words = true, .next_words = 3, .streams = scorer.supports_streaming()});
   if (const auto model = backoff_model_of(scorer)) {
-    NgramState state = model->start_state(true);
-    for (Id step = 0; step < 200; ++step) model->advance(state, step / 3 % model->words().size(), state);
+    const SingleQueries queries(*model);
+    QueryState state = queries.start(true);
+    for (Id step = 0; step < 200; ++step) queries.advance(state, step / 3 % model->words().size(), state);
   }
 }
 
-void translate_lines(const std::string& path, int sources) {
+void translate_lines(const Ensemble& models) {
   const TranslateSettings request{.search = {.beam = 2}, .top = 2};
-  const Ensemble models = open_ensemble({path}, sources, request);
-  SourceReader text(std::vector<std::string>(sources, "line"));
-  save_as("output", [&](OutputFile& out) { translate_text(models, text, request, out); });
+  const Names sources(models.front()->sources(), "line");
+  SourceReader text(sources);
+  Translator translator(models, sources, request);
+  save_as("output", [&](OutputFile& out) { translate_text(translator, text, request, out); });
 }
 
 void score_with(const ModelFile& file, const std::string& path) {
@@ -43,7 +46,7 @@ void score_with(const ModelFile& file, const std::string& path) {
   ScorerLoader loader([] { open_device({}); }, backoffs, analog);
   const std::unique_ptr<Scorer> scorer = std::move(loader.load({path}).front());
   score_sentences(*scorer);
-  if (scorer->sources() > 0) translate_lines(path, scorer->sources());
+  if (scorer->sources() > 0) translate_lines(loader.encoder_decoders());
 }
 
 void export_vectors(const std::string& path) {

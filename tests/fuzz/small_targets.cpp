@@ -21,6 +21,10 @@ void join_text(const std::string& path) {
 
 void look_up_word(const std::string& path) { Dictionary(LineReader(path)).translate("cat"); }
 
+void find_terms(const std::string& path) {
+  Glossary(LineReader(path)).find_in({"the", "(red", "cat)", "猫"});
+}
+
 void set_options(const std::string& path) {
   CorpusSource source;
   double rate = 0;
@@ -66,7 +70,7 @@ void fuzz_small_file(const std::string& path) {
   static const std::map<std::string, void (*)(const std::string&)> parsers = {
       {"phrases", join_text},           {"dictionary", look_up_word}, {"config", set_options},
       {"analog", copy_analog_settings}, {"analogies", ask_analogies}, {"pairs", compare_pairs},
-      {"keyed", score_transcript}};
+      {"keyed", score_transcript},      {"glossary", find_terms}};
   const std::string bytes = bytes_in(path), name = bytes.substr(0, bytes.find('\n'));
   if (!parsers.contains(name) || name == bytes) throw Error("{}: the first line names no parser", path);
   parsers.at(name)(save_as("rest", std::string_view(bytes).substr(name.size() + 1)));

@@ -131,9 +131,10 @@ def test_scores_are_those_of_the_tool(case: Case) -> None:
 
 @pytest.mark.parametrize("options", [{}, {"unk": "plain"}, {"no_bos": True}])
 def test_advance_adds_up_to_score(case: Case, options: dict[str, Any]) -> None:
-    for i, expected in enumerate(case.model.score(LINES, case.sources, **options)):
+    lines = [line.replace("<s>", "<unk>") for line in LINES]
+    for i, expected in enumerate(case.model.score(lines, case.sources, **options)):
         state, total = case.start(i, **options), 0.0
-        for word in LINES[i].split():
+        for word in lines[i].split():
             score, state = case.model.advance(state, word)
             total += score
         assert total + case.model.end(state) == pytest.approx(expected, abs=1e-4)
@@ -263,6 +264,26 @@ def test_translations_are_those_of_the_tool(folder: Path) -> None:
     assert [score for _, score in found] == pytest.approx([float(row[-1]) for row in rows], abs=1e-3)
 
 
+def test_samples_are_those_of_the_tool(case: Case, folder: Path) -> None:
+    arguments = case.arguments[1:] if case.sources else case.arguments
+    options = ["--sampling", "--top-p", 0.9, "--seed", 3, "--max-length", 6, "--quiet"]
+    if case.sources and "--mix" in arguments:
+        with pytest.raises(ValueError, match="cannot join"):
+            case.model.translate(*case.sources)
+        return
+    found = case.model.translate(*case.sources or [LINES], sampling=True, top_p=0.9, seed=3, max_length=6)
+    assert found == tool("translate", *arguments, *options)
+    if not case.sources:
+        assert all(new.startswith(" ".join(old.split())) for old, new in zip(LINES, found, strict=True))
+
+
+def test_prefixes_and_terms_are_written() -> None:
+    model = weft.Model(STORED / "nmt-1.weft")
+    found = model.translate(["die katze"], None, prefix=[["oh", "look"]], terms={"katze": 'the "moggy"'})
+    assert found[0].startswith("oh look")
+    assert 'the "moggy"' in found[0]
+
+
 def test_a_model_is_saved_and_pickled_after_its_file_is_gone(folder: Path, tmp_path: Path) -> None:
     for source, names in [(folder / "arpa", ["a.weft", "a.arpa.gz"]), (STORED / "cslm-1.weft", ["c.weft"])]:
         path = Path(shutil.copy(source, tmp_path / "model"))
@@ -298,7 +319,13 @@ def test_other_processes_score_alike(method: str) -> None:
         ("lm.score(['a'], unnormalized=True)", ValueError, "leave out unnormalized"),
         ("lm.score(['a'], [['b']])", ValueError, "takes 0 sources"),
         ("lm.perplexity([])", ValueError, "no tokens"),
-        ("lm.translate(['a'])", ValueError, "cannot translate"),
+        ("lm.score([b'a'])", TypeError, "not bytes; decode"),
+        ("weft.train_ngram([b'a b'])", TypeError, "not bytes; decode"),
+        ("lm.translate(['a'], prefix=['b'])", ValueError, "leave out prefix"),
+        ("lm.translate(['a'], top_k=2)", ValueError, "top_k needs sampling"),
+        ("lm.translate(['a'], beam='2')", TypeError, "must be a number"),
+        ("lm.advance(lm.start(), '<s>')", ValueError, "never predicted"),
+        ("mt.advance(mt.start(['a', 'b']), '<s>')", ValueError, "never predicted"),
         ("lm.advance(lm.start(), 'a b')", ValueError, "not one word"),
         ("lm.advance(lm.start(), '')", ValueError, "not one word"),
         ("lm.advance(lm.start(), 1)", TypeError, "expected a str"),

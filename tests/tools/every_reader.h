@@ -29,6 +29,7 @@ inline const std::map<std::string, std::string> sample_files = {
      "\\data\\\nngram 1=6\nngram 2=1\n\n\\1-grams:\n-2\t<unk>\n-99\t<s>\t-0.5\n-1\t</s>\n-0.75\té\t-0.25\n"
      "-1.5\tb\n-1.25\t😀\n\n\\2-grams:\n-0.5\té b\n\n\\end\\\n"},
     {"dictionary.txt", "é first 0.5\n😀 worse 0.25\n😀 better 0.75\n"},
+    {"glossary.tsv", "é\tfirst\nb é\tzwei 😀\n"},
     {"list.nbest",
      "0 ||| b b 😀 c ||| F= -1.5 G= 2 ||| -1\n0 ||| é b 😀 c ||| F= -2.5 G= 3 ||| -2\n1 ||| c ||| F= 1 G= 1\n"
      "2 ||| b ||| F= 0 G= 0\n3 ||| c b é ||| F= 0 G= 1\n4 ||| b ||| F= 1 G= 0\n4 ||| é b ||| F= 0.5 G= 9\n"},
@@ -95,6 +96,7 @@ inline const std::vector<std::string> device_readers = {
     "weft-translate -m mt.weft --source text.txt --source other.txt --top 2",
     ("weft-translate -m mt.weft --source - --source none --replace-unk --dictionary dictionary.txt < "
      "words.txt"),
+    "weft-translate -m mt.weft --source text.txt --source none --terms glossary.tsv --prefix third.txt",
     "weft-score -m mt.weft --source text.txt --source third.txt other.txt",
     R"(weft-score -m mt.weft --source text.txt --source none --nbest list.nbest | tr -s '\r' '\n' | grep .)"};
 

@@ -141,6 +141,59 @@ TEST_F(Translation, KeepsItsSubwordsInTheModel) {
   EXPECT_TRUE(fails_with(nmt("--target test.en --pieces 100"), 1, "raise --pieces"));
 }
 
+// The models have learnt nothing, and the first knows none of the target terms.
+TEST_F(Translation, WritesItsPrefixAndTermsWhateverTheModelPrefers) {
+  write_file("glossary", "a\tÄpfel\na b\tred b0\nb c\tx\n");
+  write_file("de", "a, (a)\na b c\nab\n\n");
+  write_file("starts", "new c1\n\nb0\nalone\n");
+  for (const std::string pieces : {"", " --pieces 266"}) {
+    output_of(nmt("--source train.de --target train.en" + pieces));
+    const std::vector<std::string> lines =
+        split_lines(output_of("weft-translate -m m de --terms glossary --prefix starts --max-ratio 0"));
+    EXPECT_THAT(lines, ElementsAre(MatchesRegex("new c1.* Äpfel.* Äpfel.*"),
+                                   AllOf(HasSubstr("red b0"), HasSubstr("x"), Not(HasSubstr("Äpfel"))),
+                                   AllOf(StartsWith("b0"), Not(HasSubstr("Äpfel"))), "alone"));
+  }
+  EXPECT_TRUE(fails_with("weft-translate -m m de --prefix test.en -o out", 1, "test.en has 30 lines"));
+  EXPECT_TRUE(fails_with("weft-translate -m m de --terms glossary --sampling", 2, "do not go together"));
+  EXPECT_TRUE(fails_with("weft-translate -m m de --top-k 3", 2, "needs --sampling"));
+}
+
+TEST_F(Translation, SamplesTheSameInAnyBatch) {
+  output_of(nmt("--source train.de --target train.en"));
+  const std::string sample = "weft-translate -m m test.de --sampling --top-p 0.9 --max-length 4";
+  const std::string usual = output_of(sample);
+  EXPECT_EQ(output_of(sample + " --batch 1 --threads 1"), usual);
+  EXPECT_NE(output_of(sample + " --seed 2"), usual);
+}
+
+TEST_F(Translation, ContinuesLinesWithAnyLanguageModel) {
+  output_of("printf 'the cat sat down\\n%.0s' {1..50} | weft-ngram --order 3 -o lm");
+  EXPECT_EQ(
+      output_of("printf 'the\\n\\nZoë saw the cat\\nthe cat sat down\\n' | weft-translate -m lm --beam 1"),
+      "the cat sat down\nthe cat sat down\nZoë saw the cat sat down\nthe cat sat down\n");
+  EXPECT_EQ(output_of("echo the | weft-translate -m lm -m lm --sampling --top-p 0.5 --max-length 2"),
+            "the cat sat\n");
+  EXPECT_THAT(
+      split_lines(output_of(fmt::format(
+          "echo a | weft-translate -m {0}/shortlist-1.weft --backoff {0}/ngram-1.weft --sampling --top 3",
+          stored_models))),
+      AllOf(SizeIs(3), testing::Each(StartsWith("0 ||| a "))));
+}
+
+// A few long lines raise the length at which lines are split, but the model has never seen a word after '.'.
+TEST_F(Translation, LosesNoSentenceOfAShortLine) {
+  output_of("(cat train.en; printf 'a0 a0 a0 a0 a0 a0 a0 a0 a0\\n%.0s' 1 2 3) | sed 's/$/ ./' > train");
+  output_of("weft-nmt --config learn --epochs 8 --source train --target <(sed 's/.*/x y z ./' train)");
+  EXPECT_EQ(output_of("printf 'a0 b1 . c0 a1 . b0 b1 .\\na0 b1 .\\n' | weft-translate -m m"),
+            "x y z . x y z . x y z .\nx y z .\n");
+  output_of("sed 's/.*/& &/' train | cat - train > twice");
+  output_of(
+      "weft-nmt --config learn --epochs 4 --source twice --target <(sed 's/.* [.] .*/u v w x y z . ./; t; "
+      "s/.*/x y z ./' twice)");
+  EXPECT_EQ(output_of("echo 'a0 b1 . a0 b1 .' | weft-translate -m m"), "u v w x y z . .\n");
+}
+
 // The model copies its source, so each word's right alignment is known.
 TEST_F(Translation, SplitsALongLineAndTranslatesAllOfIt) {
   output_of("for part in train test; do sed 's/$/ ./' $part.en > $part; done; grep ' .* ' test > all");
@@ -335,7 +388,8 @@ TEST_F(Translation, WithNoSourceIsALanguageModelThatCanStream) {
   EXPECT_GT(scored_perplexity("runs"), 2.2);  // the root of 5, at best
   EXPECT_THAT(output_of("echo w1 | weft-score -m m --next 2"),
               MatchesRegex("</s>\t-[0-9.]+\t[^\t]+\t-[0-9.]+\n"));
-  EXPECT_TRUE(fails_with("weft-translate -m m runs", 1, "this is a language model"));
+  EXPECT_EQ(output_of("echo w1 | weft-translate -m m --beam 1"), "w1\n");
+  EXPECT_TRUE(fails_with("weft-translate -m m runs --align", 2, "this is a language model"));
 
   output_of(command + " --epochs 1 --batch 100 --negative 5");
   EXPECT_NEAR(scored_perplexity("runs"), best_perplexity(), 1e-3);

@@ -164,6 +164,21 @@ weft_status weft_model_score(const weft_model* model, const char* const* sentenc
   });
 }
 
+weft_status weft_model_translate(const weft_model* model, const char* const* sources,
+                                 const char* const* prefixes, size_t count, const char* const* options,
+                                 weft_list** lists) {
+  return status_of([&] {
+    const Model& own = required(model)->model;
+    TranslateOptions named;
+    for (; options != nullptr && *options != nullptr; options += 2)
+      named.emplace_back(options[0], required(options[1]));
+    const auto found = own.translate(own.sources() == 0 ? std::vector<Lines>{lines_from(sources, count)}
+                                                        : sources_from(own, required(sources, count), count),
+                                     named, lines_from(prefixes, prefixes == nullptr ? 0 : count));
+    hand_over(lists, count, [&](size_t i) { return list_from(found[i]); });
+  });
+}
+
 weft_status weft_model_start(const weft_model* model, const char* const* sources, size_t count,
                              unsigned flags, weft_state** states) {
   return status_of([&] {

@@ -147,6 +147,19 @@ std::vector<Score> Model::score(const Lines& sentences, const std::vector<Lines>
   return scores;
 }
 
+std::vector<std::vector<ScoredLine>> Model::translate(const std::vector<Lines>& sources,
+                                                      const TranslateOptions& options,
+                                                      const Lines& prefixes) const {
+  const ApiCallScope scope;
+  std::vector<std::vector<ScoredLine>> lists;
+  for (std::vector<ScoredText>& found :
+       loaded_->model->translate(views_of_sources(sources), views_of_lines(prefixes), options, [] {})) {
+    std::vector<ScoredLine>& list = lists.emplace_back();
+    for (ScoredText& each : found) list.push_back({std::move(each.text), each.score});
+  }
+  return lists;
+}
+
 State Model::start(const Lines& sources, unsigned flags) const {
   std::vector<Lines> each;
   for (const std::string& line : sources) each.push_back({line});
@@ -158,9 +171,12 @@ Step Model::advance(const State& state, const std::string& word) const {
   const LoadedModel& model = *loaded_->model;
   if (!state.value_ || !model.has_ngram_state(*state.value_))
     return advance(std::vector{state}, Lines{word}).front();
-  ModelState next;
-  const double log_probability = model.advance_ngram(*state.value_, word, next);
-  return {log_probability, Loaded::wrap(std::move(next))};
+  const WordKey key(word);
+  model.prefetch_ngram(*state.value_, key);
+  const auto next = std::make_shared<ModelState>();
+  Step step{model.advance_ngram(*state.value_, key, *next), {}};
+  step.state.value_ = next;
+  return step;
 }
 
 double Model::end(const State& state) const { return end(std::vector{state}).front(); }

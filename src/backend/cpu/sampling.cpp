@@ -10,11 +10,13 @@ namespace weft {
 void sample_columns(const ColumnSampling& op, DeviceSpan<Id> drawn) {
   struct Weights : std::vector<Real> {};
   const Index columns = op.scores.columns();
+  const std::vector<Real> none(op.bans.size() > 0 ? 0 : columns);
+  const Real* const bans = none.empty() ? op.bans.raw() : none.data();
   for_each_row(drawn.size(), columns, [&](Index row) {
     Weights& weights = thread_workspace<Weights>();
     weights.assign(op.scores.raw(row), op.scores.raw(row) + columns);
     for (Index i = 0; op.are_probabilities && i < columns; ++i) weights[i] = std::log(weights[i]);
-    const Real most = kernels().add_and_find_max(op.bans.raw(), weights.data(), columns);
+    const Real most = kernels().add_and_find_max(bans, weights.data(), columns);
     const auto sharpness = static_cast<Real>(1 / op.sampling.temperature);
     kernels().scale_and_shift(weights.data(), columns, 1, -most);
     kernels().scale_and_shift(weights.data(), columns, sharpness, 0);

@@ -25,6 +25,19 @@ struct NgramPieces {
   std::vector<Id> ids;  // the model's, for each piece
 };
 
+// log10 P of every word: each context's successors overwrite what the shorter contexts gave them.
+void score_all_words(const NgramHistory& history, std::vector<double>& scores) {
+  scores.resize(history.level_after(0).size());
+  for (int length = 0; length <= history.length(); ++length) {
+    double backoffs = 0;
+    for (int longer = length + 1; longer <= history.length(); ++longer) backoffs += history.backoff(longer);
+    const NgramLevel& level = history.level_after(length);
+    const NodeRange range = level.after(history.context(length));
+    for (Node node = range.begin; node < range.end; ++node)
+      scores[level.words[node]] = backoffs + level.probabilities[node];
+  }
+}
+
 class NgramScorer final : public FixedContextScorer {
  public:
   NgramScorer(std::shared_ptr<const BackoffModel> model, std::shared_ptr<const NgramPieces> pieces)
@@ -79,14 +92,16 @@ class NgramScorer final : public FixedContextScorer {
   }
 
   std::vector<double> log_probabilities(DecoderStates states, std::span<const Id> words) override {
-    std::vector<double> scores;
+    std::vector<double> scores, all;
     scores.reserve(words.size());
     for (const DecoderState& state : states) {
       const NgramHistory history(model_->levels(), state.context);
-      // eos() is no_word if the ARPA file lacks </s>.
-      for (const Id word : words.subspan(scores.size(), words.size() / states.size()))
-        scores.push_back(
-            natural_log(history.score(word == no_word ? model_->end() : word, history.length())));
+      const size_t count = words.size() / states.size();
+      if (count > 16 + vocabulary().size() / size_t{8}) score_all_words(history, all);
+      for (const Id given : words.subspan(scores.size(), count)) {
+        const Id word = given == no_word ? model_->end() : given;  // eos(), if the ARPA file lacks </s>
+        scores.push_back(natural_log(all.empty() ? history.score(word, history.length()) : all[word]));
+      }
     }
     return scores;
   }

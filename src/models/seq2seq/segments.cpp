@@ -2,8 +2,12 @@
 #include "models/seq2seq/segments.h"
 
 #include <unicode/brkiter.h>
+#include <unicode/uchar.h>
 
 #include <algorithm>
+
+#include "base/threads.h"
+#include "base/unicode.h"
 
 namespace weft {
 namespace {
@@ -61,6 +65,22 @@ std::vector<size_t> icu_sentence_ends(const std::string& text) {
   std::vector<size_t> ends;
   for (int end = breaks->next(); end != icu::BreakIterator::DONE; end = breaks->next()) ends.push_back(end);
   return ends;
+}
+
+// A test that costs far less than ICU's rules: whether a mark that can end a sentence has text after it.
+bool may_have_sentences(const Tokens& words) {
+  for (const std::string_view& word : words) {
+    for (size_t at = 0, size = 0; at < word.size(); at += size) {
+      const bool is_ascii = U8_IS_SINGLE(word[at]);
+      const Character next =
+          is_ascii ? Character{static_cast<char32_t>(word[at]), 1, true} : first_character(word.substr(at));
+      size = next.size;
+      const bool is_end = is_ascii ? next.code == '.' || next.code == '?' || next.code == '!'
+                                   : u_hasBinaryProperty(static_cast<UChar32>(next.code), UCHAR_S_TERM) != 0;
+      if (is_end && (&word != &words.back() || at + size < word.size())) return true;
+    }
+  }
+  return false;
 }
 
 // How many words go to the first half: those up to the end of a clause near the middle, if there is one.
@@ -123,13 +143,37 @@ Segmenter::Segmenter(const Ensemble& models, const std::vector<std::string>& nam
   }
 }
 
-std::vector<Segment> Segmenter::segments_of(const SourceLine& line) {
-  if (may_split_ && !line.breaks.empty()) return segments_of_record(line);
+std::vector<std::vector<Segment>> Segmenter::segments_of(std::span<const SourceLine> lines) {
+  const auto is_record = [&](const SourceLine& line) { return may_split_ && !line.breaks.empty(); };
+  std::vector<Segment> wholes(lines.size());
+  parallel_for_each(std::ssize(lines), /*grain=*/64, [&](Index i) {
+    if (!is_record(lines[i])) wholes[i] = whole_of(lines[i]);
+  });
+  std::vector<std::vector<Segment>> segments(lines.size());
+  for (size_t i = 0; i < lines.size(); ++i)
+    segments[i] =
+        is_record(lines[i]) ? segments_of_record(lines[i]) : fit_to_limits(lines[i], std::move(wholes[i]));
+  for (Side& side : sides_) side.unknown.finish();
+  return segments;
+}
+
+Segment Segmenter::whole_of(const SourceLine& line) const {
+  const Sources present = line.sources.first(sides_.size());
   std::vector<WordSpan> sources;
-  for (const Tokens& words : line.sources) sources.push_back({words});
+  for (const Tokens& words : present) sources.push_back({words});
+  Segment whole = encode(std::move(sources));
+  if (may_split_ && !has_prefix(line) && !first_too_long(whole) &&
+      std::ranges::any_of(present, may_have_sentences))
+    whole.sentences = split(whole);
+  if (whole.sentences.size() == 1) whole.sentences.clear();
+  return whole;
+}
+
+std::vector<Segment> Segmenter::fit_to_limits(const SourceLine& line, Segment unsplit) {
+  const Sources sources = line.sources.first(sides_.size());
   std::vector<Segment> segments;
-  const Segment& whole = segments.emplace_back(encode(std::move(sources)));
-  if (std::ranges::all_of(line.sources, &Tokens::empty)) return segments;
+  const Segment& whole = segments.emplace_back(std::move(unsplit));
+  if (std::ranges::all_of(sources, &Tokens::empty)) return segments;
 
   for (size_t side = 0; side < sides_.size(); ++side) {
     count_unknown_words(whole, side);
@@ -143,9 +187,9 @@ std::vector<Segment> Segmenter::segments_of(const SourceLine& line) {
   }
   if (!first_too_long(whole)) return segments;
 
-  std::string_view reason = "an n-best list is of whole lines";
-  if (may_split_) {
-    const bool is_alone = std::ranges::count(line.sources, false, &Tokens::empty) == 1;
+  std::string_view reason = may_split_ ? "it has a prefix" : "an n-best list is of whole lines";
+  if (may_split_ && !has_prefix(line)) {
+    const bool is_alone = std::ranges::count(sources, false, &Tokens::empty) == 1;
     reason = is_alone ? "one character has that many" : "the sources do not split into sentences alike";
     if (std::vector<Segment> parts = split(whole); !parts.empty()) segments = std::move(parts);
   }
@@ -167,16 +211,14 @@ std::vector<Segment> Segmenter::segments_of_record(const SourceLine& record) {
     const Index begin = i > 0 ? record.breaks[i - 1] : 0;
     const Tokens line(words.begin() + begin,
                       i < record.breaks.size() ? words.begin() + record.breaks[i] : words.end());
-    for (Segment& each : segments_of({{&line, 1}, record.number})) {
+    const SourceLine alone{{&line, 1}, record.number};
+    for (Segment& each : fit_to_limits(alone, whole_of(alone))) {
       each.sources.front().first += begin;
+      for (Segment& sentence : each.sentences) sentence.sources.front().first += begin;
       segments.push_back(std::move(each));
     }
   }
   return segments;
-}
-
-void Segmenter::report_unknown_words() {
-  for (Side& side : sides_) side.unknown.finish();
 }
 
 Segment Segmenter::encode(std::vector<WordSpan> sources) const {

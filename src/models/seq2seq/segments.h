@@ -22,6 +22,14 @@ struct Segment {
   std::vector<WordSpan> sources;
   std::vector<std::vector<Id>> ids{};    // [models, sources]
   std::vector<Hypothesis> hypotheses{};  // the best first; none if there is no source
+
+  // If it is a line of several sentences, those. They are translated too, since a model that was trained on
+  // single sentences leaves some out, and nothing in a model says whether it was.
+  std::vector<Segment> sentences{};
+
+  Constraints constraints{};
+  Names spellings{};      // of the constraints' ids beyond the vocabulary
+  std::uint64_t key = 0;  // for sampling
 };
 
 class Segmenter {
@@ -29,13 +37,17 @@ class Segmenter {
   // No source of a segment has more than `max_input` tokens. `names` has one for each source.
   Segmenter(const Ensemble& models, const std::vector<std::string>& names, Index max_input, bool may_split);
 
-  // At least one. Warns of a long line that cannot be split, and of an unexpected absence of a source.
-  std::vector<Segment> segments_of(const SourceLine& line);
-
-  // Warns, once for each source, if the first model does not know much of what has come so far.
-  void report_unknown_words();
+  // At least one for each line. A line may have a prefix after its sources, and is then not split. Warns of a
+  // long line that cannot be split, of an unexpected absence of a source, and once for each source if the
+  // first model does not know much of what has come so far.
+  std::vector<std::vector<Segment>> segments_of(std::span<const SourceLine> lines);
 
  private:
+  bool has_prefix(const SourceLine& line) const {
+    return line.sources.size() > sides_.size() && !line.sources.back().empty();
+  }
+  Segment whole_of(const SourceLine& line) const;
+  std::vector<Segment> fit_to_limits(const SourceLine& line, Segment unsplit);
   std::vector<Segment> segments_of_record(const SourceLine& record);
   Segment encode(std::vector<WordSpan> sources) const;
   Index limit(size_t model, size_t side) const;

@@ -1,8 +1,11 @@
-// Translates a text. From top to bottom: the dictionary, printing hypotheses, and batching the search.
+// Translates or continues a text. From top to bottom: the dictionary, constraints, spelling hypotheses out,
+// checking a request, and batching the search.
 #include "models/seq2seq/translate.h"
 
 #include <algorithm>
 
+#include "backend/random.h"
+#include "base/threads.h"
 #include "base/unicode.h"
 #include "io/input_file.h"
 
@@ -31,22 +34,68 @@ std::optional<std::string_view> Dictionary::find(std::string_view word) const {
 
 namespace {
 
+// The ids of words that must be written. One that the model cannot spell gets an id beyond its vocabulary.
+std::vector<Id> forced_ids(const Tokens& words, const Language& target, Names& spellings) {
+  std::vector<Id> ids;
+  for (const std::string_view word : words) {
+    const std::vector<Id> own = target.encode({word});
+    if (std::ranges::count(own, target.vocabulary.unknown) == 0) {
+      ids.insert(ids.end(), own.begin(), own.end() - 1);
+      continue;
+    }
+    const std::string spelling = (target.pieces ? " " : "") + std::string(word);
+    const Index number = std::ranges::find(spellings, spelling) - spellings.begin();
+    if (number == std::ssize(spellings)) spellings.push_back(spelling);
+    ids.push_back(target.vocabulary.words.size() + static_cast<Id>(number));
+  }
+  return ids;
+}
+
+// A term goes to the segment in which its source term begins. It is required as often as the source that
+// has it most often.
+void add_terms(std::span<Segment> segments, std::span<const std::vector<Glossary::Match>> of_sources,
+               const Language& target) {
+  const Id blank = target.pieces ? target.vocabulary.words.find(PieceModel::space) : no_word;
+  for (Segment& segment : segments) {
+    std::map<std::string_view, Index> counts;
+    for (size_t side = 0; side < of_sources.size(); ++side) {
+      const Tokens& words = segment.sources[side].words;
+      if (words.empty()) continue;
+      std::map<std::string_view, Index> own;
+      auto match =
+          std::ranges::lower_bound(of_sources[side], words.front().data(), {}, &Glossary::Match::place);
+      for (; match != of_sources[side].end() && match->place < words.back().data() + words.back().size();
+           ++match)
+        counts[match->target] = std::max(counts[match->target], ++own[match->target]);
+    }
+    for (const auto& [term, count] : counts) {
+      std::vector<Id> ids = forced_ids(split_tokens(term), target, segment.spellings);
+      if (ids.size() > 1 && ids.front() == blank && starts_with_unspaced_script(term)) ids.erase(ids.begin());
+      segment.constraints.terms.insert(segment.constraints.terms.end(), count, ids);
+    }
+    add_terms(segment.sentences, of_sources, target);
+  }
+}
+
 struct AlignedWord {
   std::string text;
   Id source;  // the position of a word in the segment's source
   Index pieces;
 };
 
-Tokens tokens_of(const Hypothesis& hypothesis, const Language& target) {
-  Tokens tokens;
-  for (const Id word : hypothesis.words) tokens.push_back(target.vocabulary.words[word]);
+Tokens tokens_of(const Hypothesis& hypothesis, const Segment& segment, const Language& target) {
+  const WordTable& words = target.vocabulary.words;
+  Tokens tokens(hypothesis.words.size());
+  std::ranges::transform(hypothesis.words, tokens.begin(), [&](Id word) {
+    return word < words.size() ? words[word] : std::string_view(segment.spellings[word - words.size()]);
+  });
   return tokens;
 }
 
 // A word is aligned to the source word that most of its pieces attended to; in a tie, the first to get there.
-std::vector<AlignedWord> align_words(const Hypothesis& hypothesis, const Tokens& source_words,
-                                     const Language& source, const Language& target) {
-  const Tokens tokens = tokens_of(hypothesis, target);
+std::vector<AlignedWord> align_words(const Hypothesis& hypothesis, const Tokens& tokens,
+                                     const Tokens& source_words, const Language& source,
+                                     const Language& target) {
   const std::string text = target.join(tokens);
   const std::vector<Id> of_source =
       source.pieces ? source.pieces->word_positions_of_split(source_words) : first_ids(source_words.size());
@@ -103,12 +152,15 @@ void append_segment(TranslatedLine& line, const Segment& segment, const Hypothes
     line.text.append(line.text.empty() || more.empty() ? "" : " ").append(more);
   };
   const Language& target = model.target();
-  if (hypothesis.aligned.empty()) return append(target.join(tokens_of(hypothesis, target)));
+  const Tokens tokens = tokens_of(hypothesis, segment, target);
+  if (hypothesis.aligned.empty()) return append(target.join(tokens));
   size_t side = 0;
   while (segment.ids[side].size() == 1) ++side;
   const WordSpan& source = segment.sources[side];
-  std::vector<AlignedWord> words = align_words(hypothesis, source.words, model.languages[side], target);
-  if (target.pieces) replace_guesses(words, source.words, model.languages[side], settings.dictionary);
+  std::vector<AlignedWord> words =
+      align_words(hypothesis, tokens, source.words, model.languages[side], target);
+  if (target.pieces && segment.constraints.prefix.empty() && segment.constraints.terms.empty())
+    replace_guesses(words, source.words, model.languages[side], settings.dictionary);
   for (const AlignedWord& word : words) {
     const bool is_replaced = settings.replaces_unknown && word.text == unknown_word;
     append(is_replaced ? settings.dictionary.translate(source.words[word.source])
@@ -127,21 +179,44 @@ std::string as_entry(Index id, std::string_view text, const Hypothesis& hypothes
   return entry + fmt::format(" len= {} ||| {:.4f}", length, hypothesis.score);
 }
 
+// A model that knows only single sentences leaves some of several out, or runs them together. Then the whole
+// is much shorter than the sentences' own translations, or less probable for each token. The probability of a
+// sample is mostly chance.
+std::span<const Segment> whole_or_sentences(const Segment& whole, bool is_sample) {
+  constexpr double least_share = 0.85, margin = 0.05;
+  const auto totals = [](std::span<const Segment> segments) {
+    double tokens = 0, log_probability = 0;
+    for (const Segment& each : segments) {
+      if (each.hypotheses.empty()) continue;
+      tokens += static_cast<double>(each.hypotheses.front().words.size());
+      log_probability += each.hypotheses.front().of_members.front();
+    }
+    return std::pair(tokens, log_probability / (tokens + static_cast<double>(segments.size())));
+  };
+  if (whole.sentences.empty()) return {&whole, 1};
+  const auto [tokens, mean] = totals({&whole, 1});
+  const auto [tokens_apart, mean_apart] = totals(whole.sentences);
+  const bool is_worse = tokens < least_share * tokens_apart || (!is_sample && mean < mean_apart - margin);
+  return is_worse ? std::span(whole.sentences) : std::span(&whole, 1);
+}
+
 // For an n-best list the line must be one segment.
 std::vector<TranslatedLine> translations_of(std::span<const Segment> segments, const Ensemble& models,
                                             const TranslateSettings& settings) {
   std::vector<TranslatedLine> lines;
   if (settings.top == 0) {
     TranslatedLine& line = lines.emplace_back();
-    for (const Segment& each : segments) {
-      if (!each.hypotheses.empty())
+    double parts = 0;
+    for (const Segment& whole : segments) {
+      for (const Segment& each : whole_or_sentences(whole, settings.samples)) {
+        if (each.hypotheses.empty()) continue;
         append_segment(line, each, each.hypotheses.front(), *models.front(), settings);
+        line.hypothesis.score += (each.hypotheses.front().score - line.hypothesis.score) / ++parts;
+      }
     }
     return lines;
   }
-  const Hypothesis nothing{{}, {}, std::vector<double>(models.size())};
   std::span<const Hypothesis> hypotheses = segments.front().hypotheses;
-  if (hypotheses.empty()) hypotheses = {&nothing, 1};
   for (const Hypothesis& each : hypotheses.first(std::min<size_t>(settings.top, hypotheses.size()))) {
     lines.push_back({.hypothesis = each});
     append_segment(lines.back(), segments.front(), each, *models.front(), settings);
@@ -152,6 +227,7 @@ std::vector<TranslatedLine> translations_of(std::span<const Segment> segments, c
 // `id` counts lines from 0.
 void print_translation(Index id, const TranslatedLine& line, const TranslateSettings& settings,
                        OutputFile& out) {
+  if (settings.top == 0 && !settings.shows_alignments) return out.write(line.text), out.write("\n");
   Names pairs;
   for (const auto& [source, target] : line.alignment) pairs.push_back(fmt::format("{}-{}", source, target));
   out.write((settings.top == 0 ? line.text : as_entry(id, line.text, line.hypothesis)) +
@@ -162,72 +238,154 @@ bool needs_alignments(const TranslateSettings& settings) {
   return settings.shows_alignments || settings.replaces_unknown;
 }
 
-// Pieces can spell anything, so they need no <unk>. Of those that spell white space, a text has only the one
-// that starts a word.
-SearchSettings search_for(const Language& target, const TranslateSettings& settings) {
-  SearchSettings search = settings.search;
-  search.beam = std::max(search.beam, settings.top);
-  search.aligns = needs_alignments(settings);
-  if (settings.bans_unknown || target.pieces) search.banned.push_back(target.vocabulary.unknown);
-  for (Id id = 0; target.pieces && id < target.vocabulary.start; ++id) {
-    const std::string_view piece = target.vocabulary.words[id];
-    if (piece == PieceModel::space) {
-      search.blank = id;
-    } else if (piece == "<0x00>" || target.join({piece}).empty()) {
-      search.banned.push_back(id);
-    }
-  }
-  return search;
+std::uint64_t sampling_key(const TranslateSettings& settings, const SourceLine& line) {
+  return random_bits(random_bits(settings.seed, 0), line.number);
 }
 
-// Gives each segment its hypotheses. Those of similar length are searched together.
-void search_segments(std::span<std::vector<Segment>> lines, EnsembleDecoder& decoder,
-                     const SearchSettings& search, size_t batch_size,
-                     const std::function<void()>& between_batches) {
-  const auto length = [](const Segment* segment) {
-    size_t longest = 0;
-    for (size_t side = 0; side < segment->sources.size(); ++side)
-      longest = std::max(longest, as_source(segment->ids[side]).size());
-    return longest;
-  };
-  std::vector<Segment*> order;
-  for (std::vector<Segment>& line : lines) {
-    for (Segment& segment : line) {
-      if (length(&segment) > 0) order.push_back(&segment);
-    }
-  }
-  std::ranges::stable_sort(order, std::greater(), length);
-  for (std::span<Segment*> rest = order; !rest.empty();) {
-    const std::span<Segment*> batch = rest.first(std::min(batch_size, rest.size()));
-    rest = rest.subspan(batch.size());
-    const size_t sides = batch.front()->sources.size();
-    std::vector<std::vector<Sequence>> sources(batch.front()->ids.size() / sides);
-    std::vector<Index> lengths(batch.size());  // of the longest source under any model, without EOS
-    for (size_t row = 0; row < batch.size(); ++row) {
-      for (size_t i = 0; const std::vector<Id>& ids : batch[row]->ids) {
-        sources[i++ / sides].push_back(as_source(ids));
-        lengths[row] = std::max(lengths[row], std::ssize(ids) - 1);
-      }
-    }
-    auto found = beam_search(decoder, decoder.start_from_ids(sources, std::ssize(batch)), lengths, search);
-    for (size_t i = 0; i < batch.size(); ++i) batch[i]->hypotheses = std::move(found[i]);
-    between_batches();
-  }
+// Of the longest source.
+Index length_of(const Segment* segment) {
+  Index longest = 0;
+  for (size_t side = 0; side < segment->sources.size(); ++side)
+    longest = std::max(longest, std::ssize(segment->ids[side]) - 1);
+  return longest;
 }
+
+class Continuer final : public LineGenerator {
+ public:
+  Continuer(const Scorer& model, const TranslateSettings& settings)
+      : LineGenerator(settings), decoder_(model.make_decoder()), reads_raw_text_(model.reads_raw_text()) {
+    constexpr Index default_length = 100;
+    if (decoder_->eos() == no_word)
+      throw Error("the model lacks </s>, so no line could end; give one that was made from whole sentences");
+    search_.may_be_empty = true;
+    if (search_.max_length == 0) search_.max_length = default_length;
+    if (settings.bans_unknown || model.uses_subwords()) search_.banned.push_back(decoder_->unk());
+    const WordTable& words = decoder_->vocabulary();
+    search_.ends_line.resize(words.size());
+    for (Id id = 0; model.uses_subwords() && id < words.size(); ++id) {
+      if (is_sentence_marker(words[id]) || id == decoder_->unk()) continue;
+      const std::string text = decoder_->decode({&id, 1});
+      search_.ends_line[id] = text.find_first_of(line_ends) != std::string::npos;
+      if (text.find('\0') != std::string::npos) search_.banned.push_back(id);
+    }
+  }
+
+ private:
+  static constexpr std::string_view line_ends = "\r\n";
+
+  static std::string_view as_written(const Tokens& words) {
+    return {words.front().data(), words.back().data() + words.back().size()};
+  }
+
+  // A segment's only ids are those of its line, and then a place for EOS.
+  Results generate(std::span<const SourceLine> lines, const std::function<void()>& between_batches) override {
+    std::vector<Segment> segments(lines.size());
+    std::vector<Segment*> all;
+    for (Segment& segment : segments) {
+      const SourceLine& line = lines[all.size()];
+      const Tokens& words = line.sources.front();
+      std::vector<Id> ids =
+          decoder_->encode(reads_raw_text_ && !words.empty() ? Tokens{as_written(words)} : words);
+      ids.erase(ids.begin(), ids.end() - std::min(std::ssize(ids), settings_.max_input));
+      ids.push_back(no_word);
+      segment = {.sources = {{}}, .ids = {std::move(ids)}, .key = sampling_key(settings_, line)};
+      all.push_back(&segment);
+    }
+    search(
+        std::move(all), *decoder_, [&](auto batch, auto) { return after_lines(batch); }, between_batches);
+    Results results(lines.size());
+    for (size_t i = 0; i < lines.size(); ++i) {
+      const Tokens& words = lines[i].sources.front();
+      std::string start =
+          reads_raw_text_ && !words.empty() ? std::string(as_written(words)) : join_list(words, " ");
+      std::ranges::replace_if(
+          start, [](char byte) { return byte == '\n' || byte == '\r'; }, ' ');
+      std::vector<Hypothesis>& found = segments[i].hypotheses;
+      if (found.empty()) throw scores_not_finite();
+      for (Hypothesis& each : found)
+        results[i].push_back({start + added_text(segments[i].ids.front(), each.words), {}, std::move(each)});
+    }
+    return results;
+  }
+
+  std::vector<DecoderState> after_lines(std::span<Segment* const> batch) {
+    std::vector<Constraints> prompts;
+    for (const Segment* each : batch)
+      prompts.push_back({{each->ids.front().begin(), each->ids.front().end() - 1}});
+    std::vector<DecoderState> states = decoder_->start(std::vector<Sources>(batch.size()), /*bos=*/true);
+    force_prefixes(*decoder_, states, prompts, /*scores=*/false, /*aligns=*/false);
+    return states;
+  }
+
+  // The line itself is printed as it was given, since the model may not know its words.
+  std::string added_text(std::vector<Id> ids, std::span<const Id> more) const {
+    ids.pop_back();
+    const std::string before = decoder_->decode(ids);
+    ids.insert(ids.end(), more.begin(), more.end());
+    std::string text = decoder_->decode(ids);
+    text.erase(text.begin(), std::ranges::mismatch(text, before).in1);
+    text.resize(std::min(text.size(), text.find_first_of(line_ends)));
+    text.resize(text.size() - unfinished_character(text));
+    return text;
+  }
+
+  std::unique_ptr<IncrementalDecoder> decoder_;
+  bool reads_raw_text_;
+};
 
 }  // namespace
 
-void check_ensemble(const Ensemble& models, const Names& names, int sources,
-                    const TranslateSettings& settings) {
+void check_translate_options(const IsGiven& is_given) {
+  using Pairs = std::initializer_list<std::pair<std::string_view, std::string_view>>;
+  for (const auto& [option, needed] : Pairs{{"dictionary", "replace-unk"},
+                                            {"top-k", "sampling"},
+                                            {"top-p", "sampling"},
+                                            {"temperature", "sampling"}}) {
+    if (is_given(option) && !is_given(needed))
+      throw UsageError("{} needs {}; add that, or leave it out", option_name(option), option_name(needed));
+  }
+  for (const auto& [first, second] : Pairs{{"no-unk", "replace-unk"},
+                                           {"sampling", "beam"},
+                                           {"sampling", "terms"},
+                                           {"max-length", "max-ratio"}}) {
+    if (is_given(first) && is_given(second))
+      throw UsageError("{} and {} do not go together; leave one out", option_name(first),
+                       option_name(second));
+  }
+}
+
+bool check_translate_models(const SharedScorers& models, const Names& names, int sources,
+                            const IsGiven& is_given) {
+  const bool continues = std::ranges::all_of(models, [](const auto& each) { return each->sources() == 0; });
+  for (size_t i = 0; !continues && i < models.size(); ++i) {
+    const int wanted = models[i]->sources();
+    if (wanted == 0)
+      throw UsageError(
+          "{}: this is a language model, which cannot join translation models; give its scores to "
+          "an n-best list with weft-score",
+          names[i]);
+    if (wanted != sources)
+      throw UsageError(
+          "{}: this model needs {} source{}, not {}; give {} for each, with 'none' for one that is absent",
+          names[i], wanted, wanted == 1 ? "" : "s", sources, option_name("source"));
+  }
+  if (!continues) return false;
+  if (sources != 1)
+    throw UsageError("{}: a language model continues one text, not {}; give only that", names.front(),
+                     sources);
+  for (const char* option :
+       {"prefix", "terms", "align", "replace-unk", "min-ratio", "max-ratio", "ensemble"}) {
+    if (is_given(option))
+      throw UsageError("{}: this is a language model, which only continues its input; leave out {}",
+                       names.front(), option_name(option));
+  }
+  return true;
+}
+
+void check_ensemble(const Ensemble& models, const Names& names, const TranslateSettings& settings) {
   for (size_t i = 0; i < models.size(); ++i) {
     const Seq2SeqModel& model = *models[i];
     const std::string &name = names[i], &first_name = names.front();
-    if (model.sources() == 0)
-      throw Error("{}: this is a language model, which has no source; use it with weft-score", name);
-    if (model.sources() != sources)
-      throw UsageError(
-          "{}: this model needs {} source{}, not {}; give {} for each, with 'none' for one that is absent",
-          name, model.sources(), model.sources() == 1 ? "" : "s", sources, option_name("source"));
     if (!model.target().has_words_of(models.front()->target()))
       throw Error(
           "{}: its target vocabulary is not that of {}; train the models of an ensemble on the same target "
@@ -236,60 +394,147 @@ void check_ensemble(const Ensemble& models, const Names& names, int sources,
     if (needs_alignments(settings) && !model.network->shape.attends())
       throw UsageError("{}: this model has no attention; leave out {} and {}", name, option_name("align"),
                        option_name("replace-unk"));
-    if (needs_alignments(settings) && !std::ranges::equal(std::span(model.languages).first(sources),
-                                                          std::span(models.front()->languages).first(sources),
-                                                          {}, &Language::pieces, &Language::pieces))
+    if (needs_alignments(settings) &&
+        !std::ranges::equal(std::span(model.languages).first(model.sources()),
+                            std::span(models.front()->languages).first(model.sources()), {},
+                            &Language::pieces, &Language::pieces))
       throw UsageError("{}: it cuts the sources into other pieces than {}; leave out {} and {}", name,
                        first_name, option_name("align"), option_name("replace-unk"));
   }
 }
 
-Ensemble open_ensemble(const std::vector<std::string>& paths, int sources,
-                       const TranslateSettings& settings) {
-  Ensemble models;
-  Names names;
-  for (const std::string& path : paths) {
-    models.push_back(std::make_shared<Seq2SeqModel>(ModelFile::read(path)));
-    names.push_back(input_name(path));
-  }
-  check_ensemble(models, names, sources, settings);
-  return models;
+// A step on a GPU is bound by kernel launches until it has thousands of rows.
+LineGenerator::LineGenerator(const TranslateSettings& settings)
+    : settings_(settings),
+      search_(settings.search),
+      batch_(settings.batch > 0 ? settings.batch
+             : device_is_host() ? 64
+                                : 1024) {
+  search_.beam = std::max(settings.samples ? 1 : search_.beam, settings.top);
+  search_.aligns = needs_alignments(settings);
 }
 
-Translator::Translator(const Ensemble& models, const Names& source_names, const TranslateSettings& settings)
-    : models_(models),
-      settings_(settings),
-      search_(search_for(models.front()->target(), settings)),
-      decoder_(models, settings.ensemble),
-      segmenter_(models, source_names, settings.max_input, /*may_split=*/settings.top == 0) {}
-
-std::vector<std::vector<TranslatedLine>> Translator::translate(std::span<const SourceLine> lines,
-                                                               const std::function<void()>& between_batches) {
-  std::vector<std::vector<Segment>> segments;
-  for (const SourceLine& line : lines) segments.push_back(segmenter_.segments_of(line));
-  segmenter_.report_unknown_words();
+void LineGenerator::search(std::vector<Segment*> segments, IncrementalDecoder& decoder, const Start& start,
+                           const std::function<void()>& between_batches) const {
   // A hypothesis has a logit for each word on the device, and takes about as much as 256 more on the host.
-  const Index max_rows = max_logit_rows(models_.front()->network->output_words() + 256);
-  search_segments(segments, decoder_, search_, std::clamp<Index>(max_rows / search_.beam, 1, settings_.batch),
-                  between_batches);
-  std::vector<std::vector<TranslatedLine>> translations(lines.size());
-  for (size_t i = 0; i < lines.size(); ++i)
-    translations[i] = translations_of(segments[i], models_, settings_);
-  return translations;
+  const Index max_rows = max_logit_rows(decoder.vocabulary().size() + 256);
+  constexpr Index max_tokens = 1 << 16;
+  std::ranges::stable_sort(segments, std::greater(), length_of);
+  for (std::span<Segment*> rest = segments; !rest.empty(); between_batches()) {
+    std::vector<Constraints> constraints;
+    std::vector<std::uint64_t> keys;
+    Index rows = 0, tokens = 0;
+    for (const Segment* segment : rest.first(std::min<size_t>(batch_, rest.size()))) {
+      rows += beam_width(search_, segment->constraints);
+      tokens += length_of(rest.front()) + search_.max_length;
+      if (!keys.empty() && (rows > max_rows || tokens > max_tokens)) break;
+      constraints.push_back(segment->constraints);
+      keys.push_back(segment->key);
+    }
+    const std::span<Segment*> batch = rest.first(keys.size());
+    rest = rest.subspan(batch.size());
+    std::vector<Index> lengths(batch.size());
+    std::vector<DecoderState> states = start(batch, lengths);
+    auto found = settings_.samples ? sample_sentences(decoder, std::move(states), lengths, keys, search_,
+                                                      settings_.sampler, constraints)
+                                   : beam_search(decoder, std::move(states), lengths, search_, constraints);
+    for (size_t i = 0; i < batch.size(); ++i) {
+      found[i].resize(std::min<size_t>(found[i].size(), std::max(settings_.top, 1)));
+      batch[i]->hypotheses = std::move(found[i]);
+    }
+  }
 }
 
-void translate_text(const Ensemble& models, SourceReader& text, const TranslateSettings& settings,
+// Pieces can spell anything, so they need no <unk>. Of those that spell white space, a text has only the one
+// that starts a word.
+Translator::Translator(const Ensemble& models, const Names& source_names, const TranslateSettings& settings)
+    : LineGenerator(settings),
+      models_(models),
+      decoder_(models, settings.ensemble),
+      segmenter_(models, source_names, settings.max_input, /*may_split=*/settings.top == 0) {
+  const Language& target = models.front()->target();
+  if (settings.bans_unknown || target.pieces) search_.banned.push_back(target.vocabulary.unknown);
+  for (Id id = 0; target.pieces && id < target.vocabulary.start; ++id) {
+    const std::string_view piece = target.vocabulary.words[id];
+    search_.continues_word.push_back(starts_with_word_character(piece) || piece.starts_with("<0x"));
+    if (piece == PieceModel::space) {
+      search_.blank = id;
+    } else if (id != target.vocabulary.end && (piece == "<0x00>" || target.join({piece}).empty())) {
+      search_.banned.push_back(id);
+    }
+  }
+}
+
+LineGenerator::Results Translator::generate(std::span<const SourceLine> lines,
+                                            const std::function<void()>& between_batches) {
+  constexpr Index grain = 64;
+  const Language& target = models_.front()->target();
+  const size_t sides = models_.front()->sources();
+  const auto prefix_of = [&](Index i) {
+    return lines[i].sources.size() > sides ? lines[i].sources.back() : Tokens();
+  };
+  std::vector<std::vector<Segment>> segments = segmenter_.segments_of(lines);
+  parallel_for_each(std::ssize(lines), grain, [&](Index i) {
+    Segment& first = segments[i].front();
+    first.constraints.prefix = forced_ids(prefix_of(i), target, first.spellings);
+    if (settings_.terms.empty()) return;
+    std::vector<std::vector<Glossary::Match>> matches;
+    for (const Tokens& words : lines[i].sources.first(sides))
+      matches.push_back(settings_.terms.find_in(words));
+    add_terms(segments[i], matches, target);
+  });
+
+  std::vector<Segment*> all;
+  for (size_t i = 0; i < lines.size(); ++i) {
+    const size_t first = all.size();
+    for (Segment& whole : segments[i]) {
+      if (length_of(&whole) > 0) all.push_back(&whole);
+      for (Segment& sentence : whole.sentences) {
+        if (length_of(&sentence) > 0) all.push_back(&sentence);
+      }
+    }
+    for (size_t at = first; at < all.size(); ++at)
+      all[at]->key = random_bits(sampling_key(settings_, lines[i]), at - first);
+  }
+  const auto start = [&](std::span<Segment* const> batch, std::span<Index> lengths) {
+    std::vector<std::vector<Sequence>> sources(models_.size());
+    for (size_t row = 0; row < batch.size(); ++row) {
+      for (size_t i = 0; const std::vector<Id>& ids : batch[row]->ids) {
+        sources[i++ / sides].push_back(as_source(ids));
+        lengths[row] = std::max(lengths[row], std::ssize(ids) - 1);  // under any model
+      }
+    }
+    return decoder_.start_from_ids(sources, std::ssize(batch));
+  };
+  search(std::move(all), decoder_, start, between_batches);
+
+  Results results(lines.size());
+  parallel_for_each(std::ssize(lines), grain, [&](Index i) {
+    results[i] = translations_of(segments[i], models_, settings_);
+    if (results[i].empty())
+      results[i].push_back({.hypothesis = {.of_members = std::vector<double>(models_.size())}});
+    if (results[i].front().text.empty()) results[i].front().text = join_list(prefix_of(i), " ");
+  });
+  return results;
+}
+
+std::unique_ptr<LineGenerator> make_continuer(const SharedScorers& models,
+                                              const TranslateSettings& settings) {
+  if (models.size() == 1) return std::make_unique<Continuer>(*models.front(), settings);
+  std::vector<double> weights = settings.ensemble.weights;
+  weights.resize(models.size(), 1 / static_cast<double>(models.size()));
+  return std::make_unique<Continuer>(*make_mixture(models, weights, /*shares_unknown=*/false), settings);
+}
+
+void translate_text(LineGenerator& generator, SourceReader& text, const TranslateSettings& settings,
                     OutputFile& out) {
   const bool shows_results = goes_to_terminal(out);
   const Stopwatch clock;
-  std::vector<std::string> names = text.names();  // which lack the sources that are absent throughout
-  if (std::ssize(names) < text.size()) names.assign(text.size(), join_list(text.names(), " or "));
-  Translator translator(models, names, settings);
   std::optional<Progress> progress(std::in_place, "translating", text.total_bytes(), "bytes");
-  for (std::span<const SourceLine> lines; !(lines = text.next_batch(translator.lines_per_call())).empty();) {
-    const std::vector<std::vector<TranslatedLine>> translations = translator.translate(lines);
+  for (std::span<const SourceLine> lines; !(lines = text.next_batch(generator.lines_per_call())).empty();) {
+    const LineGenerator::Results results = generator.translate(lines);
     for (size_t i = 0; i < lines.size(); ++i) {
-      for (const TranslatedLine& each : translations[i])
+      for (const TranslatedLine& each : results[i])
         print_translation(lines[i].number - 1, each, settings, out);
     }
     out.flush();

@@ -1,10 +1,14 @@
-// Translates a text: searches segments of similar length together, and prints the results in order.
+// Translates a text, or continues it with a language model: searches lines of similar length together, and
+// prints the results in order.
 #pragma once
 
 #include <map>
 
+#include "decode/mixture.h"
+#include "decode/sampler.h"
 #include "io/line_reader.h"
 #include "io/output_file.h"
+#include "models/seq2seq/glossary.h"
 #include "models/seq2seq/segments.h"
 
 namespace weft {
@@ -27,50 +31,89 @@ class Dictionary {
 };
 
 struct TranslateSettings {
-  SearchSettings search{};  // its bans, blank and alignments follow from the rest
+  SearchSettings search{};  // its bans, flags and alignments follow from the rest
   EnsembleSettings ensemble{};
   int top = 0;  // the lines of an n-best list in Moses' format; 0 for plain text
   bool bans_unknown = false, shows_alignments = false, replaces_unknown = false;
   Dictionary dictionary{};
-  Index batch = 64, max_input = 1000;
+  Index batch = 0, max_input = 1000;  // a batch of 0 is what suits the device
+  bool samples = false;
+  SamplerSettings sampler{};
+  std::uint64_t seed = 1;
+  Glossary terms{};
 };
 
-// Throws unless the models, of these names, can work together on this many sources, as requested.
-void check_ensemble(const Ensemble& models, const Names& names, int sources,
-                    const TranslateSettings& settings);
+// Each throws unless the options that were given, of names such as "top-k", go together. The second also
+// checks them against the models, of these names, and returns whether those are language models.
+using IsGiven = std::function<bool(std::string_view option)>;
+void check_translate_options(const IsGiven& is_given);
+bool check_translate_models(const SharedScorers& models, const Names& names, int sources,
+                            const IsGiven& is_given);
 
-// Reads and checks them. The device must be open.
-Ensemble open_ensemble(const std::vector<std::string>& paths, int sources, const TranslateSettings& settings);
+// Throws unless the translation models can work together, as requested.
+void check_ensemble(const Ensemble& models, const Names& names, const TranslateSettings& settings);
 
 struct TranslatedLine {
   std::string text{};
   std::vector<std::pair<Index, Index>> alignment{};  // on request, a source position and each target position
-  Hypothesis hypothesis{};                           // only in an n-best list
+  Hypothesis
+      hypothesis{};  // outside an n-best list only its score, which is the mean over the line's segments
 };
 
-// The models and the settings must outlive it.
-class Translator {
+// What translating and continuing share. The settings must outlive it.
+class LineGenerator {
  public:
-  // `source_names` has one for each source, for warnings.
-  Translator(const Ensemble& models, const Names& source_names, const TranslateSettings& settings);
+  virtual ~LineGenerator() = default;
 
   // How many lines are worth sorting by length together.
-  Index lines_per_call() const { return 16 * settings_.batch; }
+  Index lines_per_call() const { return 16 * batch_; }
 
-  // For each line its translation, or its n-best list, best first. There is always at least one.
-  std::vector<std::vector<TranslatedLine>> translate(
-      std::span<const SourceLine> lines, const std::function<void()>& between_batches = [] {});
+  // For each line its output, or its n-best list, best first. There is always at least one.
+  using Results = std::vector<std::vector<TranslatedLine>>;
+  Results translate(
+      std::span<const SourceLine> lines, const std::function<void()>& between_batches = [] {}) {
+    return generate(lines, between_batches);
+  }
+
+ protected:
+  explicit LineGenerator(const TranslateSettings& settings);
+
+  // Gives the segments their hypotheses. Those of similar length are searched together, from the states that
+  // `start` gives. It also sets their source lengths.
+  using Start =
+      std::function<std::vector<DecoderState>(std::span<Segment* const> batch, std::span<Index> lengths)>;
+  void search(std::vector<Segment*> segments, IncrementalDecoder& decoder, const Start& start,
+              const std::function<void()>& between_batches) const;
+
+  const TranslateSettings& settings_;
+  SearchSettings search_;
 
  private:
+  virtual Results generate(std::span<const SourceLine> lines,
+                           const std::function<void()>& between_batches) = 0;
+
+  const Index batch_;
+};
+
+// After its sources, a line may have the words with which its translation must begin.
+class Translator final : public LineGenerator {
+ public:
+  // The models must outlive it. `source_names` has one for each source, for warnings.
+  Translator(const Ensemble& models, const Names& source_names, const TranslateSettings& settings);
+
+ private:
+  Results generate(std::span<const SourceLine> lines, const std::function<void()>& between_batches) override;
+
   const Ensemble& models_;
-  const TranslateSettings& settings_;
-  const SearchSettings search_;
   EnsembleDecoder decoder_;
   Segmenter segmenter_;
 };
 
+// Gives each line followed by what a language model, or the mixture of several, adds to it.
+std::unique_ptr<LineGenerator> make_continuer(const SharedScorers& models, const TranslateSettings& settings);
+
 // Flushes whenever the input pauses, and does not commit.
-void translate_text(const Ensemble& models, SourceReader& text, const TranslateSettings& settings,
+void translate_text(LineGenerator& generator, SourceReader& text, const TranslateSettings& settings,
                     OutputFile& out);
 
 }  // namespace weft

@@ -6,7 +6,9 @@
 #include <numeric>
 #include <set>
 
+#include "backend/sampling.h"
 #include "decode/mixture.h"
+#include "decode/terms.h"
 #include "models/seq2seq/lstm/inference.h"
 #include "models/seq2seq/segments.h"
 #include "models/seq2seq/translate.h"
@@ -42,14 +44,15 @@ class Searching : public OnDevice {
   }
 
   std::vector<std::vector<Hypothesis>> search(const SearchSettings& settings,
-                                              const EnsembleSettings& ensemble = {}) const {
+                                              const EnsembleSettings& ensemble = {},
+                                              const std::vector<Constraints>& constraints = {}) const {
     std::vector<Index> lengths(sources_.size() / 2);
     for (size_t i = 0; i < sources_.size(); ++i)
       lengths[i / 2] = std::max(lengths[i / 2], std::ssize(sources_[i]) - 1);
     EnsembleDecoder decoder(models_, ensemble);
     return beam_search(decoder,
                        decoder.start_from_ids(std::vector(models_.size(), sources_), std::ssize(lengths)),
-                       lengths, settings);
+                       lengths, settings, constraints);
   }
 
   std::vector<Real> forced(size_t model, Index line, std::vector<Id> words) const {
@@ -162,6 +165,105 @@ TEST_F(Searching, GivesALineTheSameAloneAsInABatch) {
   }
 }
 
+Index occurrences(const std::vector<Id>& words, const std::vector<Id>& term) {
+  Index count = 0;
+  for (auto rest = std::ranges::search(words, term); !rest.empty(); ++count)
+    rest = std::ranges::search(std::ranges::subrange(rest.end(), words.end()), term);
+  return count;
+}
+
+// The id 99 is a word that the models lack.
+TEST_F(Searching, KeepsToPrefixesAndTermsWithTrueScores) {
+  models_ = {random_model({.sources = 2}, 1, 8), random_model({.sources = 2, .layers = 1}, 2, 8)};
+  const std::vector<Constraints> constraints = {
+      {.prefix = {5, 99, 6}}, {.terms = {{4, 4, 5}, {7}, {7}, {99}}}, {{8}, {{8, 9}, {9, 10}, {9}}}};
+  for (const Index max_length : {0, 1}) {
+    const auto results = search({.beam = 2, .max_length = max_length, .aligns = true}, {}, constraints);
+    for (Index line = 0; line < 3; ++line) {
+      ASSERT_GE(results[line].size(), max_length == 0 ? 2U : 1U);
+      for (const Hypothesis& each : results[line]) {
+        const Constraints& own = constraints[line];
+        EXPECT_TRUE(std::ranges::mismatch(own.prefix, each.words).in1 == own.prefix.end());
+        for (const std::vector<Id>& term : own.terms)
+          EXPECT_GE(occurrences(each.words, term), std::ranges::count(own.terms, term));
+        EXPECT_EQ(each.aligned.size(), each.words.size());
+        std::vector<Id> known = each.words;
+        std::ranges::replace(known, 99, models_[1]->target().vocabulary.unknown);
+        const std::vector<Real> scores = forced(1, line, known);
+        EXPECT_NEAR(each.of_members[1], std::accumulate(scores.begin(), scores.end(), 0.0), 2e-3);
+      }
+    }
+    EXPECT_EQ(results[0].front().words,
+              search({.beam = 2, .max_length = max_length}, {}, {constraints[0], {}, {}})[0].front().words);
+  }
+}
+
+// The id 3 continues a word.
+TEST(Terms, MayOverlapButNotLieWithinAnotherTermOrWord) {
+  const std::vector<bool> continues = {false, false, false, true};
+  const auto is_met = [&](const std::vector<std::vector<Id>>& wanted, const std::vector<Id>& words) {
+    const RequiredTerms terms(wanted, continues);
+    RequiredTerms::State state = terms.start();
+    for (const Id word : words) state = terms.after(state, word);
+    const bool was_met = terms.missing(state) == 0;
+    for (int steps = 0; steps < 30 && terms.missing(state) > 0; ++steps)
+      state = terms.after(state, terms.surest_word(state));
+    EXPECT_EQ(terms.missing(state), 0);
+    return was_met;
+  };
+  EXPECT_TRUE(is_met({{1, 1, 2}}, {1, 1, 1, 2}));
+  EXPECT_TRUE(is_met({{1, 2}, {2, 4}}, {1, 2, 4}));
+  EXPECT_FALSE(is_met({{1, 1}, {1, 1}}, {1, 1, 1}));
+  EXPECT_FALSE(is_met({{1, 2}, {1}}, {1, 2}));
+  EXPECT_TRUE(is_met({{1, 2}, {1}}, {1, 2, 1}));
+  EXPECT_FALSE(is_met({{1}}, {1, 3}));
+  EXPECT_TRUE(is_met({{1}, {1, 3}}, {1, 3, 1}));
+  EXPECT_FALSE(is_met({{4, 1, 3}, {1}, {2, 2, 2, 4, 1}}, {}));
+}
+
+// Each way to draw must give the frequencies of the distribution that it is asked for.
+TEST_F(Searching, SamplesFromTheTemperedAndTruncatedDistribution) {
+  constexpr int samples = 3000;
+  models_ = {random_model({.sources = 2}, 1, 300), random_model({.sources = 2}, 2, 300)};
+  sources_.resize(2);
+  for (const SamplerSettings& settings : {SamplerSettings{},
+                                          {.temperature = 0.3},
+                                          {.temperature = 0.5, .top_p = 0.3},
+                                          {.temperature = 2, .top_p = 0.7, .top_k = 5}}) {
+    EnsembleDecoder decoder(settings.temperature == 0.3 ? models_ : Ensemble{models_.front()});
+    const auto start = decoder.start_from_ids(std::vector(2, sources_), 1);
+    const std::vector<Id> banned = {2, decoder.eos()};
+    const Index k = settings.top_k > 0 ? settings.top_k : decoder.vocabulary().size() - 3;
+    const Candidates best = decoder.top_k(start, k, banned);
+    std::vector<double> weights;
+    for (Index i = 0; i < k; ++i)
+      weights.push_back(std::exp(best.log_probabilities[i] / settings.temperature));
+    const double nucleus = settings.top_p * std::accumulate(weights.begin(), weights.end(), 0.0);
+    double total = 0;
+    for (double& weight : weights) total += weight = total < nucleus ? weight : 0;
+
+    const std::uint64_t key = 7;
+    const auto found = sample_sentences(decoder, start, std::vector<Index>{1}, {&key, 1},
+                                        {.beam = samples, .max_length = 1, .banned = {2}}, settings);
+    std::map<Id, double> shares;
+    for (const Hypothesis& each : found.front()) shares[each.words.at(0)] += 1.0 / samples;
+    double expected = 0, observed = 0;  // Kolmogorov and Smirnov's test, at a level of 1e-6
+    for (Index i = 0; i < k; ++i) {
+      EXPECT_NEAR(observed += shares[best.words[i]], expected += weights[i] / total, 0.05);
+      EXPECT_TRUE(weights[i] > 0 || shares[best.words[i]] == 0);
+    }
+    EXPECT_NEAR(observed, 1, 1e-6);
+    const std::vector<Real> scores = forced(0, 0, found.front().back().words);
+    EXPECT_NEAR(found.front().back().of_members[0], scores[0] + scores[1], 1e-3);
+
+    const std::vector<std::uint64_t> keys = {1, 2, 3, 4, 5, 6, 7, 8};
+    const std::vector states(keys.size(), start.front());
+    const Sampling sampling{settings.temperature, settings.top_p};
+    EXPECT_EQ(decoder.sample(states, keys, sampling, banned).words,
+              decoder.IncrementalDecoder::sample(states, keys, sampling, banned).words);
+  }
+}
+
 TEST_F(Searching, ScoresTargetsWithSharedPrefixesAsItWouldEachAlone) {
   const std::vector<std::vector<Id>> targets = {{1, 2, 1, 0}, {0},          {1, 2, 0},
                                                 {1, 2, 1, 0}, {2, 2, 1, 0}, {1, 3, 0}};
@@ -249,6 +351,24 @@ TEST(SentenceEnds, AreFoundInRawAndTokenisedText) {
 }
 
 using Dictionaries = InFolder;
+
+TEST_F(Dictionaries, OfTermsMatchWholeWordsAndPreferTheLongest) {
+  const Glossary glossary(
+      LineReader(write_file("g",
+                            "Haus\tA\r\nrotes Haus\tB b\t\n\nHaus am See\tC\nHaus\tlate\nE-Mail "
+                            "D\ncafé\tE\n北京\tF\n\"5\"\"\"\tG\n")));
+  const auto found = [&](std::string_view line) {
+    Names targets;
+    for (const Glossary::Match& each : glossary.find_in(split_tokens(line)))
+      targets.emplace_back(each.target);
+    return join_list(targets);
+  };
+  EXPECT_EQ(found("(Haus), Hausboot haus Rathaus Haus."), "A,A");
+  EXPECT_EQ(found("ein rotes Haus am See, ein Haus am Meer"), "B b,C,A");
+  EXPECT_EQ(found("E - Mail E-Mail cafe\u0301 cafés 我在北京住 5\" \xff"), "D,D,E,F,G");
+  for (const char* text : {"a\tx\nb\n", "a\tx\nb c d\n", "a\tx\nb\ty\tz\n", "a\tx\n\"\"\ty\n"})
+    EXPECT_THAT(error_of([&] { Glossary(LineReader(write_file("g", text))); }), StartsWith("g:2: "));
+}
 
 TEST_F(Dictionaries, KeepTheMostProbableEntryAndThenTheFirst) {
   const Dictionary words(LineReader(write_file("d", "a x 0.2\r\na y 0.5\n\na z 0.5\nb u\nb\tv")));
