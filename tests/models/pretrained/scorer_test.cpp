@@ -209,6 +209,11 @@ TEST_F(Pretrained, ServesTheTools) {
       "weft-lattice nbest -m llm slf | weft-score -m llm --prompt 'a red mat' --nbest --name Prompted0");
   EXPECT_THAT(listed, AllOf(HasSubstr("= -16.34"), HasSubstr("Prompted0= -22.65")));
 
+  const Names samples = split_lines(
+      output_of("printf 'the  cat\\n%.0s' 1 2 3 | weft-translate -m llm --sampling --max-length 9"));
+  EXPECT_THAT(samples, AllOf(testing::SizeIs(3), testing::Each(StartsWith("the  cat"))));
+  EXPECT_GT(join_list(samples, "").size(), 3 * std::string("the  cat").size());
+
   EXPECT_TRUE(fails_with("weft-score -m . text", 1, "without config.json"));
   EXPECT_TRUE(fails_with("weft-score -m text --prompt a text", 2, "leave out --prompt"));
 }
