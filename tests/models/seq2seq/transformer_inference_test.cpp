@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "base/threads.h"
 #include "models/seq2seq/transformer/inference.h"
 #include "support/decoders.h"
 #include "support/matrices.h"
@@ -258,6 +259,16 @@ TEST_F(TransformerInference, ScoresAListOfManyBatchesAsItDoesEachLine) {
     EXPECT_NEAR(ScoreSum().add(scores[i]).log_probability(),
                 ScoreSum().add(score_after(own, {lines[i]}, fresh, model).front()).log_probability(), 1e-3);
   }
+}
+
+// On a CPU the threads split such a step by rows.
+TEST_F(TransformerInference, AdvancesManyStatesAsItDoesOne) {
+  const PlainTransformer model(100);
+  TransformerDecoder decoder = model.decoder();
+  const std::vector<Id> words = random_ids(64 * thread_count() + 1, 11, 3);
+  const std::vector<DecoderState> states = decoder.advance(decoder.start({}, std::ssize(words), 1), words);
+  for (const size_t i : {size_t{0}, words.size() / 2, words.size() - 1})
+    EXPECT_NEAR(log_probability_of(5, states[i], decoder), model.predict({1, words[i]})[5], 1e-4);
 }
 
 TEST_F(TransformerInference, ReusesEverySlotThatNoStateNeeds) {

@@ -24,7 +24,10 @@ std::vector<Index> table_widths(const PackedTransformer& model) {
 }  // namespace
 
 TransformerForward::TransformerForward(const PackedTransformer& model)
-    : model_(model), cache_(table_widths(model), model.dtype) {
+    : TransformerForward(model, std::make_shared<KeyValueCache>(table_widths(model), model.dtype)) {}
+
+TransformerForward::TransformerForward(const PackedTransformer& model, std::shared_ptr<KeyValueCache> cache)
+    : model_(model), shared_cache_(std::move(cache)) {
   for (int layer = 0; layer < config_.layers; ++layer) self_keys_.try_emplace(config_.window(layer));
 }
 
@@ -45,8 +48,24 @@ void TransformerForward::encode() {
     store(project(block.cross->kv, memory), layer++);
 }
 
-void TransformerForward::decode() {
+void TransformerForward::decode() { decode(cache_.take_pending()); }
+
+// With enough rows, each CPU thread takes its own through all the layers. Then the threads meet once and not
+// after each operation, and activations stay with their core.
+void TransformerForward::decode_step() {
+  constexpr Index least_rows = 64;  // for a thread, since each reads all the weights
   const std::vector<Id> pending = cache_.take_pending();
+  const Index total = std::ssize(pending), threads = device_is_host() ? free_threads() : 1;
+  if (threads == 1 || total < least_rows * threads) return decode(pending);
+  while (std::ssize(of_threads_) < threads)
+    of_threads_.push_back(std::make_unique<TransformerForward>(model_, shared_cache_));
+  parallel_for_affine(threads, [&](Index part, int) {
+    of_threads_[part]->decode(
+        {pending.begin() + total * part / threads, pending.begin() + total * (part + 1) / threads});
+  });
+}
+
+void TransformerForward::decode(std::span<const Id> pending) {
   const Index total = std::ssize(pending), batches = divide_up(total, PackedTransformer::batch_rows());
   for (Index batch = 0; batch < batches; ++batch) {
     const std::span slots(pending.begin() + total * batch / batches,

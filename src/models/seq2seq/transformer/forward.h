@@ -14,11 +14,17 @@ class TransformerForward {
  public:
   explicit TransformerForward(const PackedTransformer& model);
 
+  // A further workspace on the same cache, for another thread.
+  TransformerForward(const PackedTransformer& model, std::shared_ptr<KeyValueCache> cache);
+
   KeyValueCache& cache() { return cache_; }
 
   // Each computes the pending slots: those of whole sources, or those of targets.
   void encode();
   void decode();
+
+  // The same as decode(), if no pending slot is the parent of another.
+  void decode_step();
 
   // The input of the output layer for these slots of targets. Valid until the next call.
   ConstAnyMatrix outputs(Ids slots);
@@ -34,6 +40,7 @@ class TransformerForward {
   size_t query_table() const { return config_.layers + 1; }
   size_t aligning_layer() const { return std::max(config_.layers - 2, 0); }
 
+  void decode(std::span<const Id> pending);
   ConstAnyMatrix run(const PackedTransformer::Stack& stack, std::span<const Id> slots);
   ConstMatrix embed(std::span<const Id> slots);
   void extend_rotary_table(Index positions);
@@ -46,7 +53,9 @@ class TransformerForward {
 
   const PackedTransformer& model_;
   const TransformerConfig& config_ = model_.config;
-  KeyValueCache cache_;
+  std::shared_ptr<KeyValueCache> shared_cache_;
+  KeyValueCache& cache_ = *shared_cache_;
+  std::vector<std::unique_ptr<TransformerForward>> of_threads_;
   Buffer<Real> rotary_values_;
   ConstMatrix rotary_table_;
 

@@ -70,7 +70,8 @@ std::vector<DecoderState> TransformerDecoder::advance(DecoderStates from, std::s
   std::vector<DecoderState> next;
   next.reserve(from.size());
   for (size_t i = 0; i < from.size(); ++i) next.push_back(extend(from[i], words[i]));
-  forward_.decode();
+  const bool starts_no_window = cache_.pending() == std::ssize(from);
+  starts_no_window ? forward_.decode_step() : forward_.decode();
   return next;
 }
 
