@@ -12,7 +12,7 @@ bool has_category(std::string_view text, std::uint32_t mask) {
   return (U_GET_GC_MASK(static_cast<UChar32>(first_character(text).code)) & mask) != 0;
 }
 
-// Runs of word characters, and each other character with its marks.
+// Runs of word characters, and each other character with its marks. No-break spaces are spaces.
 Tokens units_of(const Tokens& words) {
   Tokens units;
   for (std::string_view rest : words) {
@@ -22,7 +22,7 @@ Tokens units_of(const Tokens& words) {
       while (size < rest.size() && (has_category(rest.substr(size), U_GC_M_MASK) ||
                                     (is_run && starts_with_word_character(rest.substr(size)))))
         size += first_character(rest.substr(size)).size;
-      units.push_back(rest.substr(0, size));
+      if (!has_category(rest, U_GC_ZS_MASK)) units.push_back(rest.substr(0, size));
       rest.remove_prefix(size);
     }
   }
@@ -56,15 +56,15 @@ Glossary::Glossary(LineReader in) {
   for (std::string_view line; in.next(line);) {
     line = trim(line);
     if (line.empty()) continue;
-    const size_t gap = line.find(line.find('\t') == line.npos && split_tokens(line).size() == 2 ? ' ' : '\t');
+    const size_t gap = line.find('\t');
     const std::string source = without_quoting(trim(line.substr(0, gap)));
     const std::string target = gap == line.npos ? "" : without_quoting(trim(line.substr(gap)));
-    if (trim(source).empty() || trim(target).empty() || target.find('\t') != target.npos ||
+    const Tokens units = units_of(split_tokens(source));
+    if (units.empty() || trim(target).empty() || target.find('\t') != target.npos ||
         line.size() > longest_entry)
       throw in.error("{} is no entry; write a source term, a tab and a target term", quote(line));
     std::string key, *entry = nullptr;
-    for (const std::string_view unit : units_of(split_tokens(source)))
-      entry = &targets_[key.append(to_nfc(unit)).append(" ")];
+    for (const std::string_view unit : units) entry = &targets_[key.append(to_nfc(unit)).append(" ")];
     if (entry->empty()) *entry = target;
   }
   if (empty()) throw Error("{}: there are no entries; check that this is the right file", in.name());

@@ -355,8 +355,8 @@ using Dictionaries = InFolder;
 TEST_F(Dictionaries, OfTermsMatchWholeWordsAndPreferTheLongest) {
   const Glossary glossary(
       LineReader(write_file("g",
-                            "Haus\tA\r\nrotes Haus\tB b\t\n\nHaus am See\tC\nHaus\tlate\nE-Mail "
-                            "D\ncafé\tE\n北京\tF\n\"5\"\"\"\tG\n")));
+                            "Haus\tA\r\nrotes Haus\tB b\t\n\nHaus am "
+                            "See\tC\nHaus\tlate\nE-Mail\tD\ncafé\tE\n北京\tF\n\"5\"\"\"\tG\n")));
   const auto found = [&](std::string_view line) {
     Names targets;
     for (const Glossary::Match& each : glossary.find_in(split_tokens(line)))
@@ -364,9 +364,9 @@ TEST_F(Dictionaries, OfTermsMatchWholeWordsAndPreferTheLongest) {
     return join_list(targets);
   };
   EXPECT_EQ(found("(Haus), Hausboot haus Rathaus Haus."), "A,A");
-  EXPECT_EQ(found("ein rotes Haus am See, ein Haus am Meer"), "B b,C,A");
+  EXPECT_EQ(found("ein rotes\u00A0Haus am See, ein Haus am Meer"), "B b,C,A");
   EXPECT_EQ(found("E - Mail E-Mail cafe\u0301 cafés 我在北京住 5\" \xff"), "D,D,E,F,G");
-  for (const char* text : {"a\tx\nb\n", "a\tx\nb c d\n", "a\tx\nb\ty\tz\n", "a\tx\n\"\"\ty\n"})
+  for (const char* text : {"a\tx\nb\n", "a\tx\nb c\t\n", "a\tx\nb\ty\tz\n", "a\tx\n\"\"\ty\n"})
     EXPECT_THAT(error_of([&] { Glossary(LineReader(write_file("g", text))); }), StartsWith("g:2: "));
 }
 
