@@ -24,7 +24,7 @@ awk -F '\t' -v out="$out" -v held=$((lines / 40 + 1)) '{
 heading "Training a small Transformer from German and French to English"
 show "$bin/weft-nmt" --source "$out/train.de" --source "$out/train.fr" --target "$out/train.en" \
   --valid-source "$out/valid.de" --valid-source "$out/valid.fr" --valid-target "$out/valid.en" \
-  --architecture transformer --size 128 --layers 2 --batch-tokens 1024 --rate 0.003 --dropout 0.1 \
+  --architecture transformer --size 128 --layers 2 --batch-tokens 1024 --rate 0.006 --dropout 0.1 \
   --source-dropout 0.1 --epochs 8 --restart -o "$model"
 
 heading "Translating the lines that were held out"

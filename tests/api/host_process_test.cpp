@@ -87,7 +87,7 @@ TEST_F(LibraryInHostProcess, ExportsThePublicHeaderAloneAndNeedsNoOpenBlas) {
                                             " | cut -d ' ' -f 3 | sed 's/[[(@].*//' | LC_ALL=C sort -u"));
   Lines expected = {"WEFT_1", "weft::State::hash", "weft::State::operator=="};
   for (const char* name : {"Model", "advance", "end", "mixture", "next_words", "score", "sources", "start",
-                           "start_batch", "warnings"})
+                           "start_batch", "translate", "warnings"})
     expected.push_back(std::string("weft::Model::") + name);
   for (const char* name : {"Vectors", "lookup", "nearest", "size", "warnings"})
     expected.push_back(std::string("weft::Vectors::") + name);

@@ -39,13 +39,13 @@ TEST_F(TransformerOps, AddNormAndItsGradientFollowTheFormulas) {
   const Buffer<Id> device_tokens = on_device(tokens);
 
   for_each_dtype_and_kernel_set([&](DType dtype) {
-    for (const Index width : {8, 136, 576}) {
-      const bool is_embedding = width == 136;
-      TestMatrix x = random_in(DType::fp32, rows, width), sum = random_in(DType::fp32, rows, width),
-                 dsum = random_in(DType::fp32, rows, width), gain = random_in(DType::fp32, 1, width),
-                 parts = random_in(DType::fp32, 3, width), branch = random_in(dtype, rows, width),
-                 y = random_in(dtype, rows, width), dy = random_in(dtype, rows, width),
-                 dbranch = random_in(dtype, rows, width);
+    for (const Index columns : {8, 136, 576}) {
+      const bool is_embedding = columns == 136;
+      TestMatrix x = random_in(DType::fp32, rows, columns), sum = random_in(DType::fp32, rows, columns),
+                 dsum = random_in(DType::fp32, rows, columns), gain = random_in(DType::fp32, 1, columns),
+                 parts = random_in(DType::fp32, 3, columns), branch = random_in(dtype, rows, columns),
+                 y = random_in(dtype, rows, columns), dy = random_in(dtype, rows, columns),
+                 dbranch = random_in(dtype, rows, columns);
       const AddNorm op{is_embedding ? Matrix() : x.matrix(),
                        branch.any(),
                        sum.matrix(),
@@ -60,18 +60,18 @@ TEST_F(TransformerOps, AddNormAndItsGradientFollowTheFormulas) {
                              dbranch.any(), parts.matrix()});
 
       Index dropped = 0;
-      for (Index i = 0; i < 3 * width; ++i) parts(i / width, i % width) = 0;
+      for (Index i = 0; i < 3 * columns; ++i) parts(i / columns, i % columns) = 0;
       for (Index row = 0; row < rows; ++row) {
         const std::uint64_t key = random_bits(host_state.key(StepState::first_dropout + 2, 7), tokens[row]);
         double squares = 0, products = 0;
-        for (int i = 0; i < width; ++i) {
+        for (int i = 0; i < columns; ++i) {
           sum(row, i) = (is_embedding ? 0 : x(row, i)) + 1.5 * dropout.factor(key, i) * branch(row, i);
-          squares += sum(row, i) * sum(row, i) / static_cast<double>(width);
-          products += gain[i] * dy(row, i) * sum(row, i) / static_cast<double>(width);
+          squares += sum(row, i) * sum(row, i) / static_cast<double>(columns);
+          products += gain[i] * dy(row, i) * sum(row, i) / static_cast<double>(columns);
           dropped += dropout.factor(key, i) == 0 ? 1 : 0;
         }
         const double r = 1 / std::sqrt(squares + 0.01);
-        for (int i = 0; i < width; ++i) {
+        for (int i = 0; i < columns; ++i) {
           y(row, i) = gain[i] * sum(row, i) * r;
           dsum(row, i) =
               (is_embedding ? 0 : dsum(row, i)) + r * (gain[i] * dy(row, i) - sum(row, i) * r * r * products);
@@ -80,8 +80,8 @@ TEST_F(TransformerOps, AddNormAndItsGradientFollowTheFormulas) {
         }
       }
       for (const TestMatrix* each : {&sum, &y, &dsum, &dbranch, &parts}) EXPECT_TRUE(each->agrees(2e-5));
-      EXPECT_NEAR(static_cast<double>(dropped) / static_cast<double>(rows * width), 0.25,
-                  width > 8 ? 0.03 : 0.1);
+      EXPECT_NEAR(static_cast<double>(dropped) / static_cast<double>(rows * columns), 0.25,
+                  columns > 8 ? 0.03 : 0.1);
     }
   });
 }
@@ -124,18 +124,18 @@ TEST_F(TransformerOps, RotateTurnsTheHalvesOfEachHead) {
 
 TEST_F(TransformerOps, SwigluAndItsGradientFollowTheFormulas) {
   for_each_dtype_and_kernel_set([&](DType dtype) {
-    const Index width = 40;
-    TestMatrix z = random_in(dtype, 3, 2 * width, 4), y = random_in(dtype, 3, width),
-               dy = random_in(dtype, 3, width);
+    const Index columns = 40;
+    TestMatrix z = random_in(dtype, 3, 2 * columns, 4), y = random_in(dtype, 3, columns),
+               dy = random_in(dtype, 3, columns);
     elementwise(Swiglu{z.any(), y.any()});
     elementwise(SwigluBackward{z.any(), dy.any()});
     const auto silu = [](double x) { return x / (1 + std::exp(-x)); };
-    for (Index at = 0; at < 3 * width; ++at) {
-      const Index row = at / width, i = at % width;
-      const double gate = z(row, i), value = z(row, width + i);
+    for (Index at = 0; at < 3 * columns; ++at) {
+      const Index row = at / columns, i = at % columns;
+      const double gate = z(row, i), value = z(row, columns + i);
       y(row, i) = silu(gate) * value;
       z(row, i) = dy(row, i) * value * (silu(gate + 1e-6) - silu(gate - 1e-6)) / 2e-6;
-      z(row, width + i) = dy(row, i) * silu(gate);
+      z(row, columns + i) = dy(row, i) * silu(gate);
     }
     EXPECT_TRUE(y.agrees(2e-5));
     EXPECT_TRUE(z.agrees(2e-5));
@@ -182,11 +182,11 @@ class MultiHead : public TransformerOps {
  protected:
   static void check(const AttentionMask& mask, int size, Index heads, Index key_heads, bool has_backward) {
     for_each_dtype_and_kernel_set([&](DType dtype) {
-      const Index queries = std::ssize(mask.first), width = heads * size, key_width = key_heads * size;
-      TestMatrix q = random_in(dtype, queries, width, 3), k = random_in(dtype, mask.keys, key_width, 2),
-                 v = random_in(dtype, mask.keys, key_width), out = random_in(dtype, queries, width),
-                 dout = random_in(dtype, queries, width), dq = random_in(dtype, queries, width),
-                 dk = random_in(dtype, mask.keys, key_width), dv = random_in(dtype, mask.keys, key_width),
+      const Index queries = std::ssize(mask.first), columns = heads * size, key_columns = key_heads * size;
+      TestMatrix q = random_in(dtype, queries, columns, 3), k = random_in(dtype, mask.keys, key_columns, 2),
+                 v = random_in(dtype, mask.keys, key_columns), out = random_in(dtype, queries, columns),
+                 dout = random_in(dtype, queries, columns), dq = random_in(dtype, queries, columns),
+                 dk = random_in(dtype, mask.keys, key_columns), dv = random_in(dtype, mask.keys, key_columns),
                  normalizers = random_in(DType::fp32, queries, heads);
       const AttentionMask of_keys = mask.transposed();
       for (Index key = 0; key < mask.keys; ++key) {  // as in the unused rows of a cache
@@ -213,9 +213,10 @@ class MultiHead : public TransformerOps {
             op, {{first_query.span(), end_query.span()}, dout.any(), dq.any(), dk.any(), dv.any()});
       }
 
-      for (Index i = 0; i < queries * width; ++i) out(i / width, i % width) = dq(i / width, i % width) = 0;
-      for (Index i = 0; i < mask.keys * key_width; ++i)
-        dk(i / key_width, i % key_width) = dv(i / key_width, i % key_width) = 0;
+      for (Index i = 0; i < queries * columns; ++i)
+        out(i / columns, i % columns) = dq(i / columns, i % columns) = 0;
+      for (Index i = 0; i < mask.keys * key_columns; ++i)
+        dk(i / key_columns, i % key_columns) = dv(i / key_columns, i % key_columns) = 0;
       for (Index pair = 0; pair < queries * heads; ++pair) {
         const Index row = pair / heads, head = pair % heads, at = head * size,
                     key_at = head / (heads / key_heads) * size;

@@ -100,11 +100,23 @@ class Examples : public testing::Test {
   std::vector<Account> accounts_;
 };
 
+// In parts that can run side by side, since each tool takes a second to start a GPU.
+class ExamplesOfTheGuides : public Examples, public testing::WithParamInterface<size_t> {
+ public:
+  static constexpr size_t parts = 3;
+};
+
 // The least counts would show it if a change of markup hid the commands.
-TEST_F(Examples, OfTheGuidesRun) {
+TEST_P(ExamplesOfTheGuides, Run) {
   SKIP_WITHOUT_DEVICE();
-  EXPECT_GT(run_pages(guides()).size(), 100);
+  const std::vector<Page> all = guides();
+  std::vector<Page> own;
+  for (size_t i = GetParam(); i < all.size(); i += parts) own.push_back(all[i]);
+  EXPECT_GT(run_pages(own).size(), 20);
 }
+
+INSTANTIATE_TEST_SUITE_P(Examples, ExamplesOfTheGuides,
+                         testing::Range<size_t>(0, ExamplesOfTheGuides::parts));
 
 TEST_F(Examples, OfTheManualPagesRun) {
   SKIP_WITHOUT_DEVICE();
