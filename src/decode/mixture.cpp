@@ -35,7 +35,7 @@ struct TokenProbabilities {
     for (size_t i = 0; i < models; ++i)
       ratios[i] =
           score_of(i).is_known || shares_unknown || known_by == 0 ? score_of(i).log_probability : -HUGE_VAL;
-    log_scale = std::ranges::max(ratios);
+    log_scale = std::max(std::ranges::max(ratios), std::numeric_limits<double>::lowest());  // all may give 0
     for (double& ratio : ratios) ratio = std::exp(ratio - log_scale);
   }
 

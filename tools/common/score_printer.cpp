@@ -236,6 +236,7 @@ Annotation annotation_for(const std::string& name, const ScoreOptions& options, 
 void score_text(const Scorers& scorers, SentenceReader& text, const ScoreOptions& options, OutputFile& out) {
   const bool has_subwords = std::ranges::any_of(scorers, &Scorer::uses_subwords);
   const bool has_words = !std::ranges::all_of(scorers, &Scorer::uses_subwords);
+  if (std::ranges::all_of(scorers, &Scorer::reads_raw_text)) text.take_markers_as_text();
   std::vector<ScoreSum> sums(scorers.size());
   UnknownRate unknown(text.name(), scorers.size() > 1 ? "one of the models" : "the model");
   const auto score = [&](const Scorers& models, RecordBatch& batch, std::span<const InputLine> lines) {

@@ -54,6 +54,8 @@ std::vector<InstructionSet> supported_sets() {
   sets.push_back({"avx512-vnni", &avx512_kernels, &packed_avx512_kernels.vnni});
   if (!__builtin_cpu_supports("avx512bf16")) return sets;
   sets.push_back({"avx512-bf16", &avx512_kernels, &packed_avx512_kernels.bf16});
+  // Intel's BF16 dot product has half the speed of fp32, so there the set that widens the weights is better.
+  if (__builtin_cpu_is("intel")) std::swap(sets.back(), sets[sets.size() - 2]);
   if (has_amx()) sets.push_back({"avx512-amx", &avx512_kernels, &packed_avx512_kernels.amx});
 #endif
   return sets;

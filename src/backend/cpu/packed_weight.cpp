@@ -48,7 +48,7 @@ const PackedKernel& packed_kernel_for(ComputeType type) {
   if (set == &packed_avx512_kernels.amx && type != ComputeType::float32) {
     constexpr long request_permission = 0x1023, tile_data = 18;
     static const bool is_granted = syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
-    if (!is_granted) set = &packed_avx512_kernels.bf16;
+    if (!is_granted) set = &packed_avx512_kernels.vnni;
   }
 #endif
   return set->of_type[static_cast<size_t>(type)];

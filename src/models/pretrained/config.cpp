@@ -19,6 +19,8 @@ void refuse_extensions(const JsonValue& json, const std::string& family) {
       throw name.unsupported("it needs the family's own class that ends in ForCausalLM");
   }
   if (json["auto_map"].is_set()) throw json["auto_map"].unsupported("it runs no code from a folder");
+  if (json["transformers_weights"].is_set())
+    throw json["transformers_weights"].unsupported("the weights must be in model.safetensors or its shards");
   for (const char* key : {"quantization_config", "quantization", "compression_config"}) {
     if (json[key].is_set()) throw json[key].unsupported("give the model in fp32, fp16 or bf16");
   }

@@ -22,6 +22,11 @@ std::string without_last_slash(std::string path) {
 }
 
 std::string config_in(const std::string& folder) {
+  if (has_file(folder + "/adapter_config.json"))
+    throw Error(
+        "{}: weft does not implement adapters such as LoRA; merge that of adapter_config.json into its model "
+        "with peft, and save the result in a new folder",
+        input_name(folder));
   if (has_file(folder + "/config.json")) return folder + "/config.json";
   throw Error("{}: this is a folder without config.json; name a model's file, or {}", input_name(folder),
               has_file(folder + "/snapshots") ? "a folder under its snapshots" : "a Hugging Face folder");
@@ -48,6 +53,10 @@ std::map<std::string, Shape> expected_shapes(const PretrainedConfig& config) {
     add("mlp.down_proj", {config.size, config.hidden}, config.has_mlp_bias);
   }
   return shapes;
+}
+
+bool is_all_zeros(const MappedTensor& tensor) {
+  return tensor.bytes.find_first_not_of('\0') == std::string_view::npos;
 }
 
 }  // namespace
@@ -117,6 +126,9 @@ void PretrainedFolder::check_tensors() {
       throw Error(
           "{}: the tensor {} is [{}], but config.json calls for [{}]; check that the two belong together",
           name_, quote(name), join_list(tensor.shape, ", "), join_list(expected.at(name), ", "));
+    // safetensors has no checksum, and downloaders give a file its full size first. No model has such a gain.
+    if (name.ends_with("norm.weight") && is_all_zeros(tensor))
+      throw damaged_model(name_, fmt::format("{} is all zeros, as in an unfinished download", quote(name)));
   }
   for (const auto& [name, shape] : expected) {
     if (!tensors_.contains(name))

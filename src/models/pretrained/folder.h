@@ -38,7 +38,7 @@ class PretrainedFolder {
   const std::string& name() const { return name_; }
   const PretrainedConfig& config() const { return config_; }
 
-  // Checks that they are exactly those of the configuration, without reading their values.
+  // Checks that they are exactly those of the configuration, and reads no values but the norms' gains.
   void map_tensors();
 
   // By a name such as "layers.0.mlp.up_proj.weight"; null for a bias that the model lacks. A tied model has

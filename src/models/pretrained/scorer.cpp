@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "backend/sampling.h"
 #include "base/threads.h"
@@ -22,6 +23,7 @@ struct PretrainedModel {
     tokenizer = folder.read_tokenizer();
     name_tokens();
     set_prompt(prompt_text);
+    require_memory_for(folder, precision);  // again, since the mapped files count towards ulimit -v
     network = pack_pretrained(folder, precision);
   }
 
@@ -40,6 +42,15 @@ struct PretrainedModel {
   std::vector<Id> encode_line(std::string_view line) const {
     return line.empty() ? std::vector<Id>() : encode(separator + std::string(line), line_position);
   }
+
+  // A special token ends the text, since what follows it is another document, or another turn of a chat.
+  std::string text_of(Id id) const {
+    const std::string text = tokenizer->text_of(id);
+    const bool is_special = text.empty() && id != vocabulary.find(unknown_word);
+    return is_special || std::ranges::count(config.ends, id) > 0 ? "\n" : text;
+  }
+
+  Error not_numbers() const { return damaged_model(name, "its weights give scores that are not numbers"); }
 
   std::string name;
   PretrainedConfig config;
@@ -99,13 +110,9 @@ class PretrainedDecoder final : public IncrementalDecoder {
     return model_->encode(words.empty() ? "" : " " + join_list(words, " "), TextPosition::continuation);
   }
 
-  // The end of a chat's turn is the end of the line.
   std::string decode(std::span<const Id> ids) const override {
     std::string text;
-    for (const Id id : ids)
-      text += std::ranges::count(std::span(model_->config.ends).subspan(1), id) > 0
-                  ? "\n"
-                  : model_->tokenizer->text_of(id);
+    for (const Id id : ids) text += model_->text_of(id);
     return text.substr(model_->adds_space && text.starts_with(' ') ? 1 : 0);
   }
 
@@ -118,13 +125,14 @@ class PretrainedDecoder final : public IncrementalDecoder {
   }
 
   std::vector<double> log_probabilities(DecoderStates states, std::span<const Id> words) override {
-    std::vector<double> scores = network_.select(states, 0, {}, in_network(words))->log_probabilities;
+    std::vector<double> scores =
+        checked(*network_.select(states, 0, {}, in_network(words))).log_probabilities;
     for (size_t i = 0; i < scores.size(); ++i) scores[i] = words[i] < network_words() ? scores[i] : -HUGE_VAL;
     return scores;
   }
 
   Candidates top_k(DecoderStates states, Index k, std::span<const Id> banned) override {
-    return *network_.select(states, k, with_bos(banned), std::vector(states.size(), eos()));
+    return checked(*network_.select(states, k, with_bos(banned), std::vector(states.size(), eos())));
   }
 
   Candidates sample(DecoderStates states, std::span<const std::uint64_t> keys, const Sampling& sampling,
@@ -139,6 +147,7 @@ class PretrainedDecoder final : public IncrementalDecoder {
       upload(keys.subspan(first, count), device_keys);
       sample_columns({scores, bans, device_keys, sampling}, device_words);
       const std::vector<Id> words = download(device_words);
+      if (std::ranges::count(words, no_word) > 0) throw model_->not_numbers();
       selection_.set(words, scores.rows());
       drawn.words.insert(drawn.words.end(), words.begin(), words.end());
       for (const Real score : selection_.values_in(scores)) drawn.log_probabilities.push_back(score);
@@ -154,6 +163,13 @@ class PretrainedDecoder final : public IncrementalDecoder {
 
  private:
   Id network_words() const { return model_->network->config.words; }
+
+  Candidates checked(Candidates found) const {
+    for (const double score : found.log_probabilities) {
+      if (std::isnan(score)) throw model_->not_numbers();
+    }
+    return found;
+  }
 
   const DecoderState& after_prompt(bool bos) {
     std::optional<DecoderState>& state = starts_[bos ? 1 : 0];
@@ -204,7 +220,9 @@ class PretrainedScorer final : public Scorer {
         decoder_.score(std::vector<Sequence>(lines.begin(), lines.end()), request);
     const Id unk = decoder_.unk();
     for (size_t i = 0; i < scores.size(); ++i) {
+      if (request.next_words > 0 && scores[i].next_words.empty()) throw model_->not_numbers();
       for (size_t t = 0; TokenScore & token : scores[i].tokens) {
+        if (std::isnan(token.log_probability)) throw model_->not_numbers();
         token.piece = model_->vocabulary[lines[i][t]];
         token.is_known = lines[i][t++] != unk;
       }

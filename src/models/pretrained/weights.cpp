@@ -71,17 +71,21 @@ PackedWeight::ReadRow row_reader(const MappedTensor* stored, PaddedAxis rows, Pa
   };
 }
 
+std::string remedy(const TransformerConfig& config, ComputeType precision) {
+  const double least = PackedTransformer::bytes(config, ComputeType::int8);
+  if (least >= PackedTransformer::bytes(config, precision))
+    return "give the process more, or use a smaller model";
+  return fmt::format("with {} it needs {}", option_name("precision", "int8"), show_bytes(least));
+}
+
 }  // namespace
 
 void require_memory_for(const PretrainedFolder& folder, ComputeType precision) {
   const TransformerConfig config = padded_config(folder.config());
   const double bytes = PackedTransformer::bytes(config, precision);
-  const double least = PackedTransformer::bytes(config, ComputeType::int8);
   const std::string purpose = "the model " + folder.name();
   if (device_is_host()) {
-    const std::string in_int8 =
-        fmt::format("with {} it needs {}", option_name("precision", "int8"), show_bytes(least));
-    require_memory(bytes, purpose, least < bytes ? in_int8 : "give the process more, or use a smaller model");
+    require_memory(bytes, purpose, remedy(config, precision));
   } else {
     const Buffer<std::byte> trial(static_cast<Index>(std::min(bytes, 0x1p60)), purpose);
   }
@@ -119,7 +123,13 @@ std::shared_ptr<const PackedTransformer> pack_pretrained(const PretrainedFolder&
                            .up = projection("mlp.up_proj", axes.hidden, axes.size),
                            .down = projection("mlp.down_proj", axes.size, axes.hidden)});
   }
-  return std::make_shared<PackedTransformer>(padded_config(folder.config()), rows, precision);
+  const TransformerConfig config = padded_config(folder.config());
+  try {
+    return std::make_shared<PackedTransformer>(config, rows, precision);
+  } catch (const OutOfMemory&) {  // alignment takes address space too, and other processes take memory
+    throw OutOfMemory("not enough memory for the model {}: it needs over {}; {}", folder.name(),
+                      show_bytes(PackedTransformer::bytes(config, precision)), remedy(config, precision));
+  }
 }
 
 }  // namespace weft

@@ -6,7 +6,7 @@
 
 namespace weft {
 
-// Throws, with the size that it needs, unless the model fits on the device.
+// Throws, with the size that it needs, unless the model fits in what is left on the device.
 void require_memory_for(const PretrainedFolder& folder, ComputeType precision);
 
 // The tensors must be mapped. The embedding stays in its file, and the result keeps that mapped.

@@ -75,6 +75,7 @@ std::string tune_mix(const Scorers& scorers, SentenceReader& text, const ScoreOp
                            .no_start = options.no_start,
                            .no_end = options.no_end,
                            .stream = options.stream};
+  if (std::ranges::all_of(scorers, &Scorer::reads_raw_text)) text.take_markers_as_text();
   MixtureTuner tuner(options.shares_unknown());
   for (std::span<const InputLine> batch; !(batch = text.next_batch(tokens_per_batch, 1)).empty();) {
     const BatchScores scores(scorers, batch, plain);

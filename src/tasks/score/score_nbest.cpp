@@ -42,8 +42,8 @@ struct BufferedLine {
 };
 
 struct NbestBatch {
-  // Takes the list's current entry.
-  void add(const NbestReader& list, const Names& new_names, SourceReader& sources, MarkerStripper& stripper) {
+  // Takes the list's current entry. Without a stripper, markers inside a hypothesis get no warning.
+  void add(const NbestReader& list, const Names& new_names, SourceReader& sources, MarkerStripper* stripper) {
     const NbestEntry& entry = list.entry();
     lines.push_back({fmt::format("{}{}", entry.line, entry.line_end), list.file().line_number()});
     BufferedLine& line = lines.back();
@@ -61,7 +61,9 @@ struct NbestBatch {
     input.text = std::string_view(line.bytes).substr(entry.start_of(entry.text), entry.text.size());
     require_memory_to_score(input.text, list.file().name(), list.file().line_number());
     input.sentence = {words_of_hypothesis(input.text), sources_of_entry(list, sources)};
-    input.markers = stripper.strip(input.sentence.tokens, list.file().name(), line.number);
+    input.markers = stripper != nullptr
+                        ? stripper->strip(input.sentence.tokens, list.file().name(), line.number)
+                        : strip_markers(input.sentence.tokens);
     tokens += std::ssize(input.sentence.tokens);
   }
 
@@ -101,6 +103,7 @@ void score_nbest(const Scorers& scorers, const std::string& path, SourceReader& 
   NbestReader list(path, features.costs);
   const Names names = all_names(features);
   MarkerStripper stripper;
+  const bool is_raw_text = std::ranges::all_of(scorers, &Scorer::reads_raw_text);
   UnknownRate unknown(list.file().name(), scorers.size() > 1 ? "one of the models" : "the model");
   const auto write_features = [&](const BufferedLine& line, const Sentence& sentence,
                                   std::span<const SentenceScore> scores) {
@@ -119,7 +122,7 @@ void score_nbest(const Scorers& scorers, const std::string& path, SourceReader& 
     NbestBatch batch;
     bool is_paused = false;
     while (!is_paused && !batch.is_full() && list.next_line()) {
-      batch.add(list, names, sources, stripper);
+      batch.add(list, names, sources, is_raw_text ? nullptr : &stripper);
       is_paused = !list.file().wait(input_pause_seconds);
     }
     if (batch.lines.empty()) break;

@@ -125,6 +125,7 @@ std::vector<InputLine> SentenceReader::lines_of(const RecordBatch& batch) const 
       InputLine& line = lines.emplace_back();
       line.record = &record;
       line.text = std::string_view(record.text).substr(begin, end - begin);
+      if (end < record.text.size() && line.text.ends_with('\r')) line.text.remove_suffix(1);  // CRLF in JSON
       if (is_keyed()) {
         line.key = key_of(line.text);
         line.text = trim(trim(line.text).substr(line.key.size()));
@@ -141,6 +142,7 @@ void SentenceReader::print_warnings(const RecordBatch& batch, std::span<const In
       looks_like_hypothesis(lines.front().record->text))
     warn("{}: this looks like an n-best list, but each field is scored as words; {} reads such a list",
          batch.file_name(), option_name("nbest"));
+  if (markers_are_text_) return;
   for (const InputLine& line : lines) {
     if (std::ranges::none_of(line.sentence.tokens, is_sentence_marker)) continue;
     Tokens tokens = split_tokens(line.text);

@@ -32,6 +32,9 @@ class SentenceReader {
   // which each line counts as its words and `tokens_per_line` more. It has whole records.
   std::span<const InputLine> next_batch(Index tokens, Index tokens_per_line);
 
+  // For models that read raw text: no warning says that a <s> or </s> inside a line is <unk>.
+  void take_markers_as_text() { markers_are_text_ = true; }
+
   // Whether the last batch ended because no more input came.
   bool is_paused() const { return sources_are_paused_ || records_.is_paused(); }
 
@@ -58,7 +61,7 @@ class SentenceReader {
 
   RecordStream records_;
   SourceReader sources_;
-  bool sources_are_paused_ = false;
+  bool sources_are_paused_ = false, markers_are_text_ = false;
   MarkerStripper stripper_;
   RecordBatch batch_;
   std::vector<InputLine> lines_;

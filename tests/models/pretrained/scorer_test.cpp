@@ -3,8 +3,10 @@
 #include "models/pretrained/scorer.h"
 
 #include <bit>
+#include <cmath>
 
 #include "api/loaded_model.h"
+#include "decode/mixture.h"
 #include "support/backend.h"
 #include "support/decoders.h"
 #include "support/shell.h"
@@ -139,6 +141,7 @@ TEST_F(Pretrained, RefusesByNameWhatIsNotImplementedOrDoesNotFit) {
            {R"("architectures": ["LlamaForSequenceClassification"])", "'LlamaForSequenceClassification'"},
            {R"("auto_map": {"AutoModel": "code.Model"})", "'auto_map'"},
            {R"("quantization_config": {"bits": 4})", "'quantization_config'"},
+           {R"("transformers_weights": "other.safetensors")", "'transformers_weights'"},
            {R"("hidden_act": "gelu")", "'gelu'"},
            {R"("rope_interleaved": true)", "'rope_interleaved'"},
            {R"("rope_scaling": {"type": "su"})", "'su'"},
@@ -152,6 +155,52 @@ TEST_F(Pretrained, RefusesByNameWhatIsNotImplementedOrDoesNotFit) {
     configure(members);
     EXPECT_THAT(refusal(), HasSubstr(named)) << members;
   }
+  write_file("llm/adapter_config.json", "{}");
+  EXPECT_THAT(refusal(), HasSubstr("does not implement adapters"));
+}
+
+TEST_F(Pretrained, RefusesWeightsThatAreZerosOrNotNumbers) {
+  const auto fill_tensor = [](const std::string& name, char byte) {
+    const MappedTensor tensor = map_safetensors(stored_llama / "model.safetensors").at(name);
+    std::string file(tensor.file->bytes());
+    std::fill_n(file.begin() + (tensor.bytes.data() - tensor.file->bytes().data()), tensor.bytes.size(),
+                byte);
+    std::filesystem::remove("llm/model.safetensors");
+    write_file("llm/model.safetensors", file);
+  };
+  fill_tensor("model.layers.1.input_layernorm.weight", '\0');
+  EXPECT_THAT(refusal(), HasSubstr("'layers.1.input_layernorm.weight' is all zeros"));
+
+  fill_tensor("model.norm.weight", '\xFF');
+  const auto names_the_cause = AllOf(StartsWith("llm:"), HasSubstr("not numbers"));
+  EXPECT_THAT(refusal(), names_the_cause);
+  const std::unique_ptr<IncrementalDecoder> decoder = open()->make_decoder();
+  const std::vector<DecoderState> states = decoder->start(std::vector<Sources>(1), /*bos=*/true);
+  EXPECT_THAT(error_of([&] { decoder->log_probabilities(states, std::vector{decoder->eos()}); }),
+              names_the_cause);
+  EXPECT_THAT(error_of([&] { decoder->top_k(states, 2, {}); }), names_the_cause);
+}
+
+// The sample has biases, which a first input of zeros would pass on to the logits.
+TEST_F(Pretrained, FindsAllFirstTokensEquallyProbableWithoutBos) {
+  const Sentence sentence{.tokens = {"the", "cat"}};
+  EXPECT_NEAR(open()->score({&sentence, 1}, {.starts = false}).front().tokens.front().log_probability,
+              -std::log(277.0), tolerance);
+}
+
+// As <|endoftext|> does in a chat model, whose configuration names only the end of a turn.
+TEST_F(Pretrained, EndsAContinuationAtAnySpecialToken) {
+  configure(R"("bos_token_id": 0, "eos_token_id": 0)");
+  EXPECT_EQ(open()->make_decoder()->decode(std::vector<Id>{1}), "\n");
+}
+
+TEST_F(Pretrained, GivesAMixtureNoUnknownWordIfItHasNone) {
+  const std::unique_ptr<IncrementalDecoder> mixed =
+      make_mixture(SharedScorers{open(), open()}, {0.5, 0.5}, /*shares_unknown=*/false)->make_decoder();
+  EXPECT_EQ(
+      mixed->log_probabilities(mixed->start(std::vector<Sources>(1), /*bos=*/true), std::vector{mixed->unk()})
+          .front(),
+      -HUGE_VAL);
 }
 
 TEST_F(Pretrained, JoinsThePromptToTheLineAsInRunningText) {
@@ -214,6 +263,13 @@ TEST_F(Pretrained, ServesTheTools) {
   EXPECT_THAT(samples, AllOf(testing::SizeIs(3), testing::Each(StartsWith("the  cat"))));
   EXPECT_GT(join_list(samples, "").size(), 3 * std::string("the  cat").size());
 
+  write_file("records", R"({"text": "the cat\r\nthe cat"})");
+  EXPECT_NEAR(std::stod(output_of("weft-score -m llm --text-field text records")), 2 * -16.3450, tolerance);
+  EXPECT_THAT(output_of("echo 'a <s> b' | weft-score -m llm 2>&1"), Not(HasSubstr("<unk>")));
+  EXPECT_THAT(output_of("echo '0 ||| a <s> b ||| A= 1 ||| 1' | weft-score -m llm --nbest 2>&1"),
+              Not(HasSubstr("<unk>")));
+
+  EXPECT_TRUE(fails_with("weft-score -m llm/model.safetensors text", 1, "whole Hugging Face folder"));
   EXPECT_TRUE(fails_with("weft-score -m . text", 1, "without config.json"));
   EXPECT_TRUE(fails_with("weft-score -m text --prompt a text", 2, "leave out --prompt"));
 }

@@ -108,6 +108,8 @@ ConstAnyMatrix TransformerForward::run(const PackedTransformer::Stack& stack, st
     elementwise(Swiglu{project(block.up, normalize(block.feed_forward_norm)), hidden});
     add_to_residual(block.down, hidden);
   }
+  // Without BOS, a language model's first tokens are all equally probable. Biases would favour some.
+  if (model_.sources() == 0 && cache_[slots.front()].token == no_word) fill_zero(residual_.span());
   return normalize(stack.final_norm);
 }
 
