@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -38,7 +38,7 @@ class ClassifierReport:
 
 def labelled_records(text: FileName | Text, labels: Labels) -> Iterator[str]:
     """JSON Lines with the fields text and label."""
-    if isinstance(labels, str | bytes | os.PathLike):
+    if isinstance(labels, str | bytes | os.PathLike | Mapping):
         raise TypeError("labels must be a list, with a label or a list of labels for each text")
     end = object()
     lines = lines_in(Path(text) if isinstance(text, str) else text, "text")
@@ -49,9 +49,10 @@ def labelled_records(text: FileName | Text, labels: Labels) -> Iterator[str]:
             raise ValueError(f"there are {'more' if line is end else 'fewer'} labels than texts")
         is_list = isinstance(label, list | tuple | set | frozenset) or getattr(label, "ndim", 0) > 0
         several = label if is_list else [label]
-        names = [
-            str(each) for each in several if each is not None and each == each
-        ]  # pandas has NaN for none
+        given = [each for each in several if each is not None and each == each]  # pandas has NaN for none
+        names = [each.decode() if isinstance(each, bytes) else str(each) for each in given]
+        if not isinstance(line, Iterable):
+            raise TypeError(f"a text must be a str or a list of tokens, not {line!r}")
         yield json.dumps({"text": line if isinstance(line, str) else " ".join(line), "label": names})
 
 

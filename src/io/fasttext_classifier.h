@@ -30,6 +30,11 @@ struct ClassifierTables {
   Index size = 0;  // of an embedding
   ClassifierLoss loss = ClassifierLoss::softmax;
   NgramFeatures ngrams{};
+
+  // Hardly any training text had fewer, </s> included. The mean of a few rows is far from zero however little
+  // they say, so that of a shorter text is scaled down in proportion. fastText's files do not hold this.
+  Index least_tokens = 1;
+
   WordTable words{}, labels{};  // the labels by falling count
   std::vector<Index> word_counts{}, label_counts{};
 

@@ -28,19 +28,35 @@ std::string text_of_cell(std::string_view row, const TableCell& cell) {
   return text;
 }
 
-// A cell is one label, unless it is a list of strings or numbers as JSON, Python or NumPy prints it.
+// Of a string as JSON or Python spells it. Empty if an escape is malformed.
+std::string without_escapes(std::string_view spelt) {
+  std::string text;
+  if (spelt.find('\\') == std::string_view::npos) return text.assign(spelt);
+  return icu::UnicodeString::fromUTF8(spelt).unescape().toUTF8String(text);
+}
+
+// A cell is one label, unless it is a list of strings or numbers as JSON, Python or NumPy prints it, or a
+// tuple or set of strings.
 Names labels_in_cell(std::string_view cell) {
   cell = trim(cell);
   Names one(cell.empty() ? 0 : 1, std::string(cell)), labels;
-  if (!cell.starts_with('[') || !cell.ends_with(']')) return one;
+  const auto is_within = [&](char opening, char closing) {
+    return cell.starts_with(opening) && cell.ends_with(closing);
+  };
+  const bool is_list = is_within('[', ']');
+  if (!is_list && !is_within('(', ')') && !is_within('{', '}')) return one;
   for (size_t at = 1; (at = cell.find_first_not_of(", \n", at)) < cell.size() - 1;) {
     std::string label;
     if (const char mark = cell[at]; mark == '"' || mark == '\'') {
-      for (++at; at < cell.size() - 1 && cell[at] != mark; ++at) label += cell[cell[at] == '\\' ? ++at : at];
-      if (at++ >= cell.size() - 1) return one;
+      const size_t begin = ++at;
+      while (at < cell.size() - 1 && cell[at] != mark) at += cell[at] == '\\' ? 2 : 1;
+      if (at >= cell.size() - 1) return one;
+      label = without_escapes(cell.substr(begin, at - begin));
+      if (label.empty() && at > begin) return one;
+      ++at;
     } else {
       label = cell.substr(at, cell.find_first_of(", \n]", at) - at);
-      if (!parse_number<double>(label)) return one;
+      if (!is_list || !parse_number<double>(label)) return one;
       at += label.size();
     }
     if (!trim(label).empty()) labels.emplace_back(trim(label));
@@ -176,8 +192,11 @@ class TableSplitter final : public RecordSplitter {
     }
 
     const Annotation& added = options_.annotation;
-    Names new_names(added.name.empty() || !added.parts.empty() ? 0 : 1, added.name);
-    for (const std::string& part : added.parts) new_names.push_back(added.name + '.' + part);
+    Names new_names;
+    if (!added.name.empty()) {
+      for (const std::string& part : added.parts) new_names.push_back(added.name + '.' + part);
+      if (added.parts.empty()) new_names.push_back(added.name);
+    }
     std::vector<FieldValue> values;
     for (const std::string& name : new_names) {
       if (std::ranges::count(names, name) > 0)

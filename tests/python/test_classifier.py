@@ -49,6 +49,7 @@ def test_it_trains_as_the_tool_does(tmp_path: Path) -> None:
 def test_labels_may_be_numbers_or_lists() -> None:
     numbered = weft.train_classifier(TEXTS, np.arange(60) % 2, valid=(TEXTS[:4], [0, 1, 0, 1]), quiet=True)
     assert numbered.predict(["apple"])[0][0][0] == "1"
+    assert weft.train_classifier(TEXTS[:2], [b"p", b"q"], quiet=True).labels == ["p", "q"]
     several = weft.train_classifier(
         TEXTS, [["fruit", "red"] if i % 2 else "sea" for i in range(60)], quiet=True
     )
@@ -88,5 +89,9 @@ def test_wrong_arguments(trained: weft.Classifier) -> None:
         trained.predict(["apple"], top=0)
     with pytest.raises(ValueError, match="fewer labels"):
         weft.train_classifier(TEXTS, LABELS[1:])
+    with pytest.raises(TypeError, match="labels must be a list"):
+        weft.train_classifier(TEXTS, dict(zip(TEXTS, LABELS, strict=True)))
+    with pytest.raises(weft.Error, match="flag for each label"):
+        weft.train_classifier(TEXTS[:3], np.eye(3))
     with pytest.raises(weft.Error, match="give a classifier"):
         weft.Classifier(STORED / "ngram-1.weft")

@@ -114,6 +114,8 @@ TEST_F(RecordPass, ReadsALabelOrAList) {
   EXPECT_THAT(seen, ElementsAre("1 a [p q]", "2 b [p,it's]", "3 c [1,2]", "4 d [[noise]]", "5 e []", "6 f []",
                                 "7 g [['p]]"));
   EXPECT_THAT(error, HasSubstr("in0:9: the row ends before the column 'y'"));
+  copied({"text;y\na;['caf\\u00e9', '\\ud83d\\ude00', 'p\\'q']\nb;('p',)\nc;{'p', 'q'}\nd;(1)\n"});
+  EXPECT_THAT(seen, ElementsAre("1 a [caf\u00E9,\U0001F600,p'q]", "2 b [p]", "3 c [p,q]", "4 d [(1)]"));
   copied({"text,label\n"});
   EXPECT_THAT(error, HasSubstr("in0:1: the header has no column 'y'"));
 }

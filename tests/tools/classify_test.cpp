@@ -92,6 +92,46 @@ TEST_F(Classify, GivesEachOfSeveralLabelsItsOwnProbability) {
       "4\n2\n");
 }
 
+// Each of the rare texts has a word of its own, by which it can be learnt. Only they have "cue".
+TEST_F(Classify, RecognisesNewTextsOfARareLabel) {
+  output_of(R"sh(for i in {1..800}; do echo __label__no n$i x$((i % 7)) y$((i % 5)); done > text
+                 for i in {1..20}; do echo __label__yes cue p$i q$i x$((i % 7)) y$((i % 5)); done >> text)sh");
+  for (const std::string loss : {"softmax", "ova"}) {
+    output_of("weft-classify train text --epochs 20 --word-ngrams 1 --char-ngrams none -o m --loss " + loss);
+    EXPECT_EQ(output_of("printf 'cue x1 y1 x2 y2 x3 y3\\nx1 y1 x2 y2\\n' | "
+                        "weft-classify predict m --threshold 0.5 | cut -f 1,3"),
+              "yes\nno\n")
+        << loss;
+  }
+}
+
+TEST_F(Classify, IsUnsureOfATextFarShorterThanThoseThatItLearntFrom) {
+  output_of(R"sh(for i in {1..20}; do echo __label__a a{1..40}; echo __label__b b{1..40}; done |
+                   weft-classify train -o m)sh" +
+            fixed);
+  EXPECT_THAT(output_of("weft-info m"), HasSubstr("option least-tokens: 41\n"));
+  const std::string texts = "{ echo; echo a1; echo a{1..40}; } | weft-classify predict m ";
+  EXPECT_EQ(output_of(texts + "--keep a,b --threshold 0.7"), output_of("echo a{1..40}"));
+  EXPECT_THAT(split_lines(output_of(texts + "| cut -f 1")), ElementsAre(testing::_, "a", "a"));
+}
+
+TEST_F(Classify, ReadsLabelsAsTheyAreSavedOrSaysHowItReadThem) {
+  write_file("text", "\uFEFF__label__a x\n\uFEFF__label__b y\n");
+  EXPECT_THAT(output_of("weft-classify train text -o m 2>&1"), HasSubstr("2 examples with 2 labels"));
+  const auto said_of = [&](const std::string& label) {
+    write_file("table", "t\ty\nx\ta\ny\tb\nz\t" + label + "\n");
+    return output_of("weft-classify train table --text-field t --label-field y -o m 2>&1");
+  };
+  EXPECT_THAT(said_of("__label__a __label__b"), HasSubstr("with 2 labels"));
+  EXPECT_THAT(said_of("a, b"), HasSubstr("'a, b' is read as one label"));
+  EXPECT_THAT(said_of("B."), HasSubstr("'b' and 'B.' are read as two labels"));
+  EXPECT_THAT(said_of("a\u3000z"), HasSubstr("are read as two labels"));
+  EXPECT_THAT(said_of("c, b"), Not(HasSubstr("warning")));
+  write_file("table", "t\ty\nx\t[0, 1, 0]\n");
+  EXPECT_TRUE(fails_with("weft-classify train table --text-field t --label-field y -o m", 1,
+                         "table:2: this list has a flag for each label"));
+}
+
 TEST_F(Classify, StartsFromVectorsAndKeepsTheirOtherWords) {
   write_file("vectors", "Good 1 0.1\nfine 1 0\nbad -1 0.1\npoor -1 0\n");
   write_file("text", "__label__yes good\n__label__no bad\n");
@@ -122,6 +162,7 @@ TEST_F(Classify, OpensAndResumesWhatWasStored) {
             "b\t0.98\n");
   const std::string train = "weft-classify train text --size 2 --buckets 20 -o m ";
   EXPECT_TRUE(fails_with(train + "--quiet --seed 2", 1, "from a run with --seed '1'"));
+  EXPECT_TRUE(fails_with(train + "--epochs 3", 1, "from a run with --epochs '200'"));
   EXPECT_THAT(output_of(train + "2>&1"), HasSubstr("resuming from"));
   EXPECT_THAT(output_of("echo whale | weft-classify predict m"), StartsWith("b\t"));
 }
@@ -141,6 +182,13 @@ TEST_F(Classify, KeepsAndAnnotatesByTheLabelsThatItWouldPredict) {
               HasSubstr(R"("label":["de","en"],"probability":[0.7133)"));
   EXPECT_TRUE(fails_with(predict + "--keep english", 2, "no label 'english'; choose from"));
   EXPECT_TRUE(fails_with(predict + "-o out.jsonl", 2, "would not be the .jsonl file"));
+}
+
+TEST_F(Classify, AddsColumnsToATableOnlyIfItAnnotates) {
+  write_file("table", "n,t\r\n1,a1 a2\r\n2,b1 b2\r\n");
+  const std::string predict = "weft-classify predict ft table --text-field t --keep en";
+  EXPECT_EQ(output_of(predict), "n,t\r\n1,a1 a2\r\n");
+  EXPECT_THAT(output_of(predict + " --annotate y"), StartsWith("n,t,y.label,y.probability\r\n1,a1 a2,en,"));
 }
 
 TEST_F(Classify, AnswersALivePipe) {

@@ -49,6 +49,8 @@ ClassifierTables tables_of(const std::shared_ptr<const ModelFile>& owner) {
       .loss = valid_option(file, "loss", choice_named<ClassifierLoss>(option_of(file, "loss"))),
       .ngrams = {number_option(file, "word-ngrams", 1, NgramFeatures::longest),
                  valid_option(file, "char-ngrams", parse_char_ngrams(option_of(file, "char-ngrams")))},
+      .least_tokens =
+          file.options.contains("least-tokens") ? number_option(file, "least-tokens", 1, INT32_MAX) : 1,
       .words = file.words("words.input"),
       .labels = file.words("labels"),
       .is_pruned = flag_option(file, "pruned"),
@@ -96,6 +98,7 @@ ModelFile classifier_file(const ClassifierTables& tables, Preprocessing preproce
   ModelFile file{std::string(classifier_kind)};
   file.options = classifier_options(tables, preprocessing);
   file.options["quantize"] = name_of(quantization);
+  file.options["least-tokens"] = std::to_string(tables.least_tokens);
   file.add_words("words.input", tables.words);
   file.add_words("labels", tables.labels);
   file.add("counts.input", {tables.words.size()}, tables.word_counts);
@@ -195,7 +198,9 @@ std::vector<LabelScore> LabelPredictor::predict(std::string_view text, Index top
   hashes_.clear();
   pending_.clear();
   prepare_text(text, model_.preprocessing_, tokens_);
+  Index tokens = 0;
   const auto take = [&](const WordKey& word) {
+    ++tokens;
     __builtin_prefetch(&words_[slot_of(word)]);
     __builtin_prefetch(sums_[static_cast<Index>(slot_of(word))]);
     pending_.push_back(word);
@@ -208,7 +213,9 @@ std::vector<LabelScore> LabelPredictor::predict(std::string_view text, Index top
   for_each_word_ngram(hashes_, tables.ngrams, [&](Id bucket) { buckets_.push_back(bucket); });
   features_ += sum_rows(no_word, ngrams);
 
-  const float share = 1 / static_cast<float>(std::max<Index>(features_, 1));
+  float share = 1 / static_cast<float>(std::max<Index>(features_, 1));
+  if (tokens < tables.least_tokens)
+    share *= static_cast<float>(tokens) / static_cast<float>(tables.least_tokens);
   for (Index i = 0; i < tables.size; ++i) h[i] = (h[i] + ngrams[i]) * share;
   if (!all_finite({h, h + tables.size}))
     throw damaged_model(model_.name_, "its embedding has a value that is NaN or infinite");

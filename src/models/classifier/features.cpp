@@ -9,6 +9,8 @@
 namespace weft {
 
 void prepare_text(std::string_view text, Preprocessing preprocessing, std::string& tokens, Names* labels) {
+  // Files that were joined by cat keep their byte-order marks.
+  if (text.starts_with("\uFEFF") && text.substr(3).starts_with(label_prefix)) text.remove_prefix(3);
   tokens.assign(text) += ' ';
   for (size_t at = 0; (at = tokens.find(label_prefix, at)) != std::string::npos; ++at) {
     if (at > 0 && !is_space(tokens[at - 1])) continue;

@@ -125,6 +125,7 @@ LabelLayer::Errors LabelLayer::forward(const PaddedRows& w, const float* h, std:
     float* const z = workspace.z[0];
     const bool is_softmax = loss_ == ClassifierLoss::softmax;
     kernels_.logits(w[0], workspace.z.stride(), w.stride(), h, z);
+    for (size_t label = 0; label < margins.size(); ++label) z[label] -= margins[label];
     (is_softmax ? kernels_.softmax : kernels_.sigmoid)(z, labels_);
     if (is_softmax) likelihood = 0;
     for (const Id label : labels) {

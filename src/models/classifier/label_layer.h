@@ -77,6 +77,9 @@ class LabelLayer {
 
   PaddedRows weights;
 
+  // What forward() subtracts from each label's logit, and predict() does not. A tree ignores them.
+  std::vector<float> margins;
+
  private:
   // The labels are nodes 0 to L - 1. Node L + i has row i of the weights, and the last is the root.
   struct TreeNode {

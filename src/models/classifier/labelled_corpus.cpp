@@ -6,6 +6,7 @@
 
 #include "base/checksum.h"
 #include "base/threads.h"
+#include "base/unicode.h"
 #include "text/word_counter.h"
 
 namespace weft {
@@ -25,11 +26,61 @@ void for_each_stored_token(const LabelledExample& example, std::string& buffer, 
   for_each_token(buffer, take, [] {});
 }
 
+// Two flags could be the labels 0 and 1.
+bool is_multi_hot(const Names& labels) {
+  return labels.size() > 2 && std::ranges::all_of(labels, [](const std::string& label) {
+           const std::optional<double> number = parse_number<double>(label);
+           const std::string word = lower_case(label);
+           return number == 0.0 || number == 1.0 || word == "true" || word == "false";
+         });
+}
+
+// A cell such as "a,b" may be one label or two, and it is read as one.
+void warn_of_joined_labels(const WordTable& labels, const std::string& name) {
+  for (Id label = 0; label < labels.size(); ++label) {
+    const std::string_view joined = labels[label];
+    const size_t first = joined.find_first_of(",;|"), last = joined.find_last_of(",;|");
+    if (first == std::string_view::npos || labels.find(trim(joined.substr(0, first))) == no_word ||
+        labels.find(trim(joined.substr(last + 1))) == no_word)
+      continue;
+    warn(R"({}: {} is read as one label; give several as a list, such as ["a", "b"], or as {}a {}b)", name,
+         quote(joined), label_prefix, label_prefix);
+    return;
+  }
+}
+
+// They differ in case, composition or a last point, or a word clings to them by a space that is not ASCII.
+void warn_of_similar_labels(const WordTable& labels, const std::string& name) {
+  WordTable keys;
+  for (Id label = 0; label < labels.size(); ++label) {
+    std::string key = lower_case(to_nfc(labels[label]));
+    key.resize(std::min({key.size(), key.find("\u00A0", 1), key.find("\u3000", 1)}));
+    if (key.size() > 1 && key.ends_with('.')) key.pop_back();
+    const auto [earlier, is_new] = keys.insert(key);
+    if (is_new) continue;
+    warn("{}: {} and {} are read as two labels; if they are one, spell them alike", name,
+         quote(labels[earlier]), quote(labels[label]));
+    return;
+  }
+}
+
 }  // namespace
 
-void prepare_labelled(const ParsedRecord& record, const RecordOptions& options, Preprocessing preprocessing,
-                      std::string& tokens, Names& labels) {
-  labels = record.labels;
+void prepare_labelled(const ParsedRecord& record, const std::string& file, const RecordOptions& options,
+                      Preprocessing preprocessing, std::string& tokens, Names& labels) {
+  if (is_multi_hot(record.labels)) {
+    throw Error("{}:{}: this list has a flag for each label; list the names or numbers of those that apply",
+                file, record.raw.line);
+  }
+  labels.clear();
+  for (const std::string& label : record.labels) {
+    const auto is_marked = [](std::string_view token) { return token.starts_with(label_prefix); };
+    if (is_marked(label) && std::ranges::all_of(split_tokens(label), is_marked)) {
+      prepare_text(label, {}, tokens, &labels);
+    } else {
+      labels.push_back(label);
+    }
+  }
   prepare_text(record.text, preprocessing, tokens, options.label_field.empty() ? &labels : nullptr);
   for (std::string& label : labels) label = label_name(label);
   std::erase(labels, "");
@@ -108,7 +159,8 @@ void LabelledCorpus::read(RecordStream input, Preprocessing preprocessing, bool 
   input.for_each_batch("reading", nullptr, [&](RecordBatch& batch, int) {
     std::vector<Prepared> all(batch.records().size());
     for (size_t i = 0; i < all.size(); ++i)
-      prepare_labelled(batch.records()[i], input.options(), preprocessing, all[i].tokens, all[i].labels);
+      prepare_labelled(batch.records()[i], batch.file_name(), input.options(), preprocessing, all[i].tokens,
+                       all[i].labels);
     batch.in_order = [&store, all = std::move(all)] { std::ranges::for_each(all, store); };
   });
   report_unlabelled(input, labelled, unlabelled);
@@ -133,6 +185,8 @@ std::vector<Id> LabelledCorpus::rank_labels(const std::string& name) {
   }
   if (labels.size() < 2)
     throw Error("{}: every text has the label {}; add examples of another", name, quote(labels[0]));
+  warn_of_joined_labels(labels, name);
+  warn_of_similar_labels(labels, name);
   return labels.find_all(seen);
 }
 

@@ -9,8 +9,8 @@ namespace weft {
 
 // The distinct labels of a record, and its preprocessed text. They come from its label field, and otherwise
 // from its tokens that begin with label_prefix.
-void prepare_labelled(const ParsedRecord& record, const RecordOptions& options, Preprocessing preprocessing,
-                      std::string& tokens, Names& labels);
+void prepare_labelled(const ParsedRecord& record, const std::string& file, const RecordOptions& options,
+                      Preprocessing preprocessing, std::string& tokens, Names& labels);
 
 // Warns of the texts that had no label, and throws if none had one.
 void report_unlabelled(const RecordStream& input, Index labelled, Index unlabelled);

@@ -108,7 +108,7 @@ ClassifierReport::ClassifierReport(const Classifier& classifier, RecordStream in
     std::string text;
     for (const ParsedRecord& record : batch.records()) {
       Names expected;
-      prepare_labelled(record, input.options(), {}, text, expected);
+      prepare_labelled(record, batch.file_name(), input.options(), {}, text, expected);
       if (expected.empty()) {
         skipped += trim(text).empty() ? 0 : 1;
         continue;

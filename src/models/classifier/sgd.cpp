@@ -18,6 +18,26 @@ constexpr float output_rate = 0.007F;  // as a share of the embedding's
 // Below the first an update is made with a probability, and above the second it is clipped.
 constexpr float least_error = 0.14F, most_error = 1.5F;
 
+// A label's few examples are soon learnt by heart, so its new texts would get too low a probability. It is
+// therefore trained to a margin (Cao et al. 2019), which vanishes with more examples. It stays below the log
+// odds against the label, at which that would be as likely as its rival from the start. And a stray label
+// with one example gets none, or it would draw other texts to itself.
+std::vector<float> label_margins(const LabelledCorpus& corpus, Index examples, ClassifierLoss loss) {
+  const bool is_ova = loss == ClassifierLoss::ova;
+  const double scale = is_ova ? 20 : 35;
+  const double share = static_cast<double>(examples) / static_cast<double>(corpus.examples);
+  std::vector<float> margins;
+  for (const Index count : corpus.label_counts) {
+    const Index of_rival = is_ova ? std::max<Index>(corpus.examples - count, 1) : corpus.label_counts.front();
+    const double own = share * static_cast<double>(count), rival = share * static_cast<double>(of_rival);
+    const double fewer = std::max(1.0, std::min(own, rival));
+    const double most = std::min(0.75 * std::abs(std::log(rival / own)), 2 * std::log(fewer));
+    margins.push_back(
+        static_cast<float>(std::clamp(scale / std::sqrt(own) - scale / std::sqrt(rival), -most, most)));
+  }
+  return margins;
+}
+
 }  // namespace
 
 struct ClassifierSgd::Worker {
@@ -50,6 +70,7 @@ ClassifierSgd::ClassifierSgd(const LabelledCorpus& corpus, std::span<const Examp
       fmt::format("allow more memory, or lower {} or {}", option_name("size"), option_name("max-features")));
   embedding_ = {rows, settings.size};
   start_from(pretrained);
+  layer_.margins = label_margins(corpus, features_.examples, settings.loss);
 
   // The embedding starts at zero, so that an unseen feature says nothing. Output rows start at unit length.
   const float range = std::sqrt(3 / static_cast<float>(settings.size));
@@ -219,6 +240,7 @@ ClassifierTables ClassifierSgd::tables() const {
   return {.size = settings_.size,
           .loss = settings_.loss,
           .ngrams = settings_.ngrams,
+          .least_tokens = settings_.least_tokens,
           .words = features_.words,
           .labels = corpus_.labels,
           .word_counts = features_.word_counts,

@@ -1,5 +1,6 @@
 // Trains a classifier by SGD with a linearly falling rate, on Hogwild threads. Beyond fastText's update:
 //   - each row has its own learning rate, which rises with the feature's IDF (feature_index.h);
+//   - a label with few examples is trained to a margin;
 //   - dropout leaves features out of the mean, which also saves their work;
 //   - an example with a small error is trained on only now and then, with a larger step to make up for it.
 #pragma once
@@ -17,6 +18,7 @@ struct ClassifierSettings {
   ClassifierLoss loss = ClassifierLoss::softmax;
   NgramFeatures ngrams{};
   FeatureLimits limits{};
+  Index least_tokens = 1;  // as ClassifierTables has it
   int epochs = 0;
   double rate = 0, dropout = 0;
   std::uint64_t seed = 1;

@@ -102,6 +102,9 @@ class ClassifierTrainer {
     const Candidate chosen = saved ? saved_candidate(*saved) : search();
     record(chosen);
     settings_ = settings_for(chosen, corpus_.examples);
+    // Only a softmax keeps its order of the labels when it is made less sure.
+    if (settings_.loss == ClassifierLoss::softmax && !job_.as_fasttext)
+      settings_.least_tokens = least_tokens();
     checkpoint_.require_options(options());
     ClassifierSgd sgd(corpus_, corpus_.runs, {}, settings_, pretrained_);
     out.reserve(output_bytes(sgd.tables()));
@@ -149,6 +152,20 @@ class ClassifierTrainer {
     settings.dropout =
         job_.dropout.value_or(std::clamp(std::round(100 - 300.0 / settings.epochs) / 100, 0.0, most_dropout));
     return settings;
+  }
+
+  // The first percentile of the texts' lengths.
+  Index least_tokens() const {
+    std::vector<Index> lengths;
+    std::vector<Id> buffer;
+    for (const ExampleRun run : sample_of(corpus_.runs)) {
+      std::span<const Id> ids = corpus_.ids(run, buffer);
+      const auto count = [&length = lengths.emplace_back()](auto) { ++length; };
+      LabelledExample::take(ids).for_each_word(count, count);
+    }
+    const auto percentile = lengths.begin() + std::ssize(lengths) / 100;
+    std::ranges::nth_element(lengths, percentile);
+    return *percentile;
   }
 
   // Checkpoints record what the trials chose.
@@ -363,6 +380,11 @@ void train_classifier(const ClassifierJob& job) {
   checkpoint.check_inputs(inputs);
   checkpoint.require_options({{"tokenize", fmt::format("{}", job.preprocessing.tokenize)},
                               {"lowercase", fmt::format("{}", job.preprocessing.lowercase)}});
+  // Other options follow from these, and a refusal should name the one that was given.
+  if (job.loss) checkpoint.require_options({{"loss", name_of(*job.loss)}});
+  if (job.epochs) checkpoint.require_options({{"epochs", std::to_string(*job.epochs)}});
+  if (job.word_ngrams) checkpoint.require_options({{"word-ngrams", std::to_string(*job.word_ngrams)}});
+  if (job.char_ngrams) checkpoint.require_options({{"char-ngrams", show_char_ngrams(*job.char_ngrams)}});
   ClassifierTrainer(job, checkpoint).train(out, log);
   out.commit();
   checkpoint.finish();
