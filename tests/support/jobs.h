@@ -10,7 +10,7 @@ namespace weft {
 
 // Each lacks only the name of its output. Those that keep a checkpoint come first.
 constexpr size_t jobs_with_checkpoint = 4;
-constexpr std::array every_job = {
+inline constexpr std::array every_job = {
     "weft-skipgram text --config quiet --min-count 1 --size 20 --epochs 2 --checkpoint-every 0 -o",
     "weft-cslm text --config quiet --min-count 1 --order 3 --size 12 --hidden 9 --max-steps 2 --checks 99 -o",
     "weft-nmt --source text --target text --config quiet --min-count 1 --size 8 --batch 8 --max-steps 2 "

@@ -167,8 +167,9 @@ TEST_F(Searching, GivesALineTheSameAloneAsInABatch) {
 
 Index occurrences(const std::vector<Id>& words, const std::vector<Id>& term) {
   Index count = 0;
-  for (auto rest = std::ranges::search(words, term); !rest.empty(); ++count)
-    rest = std::ranges::search(std::ranges::subrange(rest.end(), words.end()), term);
+  for (auto at = words.begin(); (at = std::search(at, words.end(), term.begin(), term.end())) != words.end();
+       at += std::ssize(term))
+    ++count;
   return count;
 }
 
