@@ -306,7 +306,7 @@ class BeamSearch {
       const StepCandidates::OfRow& own = candidates.of_rows[each.row];
       if (each.candidate >= own.first_forced && each.candidate < own.end_forced)
         of_terms += candidates.log_probabilities[each.candidate];
-      if (ends) beam.finished.push_back(spell_out(beam, link, each.score, of_terms, members));
+      if (ends) beam.finished.push_back(finish(beam, link, each.score, of_terms, members));
       for (size_t i = 0; i < members; ++i) {
         const double sum =
             live_.of_members[each.row * members + i] + candidates.of_members[i][each.candidate];
@@ -327,7 +327,7 @@ class BeamSearch {
   }
 
   // For an ensemble of several, the members' scores are still those of the prefix.
-  Hypothesis spell_out(const Beam& beam, Index link, double score, double of_terms, size_t members) const {
+  Hypothesis finish(const Beam& beam, Index link, double score, double of_terms, size_t members) const {
     Hypothesis whole = beam.prefix;
     whole.words.reserve(beam.length + 1);
     for (; link != WordLink::none; link = links_[link].previous) {
@@ -337,8 +337,9 @@ class BeamSearch {
     std::reverse(whole.words.begin() + std::ssize(beam.prefix.words), whole.words.end());
     std::reverse(whole.aligned.begin() + std::ssize(beam.prefix.aligned), whole.aligned.end());
     members == 0 ? whole.of_members.assign(1, score) : whole.of_members.resize(members);
+    whole.scored_tokens = beam.length + 1;
     // An improbable term would otherwise favour padded hypotheses, over which its cost is spread.
-    whole.score = settings_.rank(score - of_terms, beam.length + 1);
+    whole.score = settings_.rank(score - of_terms, whole.scored_tokens);
     if (beam.terms)
       whole.score +=
           of_terms / std::pow(static_cast<double>(beam.source_length + 1), settings_.length_penalty);

@@ -39,6 +39,7 @@ struct Hypothesis {
   std::vector<Id> aligned{};         // on request, the decoder's alignment of each word
   std::vector<double> of_members{};  // ln P under each member of an ensemble, or under the only model
   double score = 0;                  // ln P while it is live; once it is finished, the score that ranks it
+  size_t scored_tokens = 0;          // once it is finished, with the EOS or line end
 
   // Adds the scores of one of the candidates.
   void add_scores(const Candidates& candidates, size_t at);

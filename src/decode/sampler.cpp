@@ -79,6 +79,7 @@ class Sampler {
       if (word != eos_ && !aligned.empty()) hypothesis.aligned.push_back(aligned[row]);
       if (word == eos_ || search_.is_line_end(word)) {
         if (hypothesis.of_members.empty()) hypothesis.of_members = {hypothesis.score};
+        hypothesis.scored_tokens = tokens;
         hypothesis.score = search_.rank(hypothesis.score, tokens);
       } else {
         live.push_back(std::move(samples[row]));

@@ -22,9 +22,17 @@ constexpr std::array<std::string_view, 7> format_names = {"text", "binary", "glo
 
 // ---- The embeddings of a .weft model. Their tensors have fixed names, so this needs no model code.
 
+// A Transformer whose sides share their pieces has only the target's.
+std::string embeddings_of(const ModelFile& model, const std::string& side) {
+  const bool is_shared = !model.has("vectors." + side) && model.has("pieces." + side);
+  return is_shared ? "vectors.target" : "vectors." + side;
+}
+
 std::string choose_side(const ModelFile& model, const std::string& wanted) {
   std::vector<std::string> sides = model.sides();
-  std::erase_if(sides, [&](const std::string& side) { return !model.has("vectors." + side); });
+  std::erase_if(sides, [&](const std::string& side) {
+    return !model.has(wanted.empty() ? "vectors." + side : embeddings_of(model, side));
+  });
   if (sides.empty()) throw Error("{}: this model has no word vectors; give a network", model.name());
   if (wanted.empty() && sides.size() == 1) return sides.front();
   if (std::ranges::find(sides, wanted) != sides.end()) return wanted;
@@ -38,11 +46,11 @@ std::string choose_side(const ModelFile& model, const std::string& wanted) {
 // By falling count: a model orders its words as suits it, but a limit should keep the commonest.
 VectorFile copy_embeddings(const ModelFile& model, const std::string& side, Index limit) {
   const WordTable words = model.words("words." + side);
-  const Shape shape = model.shape("vectors." + side);
+  const Shape shape = model.shape(embeddings_of(model, side));
   const Index size = shape.empty() ? 0 : shape.back();
   if (size == 0 || size > largest_row)
     throw model.damaged(fmt::format("its word vectors have {} values", size));
-  const std::span<const float> table = model.get<float>("vectors." + side, {words.size(), size});
+  const std::span<const float> table = model.get<float>(embeddings_of(model, side), {words.size(), size});
   const std::span<const Index> counts = model.get<Index>("counts." + side, {words.size()});
   std::vector<Id> ids(counts.size());
   std::iota(ids.begin(), ids.end(), 0);

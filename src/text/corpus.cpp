@@ -17,9 +17,6 @@ Vocabulary require_words(Vocabulary vocabulary, const std::string& name, const C
       source.limits.min_count, vocabulary.highest_count(), option_name("min-count"));
 }
 
-// Gives a number, or no_word, to each word of a block.
-using Numbering = std::function<std::vector<Id>(const ScannedBlock&)>;
-
 // Gives each id its new number, and drops those that have none.
 void renumber(std::vector<Id>& ids, const std::vector<Id>& new_ids) {
   size_t kept = 0;
@@ -30,7 +27,7 @@ void renumber(std::vector<Id>& ids, const std::vector<Id>& new_ids) {
   ids.resize(kept);
 }
 
-IdStore read_blocks(const CorpusSource& source, const Numbering& numbering,
+IdStore read_blocks(const CorpusSource& source, const BlockNumbering& numbering,
                     const std::function<void()>& on_failure = {}) {
   TextBlocks text(source.paths, TextBlocks::usual_block_size, source.format);
   IdStore blocks(source.memory, source.temp_dir);
@@ -106,7 +103,7 @@ void warn_of_stray_tokens(const StoredText& text, const CorpusSource& source, Id
 
 // `line_end` is the number that `numbering` gives to </s>. A text that will be held whole is copied once
 // more, so it is refused as soon as that could not be done.
-StoredText read_text(const CorpusSource& source, IdStore store, Id line_end, const Numbering& numbering,
+StoredText read_text(const CorpusSource& source, IdStore store, Id line_end, const BlockNumbering& numbering,
                      const std::function<void()>& on_failure = {}) {
   TextBlocks blocks(source.paths, block_size_within(store.memory()), source.format);
   std::atomic<Index> tokens = 0, stray_tokens = 0;
@@ -346,7 +343,16 @@ NumberedText number_text(const std::vector<std::string>& paths, const WordTable&
 }
 
 SentencesIn<StoredText> store_sentences(const CorpusSource& source) {
-  return number_sentences(source, {source.memory, source.memory, /*may_prune=*/true});
+  return store_sentences(source, source.memory);
+}
+
+SentencesIn<StoredText> store_sentences(const CorpusSource& source, Index text_bytes) {
+  return number_sentences(source, {source.memory, text_bytes, /*may_prune=*/true});
+}
+
+StoredText store_numbered_text(const CorpusSource& source, Index text_bytes,
+                               const BlockNumbering& numbering) {
+  return read_text(source, {text_bytes, source.temp_dir}, end_id, numbering);
 }
 
 SentencesIn<StoredText> store_sentences_exactly(const CorpusSource& source, Index count_bytes,

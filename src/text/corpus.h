@@ -2,6 +2,7 @@
 // word2vec does; read_sentences maps them to <unk>, as a language model does.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -71,6 +72,15 @@ NumberedText number_text(const std::vector<std::string>& paths, const WordTable&
 // their rarest words, with a warning.
 SentencesIn<StoredText> store_sentences(const CorpusSource& source);
 StoredText store_text(const CorpusSource& source, const WordTable& words);
+
+// With its own limit on the memory of the ids.
+SentencesIn<StoredText> store_sentences(const CorpusSource& source, Index text_bytes);
+
+// Gives a number, or no_word, to each word of a block.
+using BlockNumbering = std::function<std::vector<Id>(const ScannedBlock&)>;
+
+// With the caller's numbers, in which </s> is end_id. A <s> or </s> inside a line becomes no_word.
+StoredText store_numbered_text(const CorpusSource& source, Index text_bytes, const BlockNumbering& numbering);
 
 // With its own limits on memory, and counts that are exact as those of read_sentences are.
 SentencesIn<StoredText> store_sentences_exactly(const CorpusSource& source, Index count_bytes,

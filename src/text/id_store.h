@@ -78,7 +78,10 @@ class StoredText {
   Index lines() const { return lines_; }
   const std::vector<Index>& file_ends() const { return file_ends_; }
 
-  // Shows the ids in their order, chunk by chunk.
+  // Where each block begins, and then the end.
+  const std::vector<Index>& block_starts() const { return starts_; }
+
+  // Shows the ids in their order, chunk by chunk. A chunk lies within one block.
   void visit(TextRange range, const Visitor& take) const;
   void visit(const Visitor& take) const { visit({0, size()}, take); }
 
@@ -101,7 +104,7 @@ class StoredText {
   void find_starts();
 
   IdStore blocks_;
-  std::vector<Index> starts_;  // of each block, and then the end
+  std::vector<Index> starts_;
   std::vector<Index> file_ends_;
   Index lines_ = 0;
 };

@@ -5,15 +5,12 @@
 #include <sentencepiece_trainer.h>
 
 #include <algorithm>
-#include <array>
 #include <set>
 
 #include "base/logging.h"
-#include "base/threads.h"
 #include "base/unicode.h"
 #include "io/model_file.h"
 #include "text/model_tokenizer.h"
-#include "text/piece_splitter.h"
 
 namespace weft {
 namespace {
@@ -236,52 +233,6 @@ WordTable PieceModel::all_pieces() const {
       all.insert(piece);
   }
   return all;
-}
-
-// Each round reads a block of lines for each thread.
-SentencesIn<StoredText> PieceModel::split(const SentencesIn<StoredText>& text, IdStore store) const {
-  constexpr size_t words_in_block = 1 << 14;
-  const WordTable all = all_pieces();
-  const PieceSplitter model(*this);
-  std::vector<PieceSplitter> splitters;
-  while (std::ssize(splitters) < thread_count()) splitters.push_back(model.clone());
-  std::vector<Id> new_ids = all.find_all(model.pieces());
-  const Id unknown = all.find(unknown_word);
-  std::ranges::replace_if(
-      new_ids, [](Id id) { return id == no_word || id == end_id; }, unknown);
-
-  StoredLines lines(text.text, end_id);
-  std::vector<std::vector<Id>> blocks(thread_count());
-  Progress progress("splitting into pieces", text.text.size(), "words");
-  for (Index done = 0, stored = 0; done < text.text.size(); stored += std::ssize(blocks)) {
-    for (std::vector<Id>& block : blocks) {
-      block.clear();
-      for (std::span<const Id> line; block.size() < words_in_block && !(line = lines.next()).empty();)
-        block.insert(block.end(), line.begin(), line.end());
-      done += std::ssize(block);
-    }
-    parallel_for_each(std::ssize(blocks), 1, [&](Index number) {
-      std::vector<Id> ids;
-      for (const std::span<const Id> line : lines_of(blocks[number])) {
-        for (const Id piece : splitters[number].split(words_of(line, text.vocabulary.words())))
-          ids.push_back(piece < std::ssize(new_ids) ? new_ids[piece] : unknown);
-        ids.push_back(end_id);
-      }
-      ids.shrink_to_fit();
-      store.put(stored + number, std::move(ids));
-    });
-    progress.update(done);
-  }
-
-  StoredText pieces(std::move(store), std::array{text.text.lines()}, end_id);
-  std::vector<WordCount> counts(all.size());
-  for (Id id = 0; id < all.size(); ++id) counts[id].word = all[id];
-  pieces.visit([&](std::span<const Id> ids) {
-    for (const Id id : ids) ++counts[id].count;
-  });
-  Vocabulary vocabulary(std::move(counts), {.min_count = 0});
-  remap_ids(pieces, all, vocabulary.words());
-  return {std::move(vocabulary), 0, std::move(pieces)};
 }
 
 std::string PieceModel::join(const Tokens& pieces) const {

@@ -42,11 +42,7 @@ class PieceModel {
   // The views are the model's. What it has no piece for becomes <unk>.
   Tokens split(const Tokens& words) const;
 
-  // The same for a whole text, into an empty store. The vocabulary is all the pieces that a line can hold,
-  // used or not.
-  SentencesIn<StoredText> split(const SentencesIn<StoredText>& text, IdStore store) const;
-
-  // Those pieces, in the order that breaks ties between their counts.
+  // All that a line can hold, in the order that breaks ties between their counts.
   WordTable all_pieces() const;
 
   // Words with single spaces between them, whatever bytes the pieces stand for.

@@ -110,5 +110,20 @@ TEST_F(NmtSteps, OnACorpusOnDiskLearnAsOnOneInMemory) {
   }
 }
 
+// The counts of 40,000 words take 4 MB. Pieces need none, and spell the rare words as they do in memory.
+TEST_F(NmtSteps, TakeMoreDistinctWordsThanTheirMemoryHolds) {
+  output_of("seq -f 'a0 %gx b1' 40000 > text");
+  const std::string command = lstm + " --target text --valid-target test.en --max-steps 1 --temp-dir . 2>&1";
+  const auto counts_of = [](const std::string& path) {
+    return std::string(ModelFile::read(path).tensors().at("counts.target").bytes());
+  };
+  EXPECT_THAT(output_of(command + " --memory 1M --min-count 2"),
+              AllOf(HasSubstr("outgrew"), HasSubstr(" 4 words, "), HasSubstr("160,000 tokens in an epoch")));
+  output_of(command + " --pieces 275 -o held");
+  EXPECT_THAT(output_of("cat text | " + command + " --target - --pieces 275 --memory 1M"),
+              AllOf(HasSubstr("temporary file"), Not(HasSubstr("outgrew"))));
+  EXPECT_EQ(counts_of("m"), counts_of("held"));
+}
+
 }  // namespace
 }  // namespace weft

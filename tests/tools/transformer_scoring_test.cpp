@@ -33,6 +33,7 @@ class ScoringTransformers : public InParallelFolder {
 };
 
 TEST_F(ScoringTransformers, GivesALanguageModelThePerplexityOfItsTraining) {
+  output_of("head -n 150 train.en | paste -sd ' ' >> test.en");  // far longer than the context
   train(" --target train.en");
   expect_perplexity_of_training("");
   EXPECT_THAT(

@@ -56,6 +56,29 @@ TEST_F(TransformerTool, SharesOneEmbeddingAmongSidesWithTheSamePieces) {
   const ModelFile file = ModelFile::read("m");
   EXPECT_TRUE(file.has("vectors.target") && !file.has("vectors.source1") && !file.has("vectors.source2"));
   EXPECT_GT(perplexity_of(std::string("-m m test.en") + test_sources), 1);
+  EXPECT_THAT(output_of("weft-vectors convert m --side source2"), HasSubstr("\n\u2581"));
+
+  write_file("spm", tensor_of("m", "pieces.target"));
+  output_of(
+      train("--source train.de --target train.en --source-spm spm --target-spm spm --max-steps 1 -o m"));
+  EXPECT_FALSE(ModelFile::read("m").has("vectors.source1"));
+}
+
+TEST_F(TransformerTool, StartsANewTargetWordFromItsParentsMeanEmbedding) {
+  output_of(train("--target train.en --max-steps 1 -o parent"));
+  output_of(
+      "sed -i 's/c1/new/' train.en; weft-nmt --parent parent --target train.en --max-steps 1 --rate 1e-9 -o "
+      "m");
+  const ModelFile parent = ModelFile::read("parent"), child = ModelFile::read("m");
+  const WordTable words = child.words("words.target");
+  const Index known = words.size() - 1;
+  const std::span<const float> old = parent.get<float>("vectors.target", {known, 64}),
+                               own = child.get<float>("vectors.target", {known + 1, 64});
+  for (Index column = 0; column < 64; ++column) {
+    double sum = 0;
+    for (Index row = 0; row < known; ++row) sum += old[row * 64 + column];
+    EXPECT_NEAR(own[Index{words.find("new")} * 64 + column], sum / static_cast<double>(known), 1e-5);
+  }
 }
 
 TEST_F(TransformerTool, WithNoSourceIsALanguageModelWhoseDefaultsFollowTheText) {

@@ -174,6 +174,8 @@ TEST_F(Translation, ContinuesLinesWithAnyLanguageModel) {
       "the cat sat down\nthe cat sat down\nZoë saw the cat sat down\nthe cat sat down\n");
   EXPECT_EQ(output_of("echo the | weft-translate -m lm -m lm --sampling --top-p 0.5 --max-length 2"),
             "the cat sat\n");
+  EXPECT_THAT(output_of("echo the cat sat down | weft-translate -m lm --top 1 --beam 1"),
+              MatchesRegex(R"(0 \|\|\| the cat sat down \|\|\| nmt0= [-0-9.]+ len= 1 .*)"));
   EXPECT_THAT(
       split_lines(output_of(fmt::format(
           "echo a | weft-translate -m {0}/shortlist-1.weft --backoff {0}/ngram-1.weft --sampling --top 3",

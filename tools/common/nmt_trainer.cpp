@@ -227,6 +227,8 @@ class NmtTrainer {
     if (settings_.training.optimizer.kind == OptimizerKind::sgd) {
       if (!command_.given("--rate")) settings_.training.learning_rate = 0.5;
       if (!command_.given("--schedule")) settings_.training.schedule = Schedule::plateau;
+    } else if (settings_.shape.is_transformer() && !command_.given("--schedule")) {
+      settings_.training.schedule = Schedule::trapezoid;  // already, so that messages name it
     }
     refuse_contradictions();
     check_training_options(command_, settings_.training);

@@ -50,12 +50,13 @@ Index estimate_longest_line(const ModelVocabulary& vocabulary, Index max_length)
   return std::llround(std::max(1.0, std::min(4 * mean, static_cast<double>(max_length))));
 }
 
-// Rotary positions fail at distances that training never had, so a language model reads a longer line in
-// windows. A translation cannot do without its beginning, and only a runaway one gets them.
-Index context_of(const Seq2SeqModel& model) {
-  constexpr Index shortest = 64, of_translation = 4096, longest = 1 << 20;
-  if (model.longest_lines.empty()) return of_translation;
-  return std::clamp(model.longest_lines.back(), model.sources() > 0 ? of_translation : shortest, longest) + 1;
+// A Transformer has no output bias to lower, so each copy of <unk> would be as probable as that. The mean of
+// the embeddings has the mean logit, which is far below the best.
+std::vector<Real> mean_row(std::span<const Real> values, Index width) {
+  std::vector<Real> mean(width);
+  const Index rows = std::ssize(values) / width;
+  for (Index i = 0; i < std::ssize(values); ++i) mean[i % width] += values[i] / static_cast<Real>(rows);
+  return mean;
 }
 
 }  // namespace
@@ -139,16 +140,20 @@ Seq2SeqModel::Seq2SeqModel(const ModelFile& file, const NetworkShape& shape)
   load_values(network->layout, file, network->values);
 }
 
-void Seq2SeqModel::init_from(const Seq2SeqModel& parent, const std::vector<bool>& init_from_unk) {
+void Seq2SeqModel::init_from(const Seq2SeqModel& parent, const std::vector<bool>& continues_parent) {
   const NetworkWeights& theirs = *parent.network;
   const auto copy_by_word = [&](int side, Parameter from, Parameter to, Index width) {
     const ModelVocabulary &known = parent.languages[side].vocabulary, &own = languages[side].vocabulary;
     const std::vector<Real> old = download(theirs.values.vector(from));
     std::vector<Real> rows = download(network->values.vector(to));
+    const auto unknown = old.begin() + known.unknown * width;
+    const std::vector<Real> of_new_word = is_transformer() && side == sources()
+                                              ? mean_row(old, width)
+                                              : std::vector<Real>(unknown, unknown + width);
     for (Id word = 0; word < to.size() / width; ++word) {
-      Id row = known.words.find(own.words[word]);
-      if (row == no_word && init_from_unk[side]) row = known.unknown;
-      if (row != no_word) std::copy_n(old.begin() + row * width, width, rows.begin() + word * width);
+      const Id row = known.words.find(own.words[word]);
+      if (row != no_word || continues_parent[side])
+        std::copy_n(row != no_word ? &old[row * width] : of_new_word.data(), width, &rows[word * width]);
     }
     upload(rows, network->values.vector(to));
   };
@@ -164,7 +169,7 @@ void Seq2SeqModel::init_from(const Seq2SeqModel& parent, const std::vector<bool>
   }
   for (int side = 0; side <= sources(); ++side)
     copy_by_word(side, theirs.embedding(side), network->embedding(side), network->shape.size);
-  if (init_from_unk.back() && !is_transformer()) lower_new_biases(parent.target().vocabulary);
+  if (continues_parent.back() && !is_transformer()) lower_new_biases(parent.target().vocabulary);
 }
 
 // The new words share a tenth of the probability of <unk> by their counts, so that none wins before training.
@@ -184,14 +189,22 @@ void Seq2SeqModel::lower_new_biases(const ModelVocabulary& known) {
   upload(biases, bias);
 }
 
+// Rotary positions fail at distances that training never had, so a language model reads a longer line in
+// windows. A translation cannot do without its beginning, and only a runaway one gets them.
+Index Seq2SeqModel::context() const {
+  constexpr Index shortest = 64, of_translation = 4096, longest = 1 << 20;
+  if (longest_lines.empty()) return of_translation;
+  return std::clamp(longest_lines.back(), sources() > 0 ? of_translation : shortest, longest) + 1;
+}
+
 void Seq2SeqModel::pack(ComputeType type) {
   if (!is_transformer()) return lstm().pack(type);
-  packed_transformer_ = std::make_shared<PackedTransformer>(transformer(), context_of(*this), type);
+  packed_transformer_ = std::make_shared<PackedTransformer>(transformer(), context(), type);
 }
 
 std::shared_ptr<const PackedTransformer> Seq2SeqModel::packed_transformer() const {
   if (packed_transformer_) return packed_transformer_;
-  return std::make_shared<PackedTransformer>(transformer(), context_of(*this), ComputeType::float32);
+  return std::make_shared<PackedTransformer>(transformer(), context(), ComputeType::float32);
 }
 
 ModelFile Seq2SeqModel::describe() const {

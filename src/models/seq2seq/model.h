@@ -51,8 +51,9 @@ struct Seq2SeqModel {
   explicit Seq2SeqModel(const ModelFile& file);
 
   // Copies the weights of a model of the same shape, and the embeddings of the words that both know. On a
-  // side with `init_from_unk`, other words start from the parent's <unk>, so that the output barely changes.
-  void init_from(const Seq2SeqModel& parent, const std::vector<bool>& init_from_unk);
+  // side that it continues, other words start from the parent's <unk>, or in a Transformer's target from its
+  // mean embedding, so that the output barely changes.
+  void init_from(const Seq2SeqModel& parent, const std::vector<bool>& continues_parent);
 
   // Appends the ids of each source of one sentence.
   void encode_sources(Sources sentence, Sequences& ids) const {
@@ -67,6 +68,9 @@ struct Seq2SeqModel {
   const RecurrentWeights& lstm() const { return dynamic_cast<const RecurrentWeights&>(*network); }
   TransformerWeights& transformer() { return dynamic_cast<TransformerWeights&>(*network); }
   const TransformerWeights& transformer() const { return dynamic_cast<const TransformerWeights&>(*network); }
+
+  // The most target tokens that a Transformer reads at once.
+  Index context() const;
 
   // Packs the weights for inference, once they no longer change. All scorers and decoders then share them.
   void pack(ComputeType type);

@@ -70,6 +70,7 @@ class Seq2SeqTask : public TrainingTask {
   // Frees the memory that grows with a batch.
   virtual void free_activations() = 0;
 
+  const Seq2SeqModel& model() const { return model_; }
   const ParallelCorpus& corpus() const { return data_.texts.training; }
   bool is_stream() const { return data_.batching.stream_steps > 0; }
 

@@ -44,7 +44,7 @@ struct NmtSettings {
 // The device must be open; its name is for a note.
 void train_translator(NmtSettings settings, TrainingFiles& files, const std::string& device);
 
-// Its first stage (texts.cpp) reads the texts, makes each side's vocabulary, and selects the training lines.
+// Its first stage reads the texts, makes each side's vocabulary, and selects the training lines.
 struct PreparedTexts {
   std::vector<Language> languages;
   TrainingData texts;

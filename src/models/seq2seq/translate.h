@@ -2,33 +2,14 @@
 // prints the results in order.
 #pragma once
 
-#include <map>
-
 #include "decode/mixture.h"
 #include "decode/sampler.h"
-#include "io/line_reader.h"
 #include "io/output_file.h"
+#include "models/seq2seq/dictionary.h"
 #include "models/seq2seq/glossary.h"
 #include "models/seq2seq/segments.h"
 
 namespace weft {
-
-// Translations of unknown words, from lines of "source target [probability]". Words match in NFC.
-class Dictionary {
- public:
-  Dictionary() = default;
-
-  // Of a word's entries the most probable wins, and then the first. One without a probability has 1.
-  explicit Dictionary(LineReader in);
-
-  std::optional<std::string_view> find(std::string_view word) const;
-
-  // A word that has no entry stands for itself.
-  std::string_view translate(std::string_view word) const { return find(word).value_or(word); }
-
- private:
-  std::map<std::string, std::pair<std::string, double>> entries_;  // targets and probabilities
-};
 
 struct TranslateSettings {
   SearchSettings search{};  // its bans, flags and alignments follow from the rest
@@ -41,6 +22,8 @@ struct TranslateSettings {
   SamplerSettings sampler{};
   std::uint64_t seed = 1;
   Glossary terms{};
+
+  bool needs_alignments() const { return shows_alignments || replaces_unknown; }
 };
 
 // Each throws unless the options that were given, of names such as "top-k", go together. The second also
@@ -56,9 +39,15 @@ void check_ensemble(const Ensemble& models, const Names& names, const TranslateS
 struct TranslatedLine {
   std::string text{};
   std::vector<std::pair<Index, Index>> alignment{};  // on request, a source position and each target position
-  Hypothesis
-      hypothesis{};  // outside an n-best list only its score, which is the mean over the line's segments
+
+  // Outside an n-best list only its score, which is the mean over the line's segments.
+  Hypothesis hypothesis{};
 };
+
+// The output of a line whose segments have their hypotheses, or its n-best list, for which it must be one
+// segment. The model is the first of the ensemble.
+std::vector<TranslatedLine> spell_out(std::span<const Segment> segments, const Seq2SeqModel& model,
+                                      const TranslateSettings& settings);
 
 // What translating and continuing share. The settings must outlive it.
 class LineGenerator {
@@ -84,6 +73,8 @@ class LineGenerator {
       std::function<std::vector<DecoderState>(std::span<Segment* const> batch, std::span<Index> lengths)>;
   void search(std::vector<Segment*> segments, IncrementalDecoder& decoder, const Start& start,
               const std::function<void()>& between_batches) const;
+
+  std::uint64_t sampling_key(const SourceLine& line) const;
 
   const TranslateSettings& settings_;
   SearchSettings search_;

@@ -3,6 +3,7 @@
 #include "models/seq2seq/transformer/forward.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <numeric>
 
@@ -94,7 +95,7 @@ ConstAnyMatrix TransformerForward::run(const PackedTransformer::Stack& stack, st
     const PackedTransformer::Block& block = stack.blocks[layer];
     const AnyMatrix qkv =
         project(block.qkv, normalize(block.attention_norm, layer == 0 ? embedded : ConstMatrix()));
-    rotate(qkv.columns(0, queries + keys), positions_, rotary_table_);
+    rotate(qkv.columns(0, queries + keys), positions_, rotary_);
     store(qkv.columns(queries, 2 * keys), layer);
     add_to_residual(block.out, attend(qkv.columns(0, queries), layer, self_keys_.at(config_.window(layer))));
 
@@ -128,7 +129,7 @@ ConstMatrix TransformerForward::embed(std::span<const Id> slots) {
   staging_.add(tokens, tokens_);
   staging_.add(positions, positions_);
   staging_.send();
-  extend_rotary_table(std::ranges::max(positions) + 1);
+  rotary_ = rotary_table_.with_rows(std::ranges::max(positions) + 1);
 
   const Matrix embedded = embedded_(rows, size);
   if (model_.read_embedding) {
@@ -141,22 +142,6 @@ ConstMatrix TransformerForward::embed(std::span<const Id> slots) {
     gather_rows(model_.embeddings, tokens_, embedded);
   }
   return embedded;
-}
-
-// An angle is rounded to fp32, as it is in the reference code of the pretrained models.
-void TransformerForward::extend_rotary_table(Index positions) {
-  if (positions <= rotary_table_.rows()) return;
-  const Index rows = 2 * positions, width = config_.head_size;
-  std::vector<Real> values(rows * width);
-  for (Index position = 0; position < rows; ++position) {
-    for (Index i = 0; i < width / 2; ++i) {
-      const float angle = static_cast<float>(position) * config_.inverse_frequencies[i];
-      values[position * width + i] = config_.attention_factor * std::cos(angle);
-      values[position * width + width / 2 + i] = config_.attention_factor * std::sin(angle);
-    }
-  }
-  rotary_values_ = Buffer<Real>(values, "the rotary positions");
-  rotary_table_ = {rotary_values_.span(), rows, width, width};
 }
 
 // Given the embeddings, it first starts the residual stream from them.

@@ -5,6 +5,7 @@
 
 #include "models/seq2seq/transformer/cache.h"
 #include "models/seq2seq/transformer/packed.h"
+#include "models/seq2seq/transformer/rotary.h"
 
 namespace weft {
 
@@ -43,7 +44,6 @@ class TransformerForward {
   void decode(std::span<const Id> pending);
   ConstAnyMatrix run(const PackedTransformer::Stack& stack, std::span<const Id> slots);
   ConstMatrix embed(std::span<const Id> slots);
-  void extend_rotary_table(Index positions);
   ConstAnyMatrix normalize(const Buffer<Real>& gain, ConstMatrix embedded = {});
   AnyMatrix project(const Projection& projection, ConstAnyMatrix x);
   void add_to_residual(const Projection& projection, ConstAnyMatrix x);
@@ -56,14 +56,14 @@ class TransformerForward {
   std::shared_ptr<KeyValueCache> shared_cache_;
   KeyValueCache& cache_ = *shared_cache_;
   std::vector<std::unique_ptr<TransformerForward>> of_threads_;
-  Buffer<Real> rotary_values_;
-  ConstMatrix rotary_table_;
+  RotaryTable rotary_table_{config_.inverse_frequencies, config_.attention_factor};
 
   // Of the rows of the current batch.
   StagedUpload staging_;
   Ids slots_, bos_slots_, tokens_, positions_;
   std::map<Index, KeyLists> self_keys_;  // for each size of sliding window
   KeyLists cross_keys_;
+  ConstMatrix rotary_;
   Matrix residual_;
   Scratch residual_buffer_, embedded_, normalized_, projected_, unbiased_, activated_;
 };

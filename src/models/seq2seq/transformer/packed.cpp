@@ -115,21 +115,17 @@ class LayerPacker {
 TransformerConfig config_of(const TransformerWeights& weights, Index context) {
   constexpr int head_size = NetworkShape::head_size;
   const NetworkShape& shape = weights.shape;
-  TransformerConfig config{.words = weights.output_words(),
-                           .size = shape.size,
-                           .hidden = shape.hidden,
-                           .layers = shape.layers,
-                           .heads = shape.size / head_size,
-                           .key_heads = shape.size / head_size,
-                           .head_size = head_size,
-                           .epsilon = TransformerWeights::norm_epsilon,
-                           .embedding_scale = std::sqrt(static_cast<Real>(shape.size)),
-                           .context = context};
-  for (int i = 0; i < head_size / 2; ++i) {
-    config.inverse_frequencies.push_back(
-        static_cast<float>(std::pow(TransformerWeights::rotary_base, -2.0 * i / head_size)));
-  }
-  return config;
+  return {.words = weights.output_words(),
+          .size = shape.size,
+          .hidden = shape.hidden,
+          .layers = shape.layers,
+          .heads = shape.size / head_size,
+          .key_heads = shape.size / head_size,
+          .head_size = head_size,
+          .epsilon = TransformerWeights::norm_epsilon,
+          .embedding_scale = std::sqrt(static_cast<Real>(shape.size)),
+          .inverse_frequencies = TransformerWeights::inverse_frequencies(),
+          .context = context};
 }
 
 PackedTransformer::Stack pack_stack(const TransformerStack& stack, const ParameterValues& w,

@@ -8,6 +8,7 @@
 
 #include "backend/indexing.h"
 #include "backend/softmax.h"
+#include "models/seq2seq/transformer/inference.h"
 
 namespace weft {
 namespace {
@@ -63,20 +64,6 @@ Id count_tokens(std::span<const Sequence> lines) {
   return static_cast<Id>(count);
 }
 
-std::vector<Real> rotary_table(Index positions) {
-  constexpr Index half = NetworkShape::head_size / 2;
-  std::vector<Real> table(positions * 2 * half);
-  for (Index i = 0; i < half; ++i) {
-    const double frequency = std::pow(TransformerWeights::rotary_base, -static_cast<double>(i) / half);
-    for (Index position = 0; position < positions; ++position) {
-      const double angle = frequency * static_cast<double>(position);
-      table[2 * position * half + i] = static_cast<Real>(std::cos(angle));
-      table[(2 * position + 1) * half + i] = static_cast<Real>(std::sin(angle));
-    }
-  }
-  return table;
-}
-
 }  // namespace
 
 void TransformerBatch::set(const TransformerWeights& network, const Minibatch& lines, Index first_line,
@@ -114,11 +101,7 @@ void TransformerBatch::set(const TransformerWeights& network, const Minibatch& l
   staging_.add(next, next_words);
   staging_.send();
   source.keys = source.queries = {source.keys.first, source.queries.end};
-
-  if (rotary.rows() > static_cast<Index>(longest)) return;
-  const auto positions = static_cast<Index>(std::bit_ceil(longest + 1));
-  rotary_buffer_ = Buffer<Real>(rotary_table(positions), "the rotary positions");
-  rotary = {rotary_buffer_.span(), positions, NetworkShape::head_size, NetworkShape::head_size};
+  rotary = rotary_table_.with_rows(static_cast<Index>(longest) + 1);
 }
 
 TransformerNetwork::Stack::Stack(const TransformerStack& stack_weights, size_t first)
@@ -352,10 +335,26 @@ class TransformerTask final : public Seq2SeqTask {
   }
 
   double score(const Minibatch& lines) override {
+    if (std::ranges::any_of(lines.targets,
+                            [&](Sequence line) { return std::ssize(line) > model().context(); }))
+      return score_in_windows(lines);
     batch_.set(weights_, lines);
     LossStats total;
     for (const TokenLoss& token : download(network_->score(batch_))) total.add(token);
     return -total.loss;
+  }
+
+  // As weft-score does. The training pass would take a line whole, with all its logits.
+  double score_in_windows(const Minibatch& lines) const {
+    TransformerDecoder decoder(model().packed_transformer());
+    const std::vector<DecoderState> starts =
+        decoder.start(lines.sources, std::ssize(lines.targets), model().bos());
+    double sum = 0;
+    for (const SentenceScore& line :
+         decoder.score(starts, lines.targets, {}, model().target().vocabulary.words)) {
+      for (const TokenScore& token : line.tokens) sum += token.log_probability;
+    }
+    return sum;
   }
 
   void free_activations() override { network_.emplace(weights_, dropout_, smoothing_); }

@@ -3,6 +3,7 @@
 
 #include "backend/transformer.h"
 #include "models/seq2seq/task.h"
+#include "models/seq2seq/transformer/rotary.h"
 #include "models/seq2seq/transformer/weights.h"
 
 namespace weft {
@@ -33,7 +34,7 @@ class TransformerBatch {
   ConstMatrix rotary;
 
  private:
-  Buffer<Real> rotary_buffer_;
+  RotaryTable rotary_table_{TransformerWeights::inverse_frequencies()};
   StagedUpload staging_;
 };
 

@@ -53,6 +53,14 @@ TransformerStack declare_blocks(Layout& layout, const NetworkShape& shape, const
 
 }  // namespace
 
+std::vector<float> TransformerWeights::inverse_frequencies() {
+  constexpr double base = 10000;
+  constexpr int half = NetworkShape::head_size / 2;
+  std::vector<float> all(half);
+  for (int i = 0; i < half; ++i) all[i] = static_cast<float>(std::pow(base, -static_cast<double>(i) / half));
+  return all;
+}
+
 TransformerWeights::TransformerWeights(const NetworkShape& network_shape, const std::vector<Id>& words)
     : NetworkWeights(network_shape) {
   const Index size = shape.size;

@@ -26,7 +26,7 @@ struct TransformerStack {
 
 struct TransformerWeights final : NetworkWeights {
   static constexpr Real norm_epsilon = 1e-6F;
-  static constexpr double rotary_base = 10000;
+  static std::vector<float> inverse_frequencies();  // of the rotary positions
 
   // `words` has the vocabulary size of each source and then the target's, or only one if all sides share an
   // embedding. The values are not yet allocated.

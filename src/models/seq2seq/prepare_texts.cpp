@@ -2,17 +2,26 @@
 // Each stage is a pass over stored ids, so a corpus need not fit in memory.
 
 #include <algorithm>
-#include <array>
-#include <map>
+#include <variant>
 
 #include "io/input_file.h"
+#include "models/seq2seq/select_rows.h"
 #include "models/seq2seq/train.h"
+#include "models/seq2seq/unsplit_text.h"
 #include "text/parallel_text.h"
 
 namespace weft {
 namespace {
 
 using SideText = SentencesIn<StoredText>;
+
+// A file as it was read: in whole words, or not yet split into pieces.
+using SideInput = std::variant<SideText, UnsplitText>;
+
+const StoredText& ids_of(const SideInput& input) {
+  const auto* const unsplit = std::get_if<UnsplitText>(&input);
+  return unsplit != nullptr ? unsplit->ids() : std::get<SideText>(input).text;
+}
 
 // The texts have the ids of the languages, and must outlive the result.
 ParallelRows rows_of(std::span<const SideText> texts, std::span<const Language> languages) {
@@ -28,149 +37,14 @@ ParallelRows rows_of(std::span<const SideText> texts, std::span<const Language> 
           }};
 }
 
-// The `count` rows for which keeps(number, row) holds.
-template <class Predicate>
-ParallelRows only(const ParallelRows& rows, Index count, const Predicate& keeps) {
-  return {count, [=](const ParallelRows::Visitor& take) {
-            Index number = 0;
-            rows.visit([&](ParallelRow row) {
-              if (keeps(number++, row)) take(row);
-            });
-          }};
-}
-
-ParallelText hold_out_rows(ParallelRows& rows, std::uint64_t key) {
-  const HoldOut choice(rows.count, key, option_name("valid-target"));
-  ParallelText validation;
-  Index row_number = 0;
-  rows.visit([&](ParallelRow row) {
-    if (choice.takes(row_number++)) validation.add(row);
-  });
-  rows = only(rows, rows.count - validation.rows(),
-              [choice](Index number, ParallelRow) { return !choice.takes(number); });
-  note("no {} was given, so {} lines are held out for validation", option_name("valid-target"),
-       show_count(validation.rows()));
-  return validation;
-}
-
-void drop_empty_rows(ParallelRows& rows, bool has_sources) {
-  const auto keeps = [has_sources](Index, ParallelRow row) {
-    const auto has_tokens = [](Sequence line) { return line.size() > 1; };
-    return has_tokens(row.back()) && (!has_sources || std::any_of(row.begin(), row.end() - 1, has_tokens));
-  };
-  Index kept = 0;
-  rows.visit([&](ParallelRow row) { kept += keeps(0, row) ? 1 : 0; });
-  if (kept == rows.count) return;
-  const char* const what = has_sources ? "an empty target or no source" : "no tokens";
-  if (kept == 0) throw Error("no line is left to train on: all have {}; put a sentence on each line", what);
-  note("skipping {} of {} lines, which have {}", show_count(rows.count - kept), show_count(rows.count), what);
-  rows = only(rows, kept, keeps);
-}
-
-// Without EOS.
-Index longest_of(ParallelRow row) {
-  return std::ssize(*std::ranges::max_element(row, {}, &Sequence::size)) - 1;
-}
-
-// What is lost is counted in words, since one token of junk can make thousands of pieces.
-void drop_long_rows(ParallelRows& rows, const std::vector<Language>& languages, Index max_length,
-                    bool may_lose_much) {
-  std::map<Index, Index> words_by_length;
-  Index kept = 0, all = 0, lost = 0;
-  rows.visit([&](ParallelRow row) {
-    Index words = 0;
-    for (size_t side = 0; side < languages.size(); ++side) {
-      const Sequence line = row[side].first(row[side].size() - 1);
-      const auto starts_word = [&](Id id) {
-        return !languages[side].pieces || PieceModel::starts_word(languages[side].vocabulary.words[id]);
-      };
-      if (!line.empty()) words += 1 + std::count_if(line.begin() + 1, line.end(), starts_word);
-    }
-    all += words;
-    if (longest_of(row) <= max_length) {
-      ++kept;
-    } else {
-      words_by_length[longest_of(row)] += words;
-      lost += words;
-    }
-  });
-  if (lost == 0) return;
-  const std::string loss =
-      fmt::format("{} of {} lines, with {:.1f}% of the words", show_count(rows.count - kept),
-                  show_count(rows.count), 100.0 * static_cast<double>(lost) / static_cast<double>(all));
-  Index enough = max_length;
-  for (auto next = words_by_length.begin(); 10 * lost > all; lost -= next++->second) enough = next->first;
-  if (enough > max_length && (!may_lose_much || kept == 0))
-    throw Error("{}, are longer than {} tokens; put one sentence on each line, or raise {} to {}", loss,
-                show_count(max_length), option_name("max-length"), enough);
-  note("skipping {}, which are longer than {} tokens", loss, show_count(max_length));
-  rows = only(rows, kept, [max_length](Index, ParallelRow row) { return longest_of(row) <= max_length; });
-}
-
-// Each part ends with the last sentence that fits, or else with the last word, or else the last piece.
-void cut_line(Sequence rest, const Language& language, size_t max_length, const ParallelRows::Visitor& take) {
-  const WordTable& words = language.vocabulary.words;
-  const auto size_of_part = [&] {
-    size_t whole_words = 0;
-    for (size_t size = max_length; size > 0; --size) {
-      if (language.pieces && !PieceModel::starts_word(words[rest[size]])) continue;
-      const std::string_view last = words[rest[size - 1]];
-      if (last.ends_with('.') || last.ends_with('?') || last.ends_with('!')) return size;
-      whole_words = std::max(whole_words, size);
-    }
-    return whole_words > 0 ? whole_words : max_length;
-  };
-  while (rest.size() > max_length + 1) {
-    const Sequence first = rest.first(size_of_part());
-    std::vector<Id> part(first.begin(), first.end());
-    part.push_back(language.vocabulary.end);
-    take(std::array{Sequence(part)});
-    rest = rest.subspan(first.size());
-  }
-  take({&rest, 1});
-}
-
-// For a language model. The language must outlive the rows.
-void cut_long_lines(ParallelRows& rows, const Language& language, Index max_length) {
-  Index long_lines = 0, parts = 0;
-  rows.visit([&](ParallelRow row) {
-    long_lines += longest_of(row) > max_length ? 1 : 0;
-    cut_line(row.back(), language, max_length, [&](ParallelRow) { ++parts; });
-  });
-  if (long_lines == 0) return;
-  note("cutting {} of {} lines, which are longer than {} tokens", show_count(long_lines),
-       show_count(rows.count), max_length);
-  rows = {parts, [whole = rows, &language, max_length](const ParallelRows::Visitor& take) {
-            whole.visit([&](ParallelRow row) { cut_line(row.back(), language, max_length, take); });
-          }};
-}
-
-// About so many tokens of a text, in evenly spaced spans that end as lines do. All of it, if it has no more.
+// The spans of sample_ranges, each of which ends as a line does.
 std::vector<Id> sample_of(const StoredText& text, Index tokens) {
-  constexpr Index usual_span = 512;
-  const Index size = text.size() <= tokens ? text.size() : usual_span,
-              spans = divide_up(std::min(tokens, text.size()), size);
   std::vector<Id> sample;
-  for (Index i = 0; i < spans; ++i) {
-    text.visit({i * (text.size() / spans), std::min(size, text.size() / spans)},
-               [&](std::span<const Id> ids) { sample.insert(sample.end(), ids.begin(), ids.end()); });
+  for (const TextRange range : sample_ranges(text.size(), tokens)) {
+    text.visit(range, [&](std::span<const Id> ids) { sample.insert(sample.end(), ids.begin(), ids.end()); });
     if (sample.back() != end_id) sample.push_back(end_id);
   }
   return sample;
-}
-
-// Such a sample of each text, one after another, with a vocabulary that has no counts.
-Sentences joint_sample(std::span<const SideText> texts, Index tokens) {
-  WordTable words;
-  words.insert(sentence_end);
-  std::vector<Id> ids;
-  for (const SideText& text : texts) {
-    for (const Id id : sample_of(text.text, tokens / std::ssize(texts)))
-      ids.push_back(words.insert(text.vocabulary.words()[id]).first);
-  }
-  std::vector<WordCount> listed(words.size());
-  for (Id id = 0; id < words.size(); ++id) listed[id] = {words[id], 0};
-  return {Vocabulary(std::move(listed), {.min_count = 0}), 0, {std::move(ids), {}}};
 }
 
 // Numbers the pieces by their counts in all the texts, so that every side has the same ids. The counts are
@@ -231,14 +105,24 @@ class TextPreparation {
   }
 
   PreparedTexts run(Checkpoint& checkpoint) {
-    std::vector<SideText> training = read_all(&SideFiles::text), validation;
-    if (!settings_.sides.back().validation.empty()) validation = read_all(&SideFiles::validation);
-    choose_memory(training, checkpoint);
-    Names references = validation.empty() ? Names() : references_in(validation.back());
+    // Which counts are pruned depends on the memory, so a resumed run keeps its first.
+    const Index first_memory = choose_window_memory(0, memory_, checkpoint);
+    if (first_memory > 0) memory_ = first_memory;
+    std::vector<SideInput> inputs = read_all(&SideFiles::text), validation_inputs;
+    if (!settings_.sides.back().validation.empty()) validation_inputs = read_all(&SideFiles::validation);
+    choose_memory(inputs, checkpoint);
+    Names references = validation_inputs.empty() ? Names() : references_in(validation_inputs.back());
 
-    if (settings_.shares_pieces)
-      std::ranges::fill(pieces_, learn_pieces(training, settings_.pieces, "the text"));
-    for (size_t side = 0; side < training.size(); ++side) choose_pieces(training[side], side);
+    if (settings_.shares_pieces) {
+      std::vector<const UnsplitText*> all;
+      for (const SideInput& input : inputs) all.push_back(&std::get<UnsplitText>(input));
+      std::ranges::fill(pieces_, learn_pieces(all, settings_.pieces, "the text"));
+    }
+    std::vector<SideText> training, validation;
+    for (size_t side = 0; side < inputs.size(); ++side)
+      training.push_back(choose_tokens(std::move(inputs[side]), side));
+    for (size_t side = 0; side < validation_inputs.size(); ++side)
+      validation.push_back(tokens_of(std::move(validation_inputs[side]), side));
     std::vector<Language> languages;
     std::vector<bool> continues_parent;
     std::vector<Index> tokens;
@@ -248,9 +132,7 @@ class TextPreparation {
                                                                       training[side].vocabulary));
       tokens.push_back(training[side].text.size());
       give_ids(training[side], language, settings_.sides[side].text);
-      if (validation.empty()) continue;
-      if (pieces_[side]) validation[side] = split(validation[side], *pieces_[side]);
-      give_ids(validation[side], language, settings_.sides[side].validation);
+      if (!validation.empty()) give_ids(validation[side], language, settings_.sides[side].validation);
     }
 
     ParallelText held_out;
@@ -280,8 +162,14 @@ class TextPreparation {
     return settings_.pieces == 0 || side > 0;
   }
 
-  bool counts_words(size_t side) const {
-    return !is_inherited_[side] && !pieces_[side] && pieces_to_learn(side) == 0;
+  bool has_pieces(size_t side) const { return pieces_[side] || pieces_to_learn(side) > 0; }
+  bool counts_words(size_t side) const { return !is_inherited_[side] && !has_pieces(side); }
+
+  // So that a Transformer can have one embedding. One SentencePiece file for all sides asks for that too.
+  bool shares_ids() const {
+    return settings_.shares_pieces ||
+           (settings_.shape.is_transformer() && parent_ == nullptr && pieces_.size() > 1 && pieces_.front() &&
+            std::ranges::count(pieces_, pieces_.front()) == std::ssize(pieces_));
   }
 
   // A word that joined a frozen output layer could never be learnt.
@@ -309,14 +197,16 @@ class TextPreparation {
   }
 
   // A held text is in memory twice while its rows are chosen, so each side may keep its share of a half.
-  Index memory_of_side() const { return settings_.counting.memory / (2 * std::ssize(settings_.sides)); }
+  Index memory_of_side() const { return memory_ / (2 * std::ssize(settings_.sides)); }
 
-  void choose_memory(std::span<SideText> texts, Checkpoint& checkpoint) {
+  void choose_memory(std::span<SideInput> inputs, Checkpoint& checkpoint) {
     Index tokens = 0;
-    for (const SideText& text : texts) tokens += text.text.size();
-    window_memory_ = choose_window_memory(2 * tokens, settings_.counting.memory, checkpoint);
-    for (SideText& text : texts) {
-      if (window_memory_ > 0) text.text.spill();
+    for (const SideInput& input : inputs) tokens += ids_of(input).size();
+    window_memory_ = choose_window_memory(2 * tokens, memory_, checkpoint);
+    if (window_memory_ == 0) return;
+    for (SideInput& input : inputs) {
+      auto* const unsplit = std::get_if<UnsplitText>(&input);
+      unsplit != nullptr ? unsplit->spill() : std::get<SideText>(input).text.spill();
     }
   }
 
@@ -325,21 +215,28 @@ class TextPreparation {
     return window_memory_ > 0 ? std::clamp<Index>(window_memory_ / 32, 1 << 18, 1 << 26) : unlimited_memory;
   }
 
-  PieceModel learn_pieces(std::span<const SideText> texts, int size, const std::string& name) const {
-    return PieceModel::train(joint_sample(texts, sample_tokens()), size, !resumes_older_run_, name);
+  PieceModel learn_pieces(const std::vector<const UnsplitText*>& texts, int size,
+                          const std::string& name) const {
+    return PieceModel::train(UnsplitText::sample(texts, sample_tokens()), size, !resumes_older_run_, name);
   }
 
-  SideText split(const SideText& words, const PieceModel& pieces) const {
-    return pieces.split(words, {window_memory_ > 0 ? 0 : unlimited_memory, settings_.counting.temp_dir});
+  SideText split(const UnsplitText& words, const PieceModel& pieces) const {
+    return words.split(pieces, {window_memory_ > 0 ? 0 : unlimited_memory, settings_.counting.temp_dir});
+  }
+
+  SideText tokens_of(SideInput input, size_t side) const {
+    return pieces_[side] ? split(std::get<UnsplitText>(input), *pieces_[side])
+                         : std::get<SideText>(std::move(input));
   }
 
   // Learns the side's pieces or checks those of the parent, and turns the text into its tokens.
-  void choose_pieces(SideText& text, size_t side) {
+  SideText choose_tokens(SideInput input, size_t side) {
+    if (!has_pieces(side)) return std::get<SideText>(std::move(input));
+    const UnsplitText& words = std::get<UnsplitText>(input);
     const std::string name = input_name(settings_.sides[side].text);
-    if (pieces_to_learn(side) > 0) pieces_[side] = learn_pieces({&text, 1}, pieces_to_learn(side), name);
-    if (!pieces_[side]) return;
-    const SideText words = std::exchange(text, split(text, *pieces_[side]));
-    if (!is_inherited_[side] || resumes_older_run_) return;
+    if (pieces_to_learn(side) > 0) pieces_[side] = learn_pieces({&words}, pieces_to_learn(side), name);
+    SideText text = split(words, *pieces_[side]);
+    if (!is_inherited_[side] || resumes_older_run_) return text;
 
     // New pieces would overfit a small text. So they are not tried on one that the parent's pieces split
     // about as well as they split its own.
@@ -347,24 +244,25 @@ class TextPreparation {
     const ModelVocabulary& theirs = parent_->languages[side].vocabulary;
     if (bytes_per_piece(text.vocabulary.words(), text.vocabulary.counts()) >=
         about_as_long * bytes_per_piece(theirs.words, theirs.counts))
-      return;
+      return text;
+    const Sentences sample = UnsplitText::sample({&words}, sample_tokens());
     const int size = settings_.pieces > 0
                          ? settings_.pieces
-                         : std::max(pieces_[side]->size(), PieceModel::default_size(words.vocabulary));
-    PieceModel fresh = learn_pieces({&words, 1}, size, name);
+                         : std::max(pieces_[side]->size(), PieceModel::default_size(sample.vocabulary));
+    PieceModel fresh = PieceModel::train(sample, size, /*uses_nfc=*/true, name);
     SideText resplit = split(words, fresh);
     const double old_count = tokens_in(text.vocabulary), new_count = tokens_in(resplit.vocabulary);
-    if (old_count <= 2 * new_count) return;
+    if (old_count <= 2 * new_count) return text;
+    const auto word_count = static_cast<double>(words.ids().size() - words.ids().lines());
     if (settings_.pieces == 0)
       throw Error(
           "{}: the parent's pieces do not suit it: a word needs {:.1f} of them, but {:.1f} new ones; add {} "
           "to learn those",
-          name, old_count / tokens_in(words.vocabulary), new_count / tokens_in(words.vocabulary),
-          option_name("pieces", std::to_string(size)));
+          name, old_count / word_count, new_count / word_count, option_name("pieces", std::to_string(size)));
     note("{}: the parent's pieces do not suit it, so it gets new ones", name);
     is_inherited_[side] = false;
     pieces_[side] = std::move(fresh);
-    text = std::move(resplit);
+    return resplit;
   }
 
   // Long lines are dealt with first, so that none is held out. Some are if there is no validation text.
@@ -387,33 +285,50 @@ class TextPreparation {
 
   bool needs_references() const { return settings_.sides.size() > 1; }
 
-  Names references_in(const SideText& words) const {
+  Names references_in(const SideInput& input) const {
     Names references;
+    if (!needs_references()) return references;
+    if (const auto* const unsplit = std::get_if<UnsplitText>(&input)) {
+      Sentences all = UnsplitText::sample({unsplit}, unlimited_memory);
+      const Sequences lines(std::move(all.text.ids), end_id);
+      for (Index line = 0; line < lines.size(); ++line)
+        references.push_back(reference_of(lines[line], all.vocabulary.words(), std::nullopt));
+      return references;
+    }
+    const SideText& words = std::get<SideText>(input);
     StoredLines lines(words.text, end_id);
-    for (Sequence line; needs_references() && !(line = lines.next()).empty();)
+    for (Sequence line; !(line = lines.next()).empty();)
       references.push_back(reference_of(line, words.vocabulary.words(), std::nullopt));
     return references;
   }
 
   // Only where a text makes a vocabulary of words do the limits apply. Otherwise every word is kept for now.
-  std::vector<SideText> read_all(std::string SideFiles::*which) const {
-    std::vector<SideText> texts;
+  SideInput read(std::string SideFiles::*which, size_t side) const {
+    CorpusSource source = settings_.counting;
+    source.memory = memory_;
+    source.paths = {settings_.sides[side].*which};
+    source.format = parallel_formats(settings_.text_fields, settings_.sides.size())[side];
+    if (has_pieces(side)) return UnsplitText(source, memory_of_side());
+    if (which == &SideFiles::text && counts_words(side)) {
+      source.vocabulary_path = settings_.sides[side].vocabulary;
+    } else {
+      source.limits = {.min_count = 0};
+    }
+    return which == &SideFiles::text ? store_sentences(source, memory_of_side())
+                                     : store_sentences_exactly(source, unlimited_memory, memory_of_side());
+  }
+
+  std::vector<SideInput> read_all(std::string SideFiles::*which) const {
+    std::vector<SideInput> inputs;
+    inputs.reserve(settings_.sides.size());
     std::vector<FileLength> lengths;
     for (size_t side = 0; side < settings_.sides.size(); ++side) {
-      CorpusSource source = settings_.counting;
-      source.paths = {settings_.sides[side].*which};
-      source.format = parallel_formats(settings_.text_fields, settings_.sides.size())[side];
-      if (which == &SideFiles::text && counts_words(side)) {
-        source.vocabulary_path = settings_.sides[side].vocabulary;
-      } else {
-        source.limits = {.min_count = 0};
-      }
-      texts.push_back(store_sentences_exactly(source, source.memory, memory_of_side()));
-      lengths.push_back({input_name(source.paths.front()), texts.back().vocabulary.counts()[end_id]});
+      inputs.push_back(read(which, side));
+      lengths.push_back({input_name(settings_.sides[side].*which), ids_of(inputs.back()).lines()});
     }
     if (std::ranges::count(lengths, lengths.front().lines, &FileLength::lines) < std::ssize(lengths))
       throw unequal_lengths(lengths);
-    return texts;
+    return inputs;
   }
 
   Language language_of(std::span<const SideText> texts, size_t side) const {
@@ -425,8 +340,7 @@ class TextPreparation {
           "output and target-vectors out of {}",
           option_name("freeze"));
     const bool has_classes = is_target(side) && settings_.shape.output == OutputKind::classes;
-    if (settings_.shares_pieces && !has_classes)
-      return {shared_vocabulary(*pieces_[side], texts, side), pieces_[side]};
+    if (shares_ids() && !has_classes) return {shared_vocabulary(*pieces_[side], texts, side), pieces_[side]};
     const std::vector<Id> classes =
         has_classes ? settings_.classes.find(text.vocabulary, sample_of(text.text, sample_tokens()))
                     : std::vector<Id>();
@@ -463,6 +377,7 @@ class TextPreparation {
   bool resumes_older_run_;
   std::vector<bool> is_inherited_;  // whether a side has the parent's words or pieces
   std::vector<std::optional<PieceModel>> pieces_;
+  Index memory_ = settings_.counting.memory;
   Index window_memory_ = 0;  // 0 if the corpus is held whole
 };
 
