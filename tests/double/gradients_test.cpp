@@ -70,8 +70,9 @@ TEST(Gradients, OfEachEncoderCombinerAndAttentionMatchFiniteDifferences) {
     const std::unique_ptr<RecurrentWeights> weights = small_translator(shape, 1.2);
     RecurrentNetwork network(*weights, small_output_training(shape.output));
     SmallParallelBatch batch(shape.sources);
-    check_slopes(weights->layout, weights->values,
-                 [&](ParameterValues& d) { return batch.train(network, 0.2, d); });
+    check_slopes(weights->layout, weights->values, [&](ParameterValues& d) {
+      return batch.train(network, {.units = 0.2, .words = 0.2, .weights = 0.2}, d);
+    });
   }
 }
 

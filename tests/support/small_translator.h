@@ -43,7 +43,7 @@ struct SmallParallelBatch {
   }
 
   // Returns the sum of the losses.
-  double train(RecurrentNetwork& network, double dropout, ParameterValues& gradients,
+  double train(RecurrentNetwork& network, LstmDropout dropout, ParameterValues& gradients,
                DType dtype = training_dtype()) {
     double total = 0;
     for (const TokenLoss& each :

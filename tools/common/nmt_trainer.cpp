@@ -187,6 +187,20 @@ class NmtTrainer {
         .at_least(0)
         .at_most(0.99)
         .default_text("0");
+    command_.flag("--variational-dropout", settings_.has_variational_dropout,
+                  "lstm: drop the same units at every step of a line");
+    command_
+        .option("--embedding-dropout", settings_.embedding_dropout,
+                "lstm: chance that a word's embedding is dropped from a batch")
+        .at_least(0)
+        .at_most(0.99)
+        .default_text("0");
+    command_
+        .option("--weight-dropout", settings_.weight_dropout,
+                "lstm: chance that a recurrent weight is dropped from a batch")
+        .at_least(0)
+        .at_most(0.99)
+        .default_text("0");
     command_.option("--batch-tokens", settings_.batch_tokens, "transformer: target tokens in a step")
         .at_least(1)
         .at_most(1 << 24)

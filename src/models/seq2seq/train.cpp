@@ -20,9 +20,24 @@ std::vector<std::string> all_inputs(const NmtSettings& settings) {
 }
 
 void refuse_other_architecture(const NmtSettings& settings) {
-  const Names of_lstm = {"encoder",    "combiner", "attention",   "window",       "feed",
-                         "no-feed",    "tie",      "no-tie",      "output-layer", "classes",
-                         "class-file", "negative", "forget-bias", "batch",        "stream"},
+  const Names of_lstm = {"encoder",
+                         "combiner",
+                         "attention",
+                         "window",
+                         "feed",
+                         "no-feed",
+                         "tie",
+                         "no-tie",
+                         "output-layer",
+                         "classes",
+                         "class-file",
+                         "negative",
+                         "forget-bias",
+                         "batch",
+                         "stream",
+                         "variational-dropout",
+                         "embedding-dropout",
+                         "weight-dropout"},
               of_transformer = {"hidden", "batch-tokens"};
   const bool is_transformer = settings.shape.is_transformer();
   for (const std::string& name : is_transformer ? of_lstm : of_transformer) {
@@ -156,6 +171,9 @@ Metadata recorded_options(const NmtSettings& settings) {
   put("smoothing", settings.smoothing.value_or(0));
   if (!settings.shape.is_transformer()) put("forget-bias", settings.forget_bias.value_or(0));
   put("source-dropout", settings.source_dropout);
+  if (settings.has_variational_dropout) put("variational-dropout", true);
+  if (settings.embedding_dropout > 0) put("embedding-dropout", settings.embedding_dropout);
+  if (settings.weight_dropout > 0) put("weight-dropout", settings.weight_dropout);
   put("stream", settings.stream_steps > 0);
   settings.stream_steps > 0 ? put("bptt", settings.stream_steps) : put("max-length", settings.max_length);
   if (settings.shape.output == OutputKind::nce) put("negative", settings.noise_words);
@@ -255,9 +273,11 @@ void train_translator(NmtSettings settings, TrainingFiles& files, const std::str
 
   TaskData data = task_data(settings, std::move(read.texts));
   const double smoothing = settings.smoothing.value_or(0);
+  const LstmDropout dropout{training.dropout, settings.has_variational_dropout, settings.embedding_dropout,
+                            settings.weight_dropout};
   const std::unique_ptr<TrainingTask> task =
       model.is_transformer() ? make_transformer_task(model, std::move(data), training.dropout, smoothing)
-                             : make_lstm_task(model, std::move(data), training.dropout,
+                             : make_lstm_task(model, std::move(data), dropout,
                                               {.noise_words = settings.noise_words, .smoothing = smoothing});
   const Id words = model.network->output_words();
   note("{}{} words, {} weights, {} tokens in an epoch; training on {}",

@@ -31,7 +31,8 @@ struct NmtSettings {
   std::set<std::string> chosen;  // the options that the user gave and a parent or vectors might settle
   std::set<std::string> given;   // all that the user gave, by their long names without dashes
   ClassChoice classes;
-  double source_dropout = 0;
+  double source_dropout = 0, embedding_dropout = 0, weight_dropout = 0;
+  bool has_variational_dropout = false;
   Index stream_steps = 0;  // 0 unless the text is one stream
   std::optional<double> smoothing, forget_bias;
   int noise_words = 100;

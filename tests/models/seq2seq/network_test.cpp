@@ -13,6 +13,8 @@ namespace {
 
 using Recurrent = OnDevice;
 
+constexpr LstmDropout all_dropout{.units = 0.2, .words = 0.2, .weights = 0.2};
+
 std::vector<Real> combined(CombinerKind kind) {
   const auto network = small_translator(
       {.sources = 2, .size = 1, .layers = 1, .encoder = EncoderKind::reverse, .combiner = kind});
@@ -46,10 +48,11 @@ TEST_F(Recurrent, FindsTheSameGradientsPaddedAsTightAndReplayed) {
     RecurrentNetwork network(*weights, small_output_training(shape.output));
     SmallParallelBatch padded(shape.sources, SmallParallelBatch::longest + 1), tight(shape.sources);
     ParameterValues first(weights->layout, "a test"), second(weights->layout, "a test");
-    GraphCache replay([&] { network.train(padded.source, padded.target, 0.2, padded.state.span(), first); });
+    GraphCache replay(
+        [&] { network.train(padded.source, padded.target, all_dropout, padded.state.span(), first); });
     for (int step = 0; step < 3; ++step) replay();
-    EXPECT_NEAR(tight.train(network, 0.2, second), padded.train(network, 0.2, second), 0.02);
-    tight.train(network, 0.2, second);
+    EXPECT_NEAR(tight.train(network, all_dropout, second), padded.train(network, all_dropout, second), 0.02);
+    tight.train(network, all_dropout, second);
     fill_zero(first.all());
     replay();
     EXPECT_THAT(download(first.all()), testing::Pointwise(testing::FloatNear(0.02), download(second.all())));
@@ -67,7 +70,7 @@ TEST_F(Recurrent, MovesEveryTensorInTheFirstStep) {
                         {.kind = OptimizerKind::sgd, .clip = 5, .clip_mode = ClipMode::matrix, .frozen = {}});
     const std::vector<Real> before = download(weights->values.all());
     optimizer.finish_step(weights->values, gradients,
-                          network.train(batch.source, batch.target, 0, batch.state.span(), gradients),
+                          network.train(batch.source, batch.target, {}, batch.state.span(), gradients),
                           batch.state.span(), batch.target.count_of_lines);
     for (const Layout::Entry& entry : weights->layout.entries()) {
       const std::vector<Real> after = download(weights->values.vector(entry.place));
@@ -118,7 +121,7 @@ TEST_F(Recurrent, StepByStepFindsTheLossOfTraining) {
     SmallParallelBatch batch(shape.sources);
     const double loss = loss_step_by_step(*weights, batch);
     ParameterValues gradients(weights->layout, "a test");
-    EXPECT_NEAR(batch.train(network, 0, gradients), loss, device_is_host() ? 1e-4 : 0.02)
+    EXPECT_NEAR(batch.train(network, {}, gradients), loss, device_is_host() ? 1e-4 : 0.02)
         << testing::PrintToString(shape.options());
   }
 }
@@ -136,10 +139,10 @@ TEST_F(Recurrent, FindsMuchTheSameGradientsInBf16) {
     RecurrentNetwork network(*weights, small_output_training(shape.output));
     SmallParallelBatch batch(shape.sources, SmallParallelBatch::longest);
     ParameterValues plain(weights->layout, "a test"), mixed(weights->layout, "a test");
-    batch.train(network, 0.2, mixed, DType::bf16);
+    batch.train(network, all_dropout, mixed, DType::bf16);
     fill_uniform(as_column(weights->values.all()), 0.3F, 7);
-    const double loss = batch.train(network, 0.2, plain, DType::fp32);
-    EXPECT_NEAR(batch.train(network, 0.2, mixed, DType::bf16), loss, loss / 500);
+    const double loss = batch.train(network, all_dropout, plain, DType::fp32);
+    EXPECT_NEAR(batch.train(network, all_dropout, mixed, DType::bf16), loss, loss / 500);
     for (const Layout::Entry& entry : weights->layout.entries()) {
       const double error =
           relative_error(download(mixed.vector(entry.place)), download(plain.vector(entry.place)));
@@ -168,7 +171,7 @@ TEST_F(Recurrent, FindsTheSlopesOfTheExactLossThoughItRounds) {
     SmallParallelBatch batch(shape.sources, SmallParallelBatch::longest);
     ParameterValues gradients(weights->layout, "a test");
     fill_uniform(as_column(weights->values.all()), 0.2F, 7);
-    batch.train(network, 0, gradients);
+    batch.train(network, {}, gradients);
     for (const Layout::Entry& entry : weights->layout.entries()) {
       if (entry.name == "attention.pointers" || entry.name == "attention.aims")
         continue;  // the loss jumps where a window moves

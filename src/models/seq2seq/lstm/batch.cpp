@@ -18,7 +18,7 @@ std::vector<Id> pack(std::span<const Sequence> lines, Index steps, Index first_l
   steps = side.packing.steps();
 
   std::vector<Id> rows(lines.size() * steps, no_word), owners(side.packing.size(), no_word),
-      keys(owners.size()), words = owners;
+      keys(owners.size()), line_keys = keys, words = owners;
   std::vector<Id> firsts(lines.size(), no_word), lasts = firsts;
   for (Id slot = 0; slot < std::ssize(order) && !sorted[slot].empty(); ++slot) {
     const Id owner = order[slot];
@@ -29,11 +29,13 @@ std::vector<Id> pack(std::span<const Sequence> lines, Index steps, Index first_l
       owners[row] = owner;
       words[row] = input(owner, t);
       keys[row] = static_cast<Id>(random_bits(first_line + owner, t) >> 33);
+      line_keys[row] = keys[slot];
     }
   }
   staging.add(words, side.words);
   staging.add(owners, side.lines);
   staging.add(keys, side.dropout_keys);
+  staging.add(line_keys, side.line_keys);
   staging.add(firsts, side.firsts);
   staging.add(lasts, side.lasts);
   return rows;

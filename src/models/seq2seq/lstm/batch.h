@@ -40,6 +40,7 @@ struct PackedSequences {
   Packing packing;
   Ids words, lines;   // for each row, its input and its line; no_word in padding
   Ids dropout_keys;   // for each row, a hash of line and position, so that masks do not depend on the packing
+  Ids line_keys;      // the same without the position, for variational dropout
   Ids firsts, lasts;  // for each line, its first and last row; no_word if it is empty
 };
 

@@ -6,6 +6,9 @@
 namespace weft {
 namespace {
 
+// The masks of units are numbered from 0.
+constexpr size_t first_word_mask = 1 << 16, first_weight_mask = 2 << 16;
+
 // cuBLAS's fastest bf16 kernels need sides that are multiples of 8, which half of a bidirectional layer may
 // not be. A Scratch has zeros after each row, so its matrices can be widened to that.
 template <class View>
@@ -35,9 +38,17 @@ void LstmLayer::begin(const PackedSequences& lines, const Pass& pass, LstmState 
   c_ = kept.c.rows() > 0 ? kept.c : c_buffer_(y.rows(), lstm_.size());
 }
 
-void LstmLayer::cast_weights(DType dtype) {
+void LstmLayer::cast_weights(DType dtype, Dropout of_recurrent) {
+  weight_dropout_ = of_recurrent;
+  ConstMatrix recurrent = w_[lstm_.recurrent];
+  if (weight_dropout_.is_on()) {
+    const Matrix dropped = dropped_buffer_(recurrent.rows(), recurrent.columns());
+    cast(recurrent, dropped);
+    activate(dropped, {}, Activation::identity, weight_dropout_);
+    recurrent = dropped;
+  }
   input_ = input_buffer_.cast(w_[lstm_.input], dtype);
-  recurrent_ = recurrent_buffer_.cast(w_[lstm_.recurrent], dtype);
+  recurrent_ = recurrent_buffer_.cast(recurrent, dtype);
 }
 
 void LstmLayer::cast_start() { start_h_ = start_buffer_.cast(start_.h, h_.dtype()); }
@@ -124,9 +135,11 @@ void LstmLayer::weight_gradients(ConstAnyMatrix x, ParameterValues& d) const {
   sum_rows(dz_, d.vector(lstm_.bias));
   matmul(transposed(dz_), x, d[lstm_.input], precision_);
   recurrent_weight_gradient(h_, d[lstm_.recurrent]);
-  if (start_h_.rows() == 0) return;
-  const RowRange first = lines_->packing.step(0);
-  matmul(transposed(first.of(dz_)), first.of(start_h_), d[lstm_.recurrent], precision_, Write::accumulate);
+  if (start_h_.rows() > 0) {
+    const RowRange first = lines_->packing.step(0);
+    matmul(transposed(first.of(dz_)), first.of(start_h_), d[lstm_.recurrent], precision_, Write::accumulate);
+  }
+  if (weight_dropout_.is_on()) activate(d[lstm_.recurrent], {}, Activation::identity, weight_dropout_);
 }
 
 void LstmLayer::recurrent_weight_gradient(ConstAnyMatrix earlier, Matrix dweight) const {
@@ -147,10 +160,17 @@ StackedLstm::StackedLstm(const StackWeights& stack, const ParameterValues& w)
 }
 
 ConstMatrix StackedLstm::dropout_mask(size_t level, const Pass& pass) {
-  const Dropout dropout(pass.dropout, pass.state, stack_.first_mask + level);
-  if (!dropout.is_on()) return {};
+  const size_t number = stack_.first_mask + level;
+  const Dropout of_units(pass.dropout.units, pass.state, number),
+      of_words(level == 0 ? pass.dropout.words : 0, pass.state, first_word_mask + number);
+  if (!of_units.is_on() && !of_words.is_on()) return {};
   const Matrix mask = levels_[level].mask_buffer(lines_->packing.size(), stack_.size());
-  draw_mask(dropout, lines_->dropout_keys, mask);
+  draw_mask(of_units, pass.dropout.is_variational ? lines_->line_keys : lines_->dropout_keys, mask);
+  if (of_words.is_on()) {
+    const Vector factors = word_factor_buffer_.vector(mask.rows());
+    draw_mask(of_words, lines_->words, as_column(factors));
+    scale_rows(mask, factors, mask);
+  }
   return mask;
 }
 
@@ -167,7 +187,9 @@ void StackedLstm::begin(const PackedSequences& lines, const Pass& pass, LayerSta
     if (levels_[0].mask.rows() > 0) elementwise(MaskedCopy{x(0), levels_[0].mask, x(0)});
   };
   const auto cast_weights = [&](size_t layer) {
-    for (LstmLayer& each : layers_[layer]) each.cast_weights(pass.dtype);
+    for (size_t number = first_weight_mask + 2 * (stack_.first_mask + layer);
+         LstmLayer & each : layers_[layer])
+      each.cast_weights(pass.dtype, Dropout(pass.dropout.weights, pass.state, number++));
   };
   fork_join(embed, [&] { fork_join(layers(), cast_weights); });
   for (size_t layer = 0; layer < layers(); ++layer) {

@@ -46,7 +46,7 @@ class LstmLayer {
              LstmState kept);
 
   // Must come before the steps of each pass.
-  void cast_weights(DType dtype);
+  void cast_weights(DType dtype, Dropout of_recurrent);
 
   // All the steps, when all their input is known.
   void forward(ConstAnyMatrix x);
@@ -95,8 +95,9 @@ class LstmLayer {
   const ParameterValues& w_;
   const PackedSequences* lines_ = nullptr;
   Precision precision_ = Precision::fp32;
-  Scratch input_buffer_, recurrent_buffer_, start_buffer_, gate_buffer_, h_buffer_, c_buffer_, dz_buffer_,
-      dstate_buffer_, x_buffer_;
+  Dropout weight_dropout_;
+  Scratch input_buffer_, recurrent_buffer_, dropped_buffer_, start_buffer_, gate_buffer_, h_buffer_,
+      c_buffer_, dz_buffer_, dstate_buffer_, x_buffer_;
   ConstAnyMatrix input_, recurrent_, start_h_;  // in the type of the pass
   Matrix gates_, c_;                            // the gates hold z, and then their activations
   AnyMatrix h_, y_, dz_;                        // in fp32, dz overwrites the gates
@@ -151,6 +152,7 @@ class StackedLstm {
   const PackedSequences* lines_ = nullptr;
   std::vector<std::vector<LstmLayer>> layers_;
   std::vector<Level> levels_;
+  Scratch word_factor_buffer_;
 };
 
 }  // namespace weft

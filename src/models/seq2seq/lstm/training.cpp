@@ -12,7 +12,7 @@
 namespace weft {
 
 DeviceSpan<const TokenLoss> RecurrentNetwork::train(const SourceBatch& sources, const TargetBatch& targets,
-                                                    double dropout, StepView state, ParameterValues& d,
+                                                    LstmDropout dropout, StepView state, ParameterValues& d,
                                                     DType dtype) {
   const NetworkShape& shape = network_.shape;
   const Pass pass{Precision::mixed, dropout, state, dtype_for_width(dtype, shape.size)};
@@ -132,7 +132,7 @@ Index padded_length(std::span<const Sequence> lines) {
 
 class LstmTrainingTask final : public Seq2SeqTask {
  public:
-  LstmTrainingTask(Seq2SeqModel& model, TaskData data, double dropout, OutputTraining output)
+  LstmTrainingTask(Seq2SeqModel& model, TaskData data, LstmDropout dropout, OutputTraining output)
       : Seq2SeqTask(model, std::move(data)),
         weights_(model.lstm()),
         dropout_(dropout),
@@ -219,7 +219,7 @@ class LstmTrainingTask final : public Seq2SeqTask {
   Index state_width() { return start_states().size() / rows_of_part(); }
 
   RecurrentWeights& weights_;
-  const double dropout_;
+  const LstmDropout dropout_;
   const OutputTraining output_;
   std::optional<RecurrentNetwork> network_{std::in_place, weights_, output_};
   ForcedDecoder forced_decoder_;
@@ -231,7 +231,7 @@ class LstmTrainingTask final : public Seq2SeqTask {
 
 }  // namespace
 
-std::unique_ptr<TrainingTask> make_lstm_task(Seq2SeqModel& model, TaskData data, double dropout,
+std::unique_ptr<TrainingTask> make_lstm_task(Seq2SeqModel& model, TaskData data, LstmDropout dropout,
                                              OutputTraining output) {
   return std::make_unique<LstmTrainingTask>(model, std::move(data), dropout, std::move(output));
 }

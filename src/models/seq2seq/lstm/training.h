@@ -23,8 +23,9 @@ class RecurrentNetwork {
 
   // Sets every gradient of the summed loss, and returns the loss of each target row; after set_shard, perhaps
   // in another order and with more padding. Matmul operands have this type, if the size suits it.
-  DeviceSpan<const TokenLoss> train(const SourceBatch& sources, const TargetBatch& targets, double dropout,
-                                    StepView state, ParameterValues& d, DType dtype = training_dtype());
+  DeviceSpan<const TokenLoss> train(const SourceBatch& sources, const TargetBatch& targets,
+                                    LstmDropout dropout, StepView state, ParameterValues& d,
+                                    DType dtype = training_dtype());
 
  private:
   DeviceSpan<const TokenLoss> train_output(ConstAnyMatrix out, Ids targets, StepView state, Matrix dout,
@@ -43,7 +44,7 @@ class RecurrentNetwork {
 };
 
 // The counts of `output` are taken from the text.
-std::unique_ptr<TrainingTask> make_lstm_task(Seq2SeqModel& model, TaskData data, double dropout,
+std::unique_ptr<TrainingTask> make_lstm_task(Seq2SeqModel& model, TaskData data, LstmDropout dropout,
                                              OutputTraining output);
 
 }  // namespace weft

@@ -34,10 +34,18 @@ struct AttentionWeights {
   Parameter merge, bias;                // Wc and bc
 };
 
+// The probabilities of dropout. The last two are those of Merity et al. (2018).
+struct LstmDropout {
+  double units = 0;
+  bool is_variational = false;  // whether a line has the same masks of units at every step
+  double words = 0;             // of a word's whole embedding, wherever the batch has it as an input
+  double weights = 0;           // of a recurrent weight, for the whole batch
+};
+
 // What a pass through the network needs besides its input. The default is for scoring.
 struct Pass {
   Precision precision = Precision::fp32;
-  double dropout = 0;
+  LstmDropout dropout{};
   StepView state{};
   DType dtype = DType::fp32;  // of the operands of matmuls
 };
