@@ -21,6 +21,7 @@ LAYERS = {
     "self-normalized": "Full softmax, self-normalised",
 }
 SETTINGS = "The default network (order 7, size 256, 1,024 hidden units, tied) and batch (1,024)"
+TUNED = "--class-inputs --rate 0.004 --weight-decay 0.2 --schedule trapezoid --hold 0 --warmup 300"
 BATCH = 1024
 TORCH_ON_GPU = ["--graph", "--compile"]  # the fastest form of the PyTorch peers
 # A timing has this many intervals of so many steps, and the first is the warm-up.
@@ -79,6 +80,8 @@ def options_for(env: Env, text: Text, layer: str) -> list[Argument]:
     options: list[Argument] = [text.path(env), *text.vocabulary, "--threads", env.threads, "--patience", 0]
     if layer in ("class", "frequency"):
         return [*options, "--class-file", classes(env, text, "exchange" if layer == "class" else layer)[0]]
+    if layer == "tuned":
+        return [*options, *TUNED.split()]
     if layer == "self-normalized":
         return [*options, "--self-normalize", "0.1"]
     return [*options, "--output-layer", layer]

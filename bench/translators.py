@@ -15,8 +15,9 @@ BATCHES = 227  # in an epoch
 INTERVALS, INTERVAL_STEPS = 4, 15
 CPU_SIZE = 256
 PTB_RECIPE = (
-    "--size 650 --no-tie --stream --bptt 35 --batch 20 --dropout 0.5 --init-range 0.05 --forget-bias 0 "
-    "--optimizer sgd --rate 1 --schedule step --decay 0.8 --decay-from 7 --epochs 39"
+    "--size 768 --layers 1 --stream --bptt 25 --batch 128 --epochs 48 --patience 0 --rate 0.006 "
+    "--weight-decay 0.1 --schedule trapezoid --hold 0.7 --average 0.15 --init-range 0.05 --forget-bias 0 "
+    "--dropout 0.55 --variational-dropout --embedding-dropout 0.1 --weight-dropout 0.5"
 )
 
 
@@ -115,7 +116,7 @@ def translating_speed(env: Env) -> float:
 
 @cache
 def lstm_perplexity(env: Env) -> float:
-    announce("weft-nmt: the 2 x 650 language model of PTB")
+    announce("weft-nmt: the LSTM language model of PTB")
     model = env.scratch / "lstm.weft"
     texts = ("--target", ptb(env, "train"), "--valid-target", ptb(env, "valid"))
     env.weft("nmt", *texts, *PTB_RECIPE.split(), "-o", model)

@@ -32,4 +32,5 @@ def exchange_beats_frequency(env: Env) -> Iterator[Verdict]:
 tables.add("lm-perplexity", perplexity_table, long_on=["cpu"])
 checks.add("lm-perplexity-full", partial(low_enough, "full", 105), long_on=["cpu"])
 checks.add("lm-perplexity-class", partial(low_enough, "class", 113), long_on=["cpu"])
+checks.add("lm-perplexity-tuned", partial(low_enough, "tuned", 105), long_on=["cpu"])
 checks.add("lm-perplexity-exchange", exchange_beats_frequency, long_on=["cpu"])

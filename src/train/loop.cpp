@@ -290,13 +290,18 @@ class Trainer {
     if (is_out_of_patience() && steps_left() > 0)
       note("stopping early after {} validations without a gain", settings_.patience);
 
-    if (is_best) copy((average_ ? *average_ : weights_).all(), best_weights_.all());
+    if (is_best) keep_as_best(average_ ? *average_ : weights_);
     if (!is_best && settings_.schedule == Schedule::recover) copy(best_weights_.all(), weights_.all());
     state().loss_stats = {};
     if (state().batch == batches_) {
       ++state().epoch;
       state().batch = 0;
     }
+  }
+
+  void keep_as_best(const ParameterValues& weights) {
+    copy(weights.all(), best_weights_.all());
+    task_.export_weights(best_weights_);
   }
 
   double speed() const { return static_cast<double>(unlogged_examples_) / unlogged_seconds_; }
@@ -315,10 +320,11 @@ class Trainer {
     const bool must_stop = agree_on_signal();
     const std::vector<float> recurrent_state = task_.recurrent_state();
     if (sharded_optimizer_) sharded_optimizer_->all_gather_moments();
+    if (!trainer_state_.has_best()) keep_as_best(weights_);
     trainer_state_.seconds = seconds();
     files_.checkpoint.save([&] {
       ModelFile file = task_.describe();
-      save_values(layout_, trainer_state_.has_best() ? best_weights_ : weights_, file);
+      save_values(layout_, best_weights_, file);
       save_values(layout_, weights_, file, current_weights_prefix);
       if (average_) save_values(layout_, *average_, file, average_prefix);
       optimizer_.save(file);

@@ -79,6 +79,10 @@ class TrainingTask {
   // What to print after the training loss; empty, or begins with a comma.
   virtual std::string extra_metrics(const LossStats& training) const = 0;
 
+  // For a task that trains its weights in another form: turns a copy of them into those of a model file.
+  // Schedule::recover would go on from that copy, so it does not suit such a task.
+  virtual void export_weights(ParameterValues& /*values*/) {}
+
   // The model file without its weights.
   virtual ModelFile describe() const = 0;
 

@@ -8,12 +8,14 @@ namespace weft {
 namespace {
 
 // The masks and the noise stay the same, because the step does.
-void check_gradients(const Architecture& architecture, double dropout, double self_normalization = 0) {
+void check_gradients(const Architecture& architecture, double dropout, double self_normalization = 0,
+                     bool has_class_inputs = false) {
   SCOPED_TRACE(testing::PrintToString(architecture.options()));
   CslmModel model = small_model(architecture);
   OutputTraining output = small_noise();
   output.self_normalization = self_normalization;
   Network network(model, output);
+  if (has_class_inputs) network.add_class_inputs();
   SmallBatch batch;
   check_slopes(model.layout, model.weights, [&](ParameterValues& gradients) {
     batch.train(network, dropout, gradients);
@@ -30,6 +32,10 @@ TEST(Gradients, OfEachOutputLayerTiedOrNotMatchFiniteDifferences) {
       check_gradients({.order = 3, .size = 5, .hidden = {9}, .tie = tie, .output = output}, 0.25);
     check_gradients({.order = 3, .size = 5, .hidden = {9}, .tie = tie, .output = OutputKind::full}, 0, 0.1);
   }
+}
+
+TEST(Gradients, WithClassInputsMatchFiniteDifferences) {
+  check_gradients({.order = 3, .size = 5, .hidden = {9}}, 0.25, 0, /*has_class_inputs=*/true);
 }
 
 TEST(Gradients, OfEachActivationAndStackMatchFiniteDifferences) {

@@ -101,6 +101,17 @@ TEST_F(Cslm, EachOutputLayerLearnsSumsToOneAndScoresAsItValidated) {
   }
 }
 
+TEST_F(Cslm, WithClassInputsWritesAPlainModelThatScoresAsItValidated) {
+  for (const std::string options : {"", " --average 0.2"}) {
+    train("--class-inputs" + options);
+    EXPECT_LT(best_logged(), learnt);
+    EXPECT_NEAR(perplexity_of("m"), best_logged(), 1e-3);
+  }
+  for (const std::string options :
+       {"--no-tie", "--output-layer full", "--freeze vectors", "--schedule recover"})
+    EXPECT_TRUE(fails_with(command("--class-inputs " + options), 2, "--class-inputs")) << options;
+}
+
 TEST_F(Cslm, LearnsWithAnyStackAndWithSgd) {
   for (const char* options :
        {"--hidden 40,33,21 --activation tanh,hardtanh,identity --no-tie --rate 0.01",

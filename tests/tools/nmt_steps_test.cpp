@@ -38,12 +38,23 @@ class NmtSteps : public InParallelFolder {
 
 // The last batch of an epoch leaves parts empty.
 TEST_F(NmtSteps, ThatAccumulateHaveTheLossesOfOneLargerBatch) {
-  for (const std::string& command : {lstm + both + " --source-dropout 0.3 --negative 500",
-                                     lstm + " --target train.en --stream --bptt 3 --optimizer sgd"})
+  for (const std::string& command :
+       {lstm + both + " --source-dropout 0.3 --negative 500",
+        lstm + " --target train.en --stream --bptt 3 --optimizer sgd --variational-dropout "
+               "--embedding-dropout 0.2 --weight-dropout 0.3"})
     EXPECT_THAT(losses_of(command + " --batch 25 --accumulate 3"),
                 are_near(losses_of(command + " --batch 75")));
   EXPECT_THAT(losses_of(transformer + both + " --batch-tokens 50 --accumulate 3"),
               are_near(losses_of(transformer + both + " --batch-tokens 150")));
+}
+
+TEST_F(NmtSteps, HaveOtherLossesUnderEachKindOfDropoutWhichOnlyAnLstmHas) {
+  const std::string command = lstm + " --target train.en --init-range 1 ";
+  const std::vector<double> usual = losses_of(command);
+  for (const std::string option :
+       {"--variational-dropout", "--embedding-dropout 0.3", "--weight-dropout 0.3"})
+    EXPECT_THAT(losses_of(command + option), Not(are_near(usual))) << option;
+  EXPECT_TRUE(fails_with(transformer + both + " --weight-dropout 0.3", 2, "--architecture lstm"));
 }
 
 // The logits of a batch take 290 MB.

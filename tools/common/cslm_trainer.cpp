@@ -68,6 +68,8 @@ class CslmTrainer {
     add_architecture_option("output-layer", "class|full|nce",
                             "Class softmax, full softmax, or noise-contrastive estimation");
     add_output_layer_options(command_, settings_.classes, settings_.output.noise_words);
+    command_.flag("--class-inputs", settings_.has_class_inputs,
+                  "class: add the vector of its class to each word of a context");
     command_
         .option("--self-normalize", settings_.output.self_normalization,
                 "full: add this times (ln Z)^2 to the loss, such as 0.1")
@@ -113,10 +115,12 @@ class CslmTrainer {
                              "--class-file", "--init-range", "--shortlist"})
       command_.refuse_both("--parent", name);
     command_.refuse_both("--backoff", "--self-normalize");
+    if (settings_.has_class_inputs) check_class_inputs();
     settle_analog_training(command_, analog_, settings_.training);
     imply_output_layer("--analog-output", "full");
     if (analog_.serves_output_layer) choose("tie", "false");
-    for (const char* name : {"--classes", "--class-file"}) imply_output_layer(name, "class");
+    for (const char* name : {"--classes", "--class-file", "--class-inputs"})
+      imply_output_layer(name, "class");
     for (const char* name : {"--self-normalize", "--shortlist"}) imply_output_layer(name, "full");
     imply_output_layer("--negative", "nce");
     if (!settings_.architecture.has_enough_activations() && !command_.given("--parent"))
@@ -127,6 +131,14 @@ class CslmTrainer {
                        settings_.corpus_weights.size());
     if (settings_.training.optimizer.kind == OptimizerKind::sgd) apply_sgd_defaults();
     check_training_options(command_, settings_.training);
+  }
+
+  void check_class_inputs() const {
+    for (const char* name : {"--parent", "--freeze", "--analog"})
+      command_.refuse_both("--class-inputs", name);
+    if (!settings_.architecture.tie) throw UsageError("--class-inputs needs --tie; leave out --no-tie");
+    if (settings_.training.schedule == Schedule::recover)
+      throw UsageError("--class-inputs cannot go back to earlier weights; choose another --schedule");
   }
 
   // SGD has CSLM's step, and its defaults unless it is analog.

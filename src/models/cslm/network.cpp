@@ -5,6 +5,24 @@
 
 namespace weft {
 
+ClassInputs::ClassInputs(const CslmModel& model) : model_(model) {
+  std::vector<Id> classes;
+  for (Id k = 0; k < model.output.classes(); ++k) classes.resize(model.output.starts[k + 1], k);
+  classes.push_back(no_word);
+  class_of_word_ = Buffer<Id>(classes, "the classes");
+}
+
+ConstMatrix ClassInputs::forward(const ParameterValues& w) {
+  const Matrix sums = sums_(model_.embedding.rows, model_.embedding.columns);
+  gather_rows(w[model_.output.class_weight], class_of_word_.span(), sums);
+  elementwise(MaskedCopy{w[model_.embedding], {}, sums, Write::accumulate});
+  return sums;
+}
+
+void ClassInputs::backward(ParameterValues& d) const {
+  scatter_rows(d[model_.embedding], class_of_word_.span(), d[model_.output.class_weight]);
+}
+
 Network::Network(const CslmModel& model, const OutputTraining& training, Index first_row)
     : model_(model),
       output_(make_output_layer(model.output, training)),
@@ -36,8 +54,9 @@ void Network::train(Ids contexts, Ids targets, double dropout, StepView state, D
   rows_ = contexts.size() / model_.architecture.width();
   dtype_ = dtype;
 
+  const ConstMatrix embedding = class_inputs_ ? class_inputs_->forward(w) : w[model_.embedding];
   const auto forward = [&] {
-    fork_join([&] { gather_rows(w[model_.embedding], contexts, x(0), dropout_of(0)); },
+    fork_join([&] { gather_rows(embedding, contexts, x(0), dropout_of(0)); },
               [&] { fork_join(top, [&](size_t i) { layers[i].cast_weight(w, dtype_of(i)); }); });
     for (size_t i = 0; i < top; ++i)
       layers[i].forward(w, x(i), x(i + 1), dropout_of(i + 1), Precision::mixed, state);
@@ -53,6 +72,7 @@ void Network::train(Ids contexts, Ids targets, double dropout, StepView state, D
     layers[i - 1].backward(w, x(i - 1), x(i), dropout_of(i), dx(i), dx(i - 1), d);
   join_streams();
   scatter_rows(dx(0), contexts, d[model_.embedding], dropout_of(0));
+  if (class_inputs_) class_inputs_->backward(d);
 }
 
 }  // namespace weft

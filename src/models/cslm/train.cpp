@@ -44,6 +44,7 @@ class TrainingSetup {
     all["self-normalize"] = fmt::format("{}", settings.output.self_normalization);
     if (settings.architecture.output == OutputKind::nce)
       all["negative"] = std::to_string(settings.output.noise_words);
+    if (settings.has_class_inputs) all["class-inputs"] = "true";
     if (backoff) all[backoff_option] = backoff_checksum_;
     if (settings.analog) record_settings(*settings.analog, all);
     return all;
@@ -251,6 +252,7 @@ class CslmTask final : public TrainingTask {
       noise_groups_ = Buffer<Id>(groups, "a batch");
       network_.output().set_noise_groups(rows, noise_groups_.span());
     }
+    if (settings_.has_class_inputs) class_inputs_ = &network_.add_class_inputs();
     if (setup.backoff) shortlist_ = make_shortlist_scorer(setup.model, setup.backoff, predictor_);
     keep_validation_shard(std::exchange(setup.validation, {}));
     setup.training.reset();
@@ -284,7 +286,7 @@ class CslmTask final : public TrainingTask {
     Ngrams dummy;
     if (is_dry_run)
       dummy.add_line(std::vector<Id>(Predictor::validation_batch), source_.start, source_.width);
-    const std::vector<TokenLoss> losses = predictor_->losses(is_dry_run ? dummy : validation_);
+    const std::vector<TokenLoss> losses = validation_losses(is_dry_run ? dummy : validation_);
     LossStats stats;
     for (const TokenLoss& loss : losses) stats.add(loss);
     stats = summed_over_ranks(stats);
@@ -298,6 +300,10 @@ class CslmTask final : public TrainingTask {
     if (model_.output.kind != OutputKind::classes) return "";
     return fmt::format(", class error {:.2f}%",
                        100 * static_cast<double>(stats.missed) / static_cast<double>(stats.counted));
+  }
+
+  void export_weights(ParameterValues& values) override {
+    if (class_inputs_ != nullptr) class_inputs_->fold(values);
   }
 
   ModelFile describe() const override {
@@ -323,6 +329,17 @@ class CslmTask final : public TrainingTask {
     }
   }
 
+  // Under the weights that a model file would get.
+  std::vector<TokenLoss> validation_losses(const Ngrams& ngrams) {
+    if (class_inputs_ == nullptr) return predictor_->losses(ngrams);
+    const Vector embedding = model_.weights.vector(model_.embedding), unfolded = unfolded_(embedding.size());
+    copy(embedding, unfolded);
+    class_inputs_->fold(model_.weights);
+    std::vector<TokenLoss> losses = predictor_->losses(ngrams);
+    copy(unfolded, embedding);
+    return losses;
+  }
+
   Validation validate_shortlist() {
     const std::vector<Real> biases = mask_to_shortlist(model_, *setup_.backoff);
     ScoreSum sum;
@@ -345,6 +362,10 @@ class CslmTask final : public TrainingTask {
   const NgramSource& source_ = loader_.source();
   std::shared_ptr<Predictor> predictor_ = std::make_shared<Predictor>(model_, Predictor::Use::validation);
   Ngrams validation_;
+
+  // With class inputs.
+  ClassInputs* class_inputs_ = nullptr;
+  Workspace<Real> unfolded_;
 
   // With a shortlist.
   std::unique_ptr<Scorer> shortlist_;

@@ -19,6 +19,7 @@ struct CslmSettings {
   Architecture architecture;
   std::set<std::string> chosen;  // the options of the architecture that the user gave
   ClassChoice classes;
+  bool has_class_inputs = false;  // see ClassInputs; it needs a tied class softmax
   OutputTraining output;
   TrainingSettings training;
   std::optional<AnalogSettings> analog;

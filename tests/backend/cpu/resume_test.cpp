@@ -44,7 +44,8 @@ class Resuming : public InFolder {
 };
 
 TEST_F(Resuming, AfterSigtermGivesTheSameBytes) {
-  for (const std::string options : {"--output-layer class", "--output-layer nce --clip 0.5"}) {
+  for (const std::string options :
+       {"--output-layer class", "--output-layer nce --clip 0.5", "--class-inputs"}) {
     SCOPED_TRACE(options);
     EXPECT_EQ(stop(options + " -o m --restart", 500, "[ -e m.checkpoint ]", "TERM"), 128 + 15);
     EXPECT_THAT(read_file("said"), HasSubstr("the same command without --restart resumes"));
@@ -74,7 +75,8 @@ TEST_F(Resuming, OfATranslatorOrAStreamGivesTheSameBytes) {
   write_parallel_text("train", 100, 1);
   trainer_ = "weft-nmt --target train.en --size 6 --batch 8 --epochs 2 --checks 3 --threads 2";
   for (const std::string options :
-       {"--source train.de --source train.fr --source-dropout 0.3", "--stream --bptt 3"}) {
+       {"--source train.de --source train.fr --source-dropout 0.3", "--stream --bptt 3",
+        "--variational-dropout --embedding-dropout 0.1 --weight-dropout 0.3"}) {
     SCOPED_TRACE(options);
     EXPECT_EQ(stop(options + " -o m", 0, "grep 'validation perplexity' said", "TERM"), 128 + 15);
     expect_same_end(options);

@@ -84,6 +84,26 @@ TEST_P(EachOutputLayer, StepsAndDecaysByTheRuleOfEveryOtherLayer) {
   }
 }
 
+using WithClassInputs = OnDevice;
+
+TEST_F(WithClassInputs, TheFoldedWeightsOfAPlainNetworkHaveTheLossesOfTraining) {
+  CslmModel model = small_model({.order = 3, .size = 5, .hidden = {9}});
+  Network trained(model), plain(model);
+  ClassInputs& inputs = trained.add_class_inputs();
+  ParameterValues gradients(model.layout, "a test");
+  SmallBatch batch;
+  const auto losses_of = [&](Network& network) {
+    batch.train(network, 0.3, gradients);
+    std::vector<Real> losses;
+    for (const TokenLoss& each : download(batch.losses.span())) losses.push_back(each.loss);
+    return losses;
+  };
+  const auto are_those_of_training = testing::Pointwise(testing::FloatNear(0.05), losses_of(trained));
+  EXPECT_THAT(losses_of(plain), testing::Not(are_those_of_training));
+  inputs.fold(model.weights);
+  EXPECT_THAT(losses_of(plain), are_those_of_training);
+}
+
 // A recorded step that froze its masks, noise or rate would go another way.
 TEST_P(EachOutputLayer, TrainsTheSameFromACapturedGraph) {
   const auto train = [&](bool is_replayed) {

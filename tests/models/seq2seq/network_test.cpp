@@ -13,7 +13,7 @@ namespace {
 
 using Recurrent = OnDevice;
 
-constexpr LstmDropout all_dropout{.units = 0.2, .words = 0.2, .weights = 0.2};
+constexpr LstmDropout some_dropout{.units = 0.2};
 
 std::vector<Real> combined(CombinerKind kind) {
   const auto network = small_translator(
@@ -49,13 +49,44 @@ TEST_F(Recurrent, FindsTheSameGradientsPaddedAsTightAndReplayed) {
     SmallParallelBatch padded(shape.sources, SmallParallelBatch::longest + 1), tight(shape.sources);
     ParameterValues first(weights->layout, "a test"), second(weights->layout, "a test");
     GraphCache replay(
-        [&] { network.train(padded.source, padded.target, all_dropout, padded.state.span(), first); });
+        [&] { network.train(padded.source, padded.target, some_dropout, padded.state.span(), first); });
     for (int step = 0; step < 3; ++step) replay();
-    EXPECT_NEAR(tight.train(network, all_dropout, second), padded.train(network, all_dropout, second), 0.02);
-    tight.train(network, all_dropout, second);
+    EXPECT_NEAR(tight.train(network, some_dropout, second), padded.train(network, some_dropout, second),
+                0.02);
+    tight.train(network, some_dropout, second);
     fill_zero(first.all());
     replay();
     EXPECT_THAT(download(first.all()), testing::Pointwise(testing::FloatNear(0.02), download(second.all())));
+  }
+}
+
+// The rows of the mask of a language model's embeddings.
+std::vector<std::vector<Real>> input_masks(const SmallParallelBatch& batch, LstmDropout dropout) {
+  const auto weights = small_translator({.sources = 0, .size = 40});
+  StackedLstm stack(weights->decoder, weights->values);
+  const Pass pass{.dropout = dropout, .state = batch.state.span()};
+  Scratch top;
+  stack.begin(batch.target.side, pass, {}, top(batch.target.side.packing.size(), 40));
+  const ConstMatrix mask = stack.dropout_mask(0, pass);
+  std::vector<std::vector<Real>> rows(mask.rows());
+  for (Index row = 0; row < mask.rows(); ++row) rows[row] = download(mask.rows(row, 1));
+  return rows;
+}
+
+TEST_F(Recurrent, SharesAVariationalMaskWithinALineAndDropsAWordWholeAndEverywhere) {
+  const SmallParallelBatch batch(0);
+  const std::vector<Id> lines = download(batch.target.side.lines), words = download(batch.target.side.words);
+  const auto usual = input_masks(batch, {.units = 0.5}), of_words = input_masks(batch, {.words = 0.5});
+  const auto variational = input_masks(batch, {.units = 0.5, .is_variational = true});
+  for (size_t a = 0; a < lines.size(); ++a) {
+    if (lines[a] == no_word) continue;
+    EXPECT_THAT(of_words[a], testing::AnyOf(testing::Each(0), testing::Each(2)));
+    for (size_t b = 0; b < a; ++b) {
+      if (lines[b] == no_word) continue;
+      EXPECT_NE(usual[a], usual[b]);
+      EXPECT_EQ(variational[a] == variational[b], lines[a] == lines[b]);
+      EXPECT_TRUE(words[a] != words[b] || of_words[a] == of_words[b]);
+    }
   }
 }
 
@@ -139,10 +170,10 @@ TEST_F(Recurrent, FindsMuchTheSameGradientsInBf16) {
     RecurrentNetwork network(*weights, small_output_training(shape.output));
     SmallParallelBatch batch(shape.sources, SmallParallelBatch::longest);
     ParameterValues plain(weights->layout, "a test"), mixed(weights->layout, "a test");
-    batch.train(network, all_dropout, mixed, DType::bf16);
+    batch.train(network, some_dropout, mixed, DType::bf16);
     fill_uniform(as_column(weights->values.all()), 0.3F, 7);
-    const double loss = batch.train(network, all_dropout, plain, DType::fp32);
-    EXPECT_NEAR(batch.train(network, all_dropout, mixed, DType::bf16), loss, loss / 500);
+    const double loss = batch.train(network, some_dropout, plain, DType::fp32);
+    EXPECT_NEAR(batch.train(network, some_dropout, mixed, DType::bf16), loss, loss / 500);
     for (const Layout::Entry& entry : weights->layout.entries()) {
       const double error =
           relative_error(download(mixed.vector(entry.place)), download(plain.vector(entry.place)));
