@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "backend/sparse_input_weight.h"
 #include "base/threads.h"
 #include "runtime.h"
 
@@ -59,5 +60,7 @@ void PackedWeight::multiply(ConstAnyMatrix x, AnyMatrix y, Write write, Index fi
   const AnyMatrix weight = matrix_in(values_.span(), outputs_, inputs_, type_);
   matmul(x, transposed(weight.rows(first_output, y.columns())), y, Precision::fp32, write);
 }
+
+std::unique_ptr<SparseInputWeight> pack_for_sparse_inputs(ConstMatrix, ComputeType) { return nullptr; }
 
 }  // namespace weft

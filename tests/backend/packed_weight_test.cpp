@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "backend/sparse_input_weight.h"
 #include "base/machine.h"
 #include "base/threads.h"
 #include "nn/scratch.h"
@@ -64,6 +65,36 @@ TEST_F(PackedWeights, MultiplyAtTheEdgesOfTilesAndBlocks) {
     check(300, 3, 20, 0, write);                                // more than a block's rows
     check(3, 35, 3200, PackedWeight::output_alignment, write);  // and than its inputs
   }
+}
+
+// Rows go from all zeros to none, and the shapes are on either side of a vector, a panel and a task.
+TEST_F(PackedWeights, SkipTheZerosOfSparseInputs) {
+  const auto check = [](Index rows, Index outputs, Index inputs) {
+    TestMatrix x(rows, inputs), w(outputs, inputs), y(rows, outputs);
+    for (Index j = 0; j < outputs; j += 3) w(j, 0) = 0;
+    for (Index i = 0; i < rows; ++i) {
+      for (Index k = 0; k < inputs; ++k) x(i, k) *= (7 * k + i) % 4 < i % 5 ? 1 : 0;
+      for (Index j = 0; j < outputs; ++j) {
+        y(i, j) = 0;
+        for (Index k = 0; k < inputs; ++k) y(i, j) += x(i, k) * w(j, k);
+      }
+    }
+    x.send();
+    w.send();
+    const std::vector<Real> before = download(y.matrix().span());
+    for_each_type([&](ComputeType type) {
+      const auto weight = pack_for_sparse_inputs(w.matrix(), type);
+      if (weight == nullptr) return;
+      EXPECT_NE(type, ComputeType::float32);
+      upload(before, y.matrix().span());
+      weight->multiply(x.matrix(), y.matrix());
+      EXPECT_TRUE(y.agrees(tolerance(ComputeType::bfloat16, inputs))) << inputs << " inputs";
+    });
+  };
+  check(5, 1, 1);
+  check(70, 33, 7);
+  check(6, 128, 64);
+  check(5, 290, 101);
 }
 
 TEST_F(PackedWeights, ReadRowsFromTheHost) {

@@ -64,9 +64,16 @@ struct PackedKernel {
   Index tile_rows, chunk_size;
 };
 
-// For each ComputeType.
+// A SparseInputWeight has panels of 128 outputs, with four lines of bf16 for each input. Word i of a line has
+// its output i in the lower half, and i + 16 in the upper half.
+constexpr Index sparse_panel_words = 4 * line_words, sparse_panel_outputs = 2 * sparse_panel_words;
+
 struct PackedKernels {
-  PackedKernel of_type[3];
+  PackedKernel of_type[3];  // for each ComputeType
+
+  // Null if the dot products of narrow types are about as fast. The workspace has one more int than x has
+  // columns for each row, and 8 further ones.
+  void (*multiply_sparse)(ConstMatrix x, const float* words, Matrix y, int* workspace) = nullptr;
 };
 
 // The kernels of one vector width: alone, and with each further extension that the width has.

@@ -5,10 +5,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <bit>
 #include <limits>
+#include <vector>
 
 #include "backend/cpu/packed_kernels.h"
 #include "backend/cpu/work.h"
+#include "backend/sparse_input_weight.h"
 
 namespace weft {
 
@@ -36,6 +39,8 @@ void PackedWeight::multiply(ConstAnyMatrix x, AnyMatrix y, Write write, Index fi
   const ConstMatrix all({reinterpret_cast<const Real*>(values_.span().raw()), 0}, outputs_, inputs_, inputs_);
   matmul(x, transposed(all.rows(first_output, y.columns())), y, Precision::fp32, write);
 }
+
+std::unique_ptr<SparseInputWeight> pack_for_sparse_inputs(ConstMatrix, ComputeType) { return nullptr; }
 
 #else
 namespace {
@@ -75,6 +80,52 @@ std::pair<Index, Index> choose_packed_block(const PackedKernel& kernel, const Pa
   }
   return best;
 }
+
+// The lower half of the word is `lower` in bf16. The upper half brings the whole word nearest to `upper`.
+float word_of_pair(float lower, float upper) {
+  constexpr std::uint32_t sign = 0x80000000, half = 0x8000;
+  const std::uint32_t low = (std::bit_cast<std::uint32_t>(lower) + half) >> 16;
+  const auto bits = std::bit_cast<std::uint32_t>(upper);
+  const std::uint32_t high = (std::max((bits & ~sign) + half, low) - low) & 0xFFFF0000;
+  return std::bit_cast<float>((bits & sign) | high | low);
+}
+
+class SparsePanels final : public SparseInputWeight {
+ public:
+  SparsePanels(ConstMatrix weight, const PackedKernels& kernels)
+      : kernels_(kernels),
+        words_(round_up(weight.rows(), sparse_panel_outputs) / 2 * weight.columns(), "the weights") {
+    const Index inputs = weight.columns();
+    const auto value = [&](Index output, Index input) {
+      return output < weight.rows() ? weight.raw(output)[input] : 0;
+    };
+    for_each_range(words_.size() / inputs, line_words, [&](Index first, Index) {
+      float* const lines = words_.span().raw() + first / sparse_panel_words * sparse_panel_words * inputs +
+                           first % sparse_panel_words;
+      for (Index input = 0; input < inputs; ++input) {
+        for (Index i = 0; i < line_words; ++i) {
+          lines[input * sparse_panel_words + i] =
+              word_of_pair(value(2 * first + i, input), value(2 * first + i + line_words, input));
+        }
+      }
+    });
+  }
+
+  void multiply(ConstMatrix x, Matrix y) const override {
+    struct Places : std::vector<int> {};
+    constexpr Index rows_per_task = 64;
+    for_each_range(x.rows(), rows_per_task, [&](Index first, Index end) {
+      const RowRange rows{first, end - first};
+      Places& places = thread_workspace<Places>();
+      places.resize(std::max<size_t>(places.size(), (end - first) * (x.columns() + 1) + 8));
+      kernels_.multiply_sparse(rows.of(x), words_.span().raw(), rows.of(y), places.data());
+    });
+  }
+
+ private:
+  const PackedKernels& kernels_;
+  Buffer<float> words_;
+};
 
 }  // namespace
 
@@ -120,6 +171,14 @@ void PackedWeight::multiply(ConstAnyMatrix x, AnyMatrix y, Write write, Index fi
                      reinterpret_cast<const float*>(values_.span().raw()), layout, first_output + column},
                     panel_workspace(workspace));
   });
+}
+
+// Without VNNI, a product in fp32 costs twice one in int8. So this is as fast if half the inputs are zeros,
+// as in a new network, and in a trained one far more are.
+std::unique_ptr<SparseInputWeight> pack_for_sparse_inputs(ConstMatrix weight, ComputeType type) {
+  const PackedKernels& set = *instruction_set().packed;
+  if (type == ComputeType::float32 || set.multiply_sparse == nullptr) return nullptr;
+  return std::make_unique<SparsePanels>(weight, set);
 }
 
 #endif

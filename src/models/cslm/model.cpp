@@ -3,9 +3,24 @@
 
 #include "analog/crossbar.h"
 #include "analog/placement.h"
+#include "backend/sparse_input_weight.h"
 
 namespace weft {
 namespace {
+
+// For inference after a ReLU.
+class SparseInputProjection final : public Projection {
+ public:
+  SparseInputProjection(Parameter weight, std::unique_ptr<SparseInputWeight> packed)
+      : Projection(weight), packed_(std::move(packed)) {}
+
+  void forward(const ParameterValues&, ConstAnyMatrix x, AnyMatrix z, Precision, StepView) override {
+    packed_->multiply(x.fp32(), z.fp32());
+  }
+
+ private:
+  std::unique_ptr<SparseInputWeight> packed_;
+};
 
 Index parse_integer(const std::string& text, Index min, Index max) {
   const Index value = parse_number<Index>(text).value_or(min - 1);
@@ -149,13 +164,17 @@ void CslmModel::pack(ComputeType type, Index max_premultiplied) {
   output.pack(weights, type);
   for (size_t i = 0; i < layers.size(); ++i) {
     if (!layers[i].projection().is_exact()) continue;
+    const Parameter weight = layers[i].weight();
+    const bool follows_relu = i > 0 && architecture.activation(i - 1) == Activation::relu;
     const Index words = std::min(max_premultiplied / (width * layers[i].outputs()), all_words);
     if (i == 0 && device_is_host() && words >= std::min(4 * width, all_words)) {
       premultiplied_words = words;
       for (Index j = 0; j < width; ++j)
-        of_positions.emplace_back(weights[layers[i].weight()].columns(j * size, size), type);
+        of_positions.emplace_back(weights[weight].columns(j * size, size), type);
+    } else if (auto sparse = follows_relu ? pack_for_sparse_inputs(weights[weight], type) : nullptr) {
+      layers[i].set_projection(std::make_shared<SparseInputProjection>(weight, std::move(sparse)));
     } else {
-      weights.pack(layers[i].weight(), type);
+      weights.pack(weight, type);
     }
   }
 }

@@ -426,6 +426,95 @@ void multiply_packed(const PackedMatmul& op, float* workspace) {
   if constexpr (Way::uses_amx) release_amx();
 }
 
+#ifdef __AVX2__
+// ---- Sparse inputs
+
+using EightFloats = float __attribute__((vector_size(32)));
+using EightInts = int __attribute__((vector_size(32)));
+
+struct SetBits {
+  constexpr SetBits() {
+    for (int byte = 0; byte < 256; ++byte) {
+      for (int bit = 0; bit < 8; ++bit) {
+        if ((byte >> bit & 1) != 0) places[byte][count[byte]++] = bit;
+      }
+    }
+  }
+
+  alignas(32) int places[256][8] = {};
+  std::uint8_t count[256] = {};
+};
+
+// Returns the end of the places that it writes, and may clobber 8 more. A branch on the values would be
+// mispredicted often.
+inline int* find_nonzeros(const float* x, Index count, int* places) {
+  static constexpr SetBits set_bits;
+  int at = 0;
+  for (EightInts first{}; at + 8 <= count; at += 8, first += 8) {
+    EightFloats values;
+    __builtin_memcpy(&values, x + at, sizeof values);
+    const int mask = __builtin_ia32_movmskps256(reinterpret_cast<EightFloats>(values != 0));
+    EightInts found;
+    __builtin_memcpy(&found, set_bits.places[mask], sizeof found);
+    found += first;
+    __builtin_memcpy(places, &found, sizeof found);
+    places += set_bits.count[mask];
+  }
+  for (; at < count; ++at) {
+    if (x[at] != 0) *places++ = at;
+  }
+  return places;
+}
+
+// Sets the outputs of four vectors of words, from the word `first` of the panel's lines on. A whole word
+// stands for its upper half, which was rounded with that in mind.
+WEFT_FORMULA void sum_sparse(const float* x, const int* place, const int* end, const float* panel, int first,
+                             float* y) {
+  Lanes lower[4] = {}, upper[4] = {};
+  for (; place != end; ++place) {
+    const Lanes factor = x[*place];
+    const float* const words = panel + *place * sparse_panel_words + first;
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) {
+      const Lanes w = in_register(load(words + i * lane_count));
+      lower[i] += factor * from_words(words_of(w) << 16);
+      upper[i] += factor * w;
+    }
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) {
+    const int word = first + i * lane_count;
+    float* const to = y + word / line_words * 2 * line_words + word % line_words;
+    store(lower[i], to);
+    store(upper[i], to + line_words);
+  }
+}
+
+// A panel stays in L2 for all the rows.
+inline void multiply_sparse(ConstMatrix x, const float* words, Matrix y, int* workspace) {
+  int* const ends = workspace;
+  int* const places = workspace + x.rows();
+  for (Index row = 0, end = 0; row < x.rows(); ++row) {
+    end = find_nonzeros(x.raw(row), x.columns(), places + end) - places;
+    ends[row] = static_cast<int>(end);
+  }
+  alignas(64) float sums[sparse_panel_outputs];
+  for (Index column = 0; column < y.columns(); column += sparse_panel_outputs) {
+    const float* const panel = words + column / 2 * x.columns();
+    for (Index row = 0, begin = 0; row < x.rows(); begin = ends[row++]) {
+      for (int first = 0; first < sparse_panel_words; first += 4 * lane_count)
+        sum_sparse(x.raw(row), places + begin, places + ends[row], panel, first, sums);
+      copy_row(sums, y.raw(row) + column, at_most(sparse_panel_outputs, y.columns() - column));
+    }
+  }
+}
+
+constexpr PackedKernels with_sparse(PackedKernels kernels) {
+  kernels.multiply_sparse = multiply_sparse;
+  return kernels;
+}
+#endif
+
 template <class Way>
 constexpr PackedKernel packed_kernel = {pack_panel<Way>, multiply_packed<Way>, Way::rows,
                                         Way::lines_of_x* line_words};
@@ -438,10 +527,10 @@ constexpr PackedKernels kernels_with = {
 
 #if defined(__AVX512F__)
 const PackedVariants packed_avx512_kernels = {
-    kernels_with<MultiplyPairs>, kernels_with<Vnni>, kernels_with<Vnni, DotBf16>,
+    with_sparse(kernels_with<MultiplyPairs>), kernels_with<Vnni>, kernels_with<Vnni, DotBf16>,
     kernels_with<Amx<ComputeType::int8>, Amx<ComputeType::bfloat16>>};
 #elif defined(__AVX2__)
-const PackedVariants packed_avx2_kernels = {kernels_with<MultiplyPairs>, kernels_with<Vnni>};
+const PackedVariants packed_avx2_kernels = {with_sparse(kernels_with<MultiplyPairs>), kernels_with<Vnni>};
 #else
 const PackedVariants packed_portable_kernels = {kernels_with<Fma<ComputeType::int8>>};
 #endif
