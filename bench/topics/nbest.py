@@ -17,7 +17,7 @@ from topics.metrics import ENGLISH, SWAHILI, written
 
 TRAINING, WEIGHTS = "nbest/en-sw/train.sw.gz", "nbest/en-sw/weights.ini.gz"
 HALVES = range(500), range(500, 999)
-COPIES = 10
+COPIES, TOKENS = 10, 2_574_182
 
 
 @cache
@@ -196,6 +196,11 @@ def on_a_gpu(env: Env) -> Iterator[Verdict]:
     yield at_most(f"seconds after the start ({whole:.2f} s - {start:.2f} s)", 1, whole - start)
 
 
+def long_list(env: Env) -> Iterator[Verdict]:
+    seconds = list_run(env, COPIES).seconds
+    yield at_least(f"M tokens a second, whole process ({seconds:.2f} s)", 10, COPIES * TOKENS / seconds / 1e6)
+
+
 def growth(env: Env) -> Iterator[Verdict]:
     short, long = list_run(env, 1), list_run(env, COPIES)
     yield at_most(f"time ({long.seconds:.2f} s, {short.seconds:.2f} s)", 11, long.seconds / short.seconds)
@@ -217,7 +222,7 @@ def speed_table(env: Env) -> Iterator[str]:
     }
     rows = ([name, f"{run.seconds:.2f}", f"{run.megabytes:.0f}"] for name, run in runs.items())
     yield from markdown("Rescoring: speed", ["Whole process", "Seconds", "MB"], rows)
-    yield "\nThe Swahili list: 97,876 hypotheses of 999 sentences, with 2,574,182 tokens."
+    yield f"\nThe Swahili list: 97,876 hypotheses of 999 sentences, with {TOKENS:,} tokens."
 
 
 tables.add("nbest-gain", gain_table, long_on=["cpu"])
@@ -228,4 +233,5 @@ checks.add("nbest-speed", against_kenlm, ["cpu"])
 checks.add("nbest-int8-speed", int8_against_kenlm, ["cpu"])
 checks.add("nbest-int8-gain", int8_gain, long_on=["cpu"])
 checks.add("nbest-speed", on_a_gpu, ["cuda"])
+checks.add("nbest-long", long_list, ["cuda"])
 checks.add("nbest-growth", growth)

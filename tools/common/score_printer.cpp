@@ -29,9 +29,11 @@ class ScorePrinter {
   // The lines of a record are printed as one.
   void print(std::span<const InputLine> lines, const BatchScores& scores) {
     for (size_t first = 0, end = 0; first < lines.size(); first = end) {
-      sums_.assign(scores.of_line(first).size(), {});
+      sums_.resize(scores.of_line(first).size());
       for (; end < lines.size() && lines[end].record == lines[first].record; ++end) {
-        for (size_t model = 0; model < sums_.size(); ++model) sums_[model].add(scores.of_line(end)[model]);
+        for (size_t model = 0; model < sums_.size(); ++model)
+          sums_[model] =
+              end == first ? scores.sum_of(end, model) : sums_[model].add(scores.of_line(end)[model]);
         if (options_.per_word) print_words(lines[end], scores.of_line(end));
       }
       if (options_.per_word) {
@@ -243,13 +245,13 @@ void score_text(const Scorers& scorers, SentenceReader& text, const ScoreOptions
     const auto scores = std::make_shared<BatchScores>(models, lines, options);
     if (!options.perplexity) ScorePrinter(options, text, has_subwords, batch).print(lines, *scores);
     if (!options.perplexity && !has_words) return;
-    batch.in_order = [&, lines, scores] {
-      for (size_t i = 0; i < lines.size(); ++i) {
-        count_unknown_words(lines[i].sentence, scores->of_line(i), unknown);
-        for (size_t model = 0; options.perplexity && model < sums.size(); ++model)
-          sums[model].add(scores->of_line(i)[model]);
+    batch.in_order = [&, lines, scores, words = UnknownWords(lines, *scores)] {
+      words.add_to(unknown);
+      for (size_t i = 0; options.perplexity && i < lines.size(); ++i) {
+        for (size_t model = 0; model < sums.size(); ++model) sums[model].add(scores->of_line(i)[model]);
       }
     };
+    if (!options.perplexity) scores->clear();
   };
   score_batches(scorers, text, options, options.perplexity ? nullptr : &out, score);
   unknown.finish();

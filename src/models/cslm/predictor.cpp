@@ -53,21 +53,28 @@ class Premultiplied {
   explicit Premultiplied(const CslmModel& model)
       : model_(model), capacity_(model.premultiplied_words), entries_(model.vocab.words.size() + 1) {}
 
-  // As Network::encode.
-  ConstMatrix encode(std::span<const Id> contexts) {
+  // As Network::encode, but row i of the result is for the context `of_rows[i]`. Those ascend, and leave none
+  // out.
+  ConstMatrix encode(std::span<const Id> contexts, std::span<const Id> of_rows) {
     if (table_.size() == 0) table_ = Buffer<Real>(capacity_ * width_ * units_, "the premultiplied words");
     workers_.resize(thread_count());
-    const Matrix h = with_spare_rows(encoded_, std::ssize(contexts) / width_, model_.layers.back().outputs());
-    for (Index done = 0; done < h.rows();) {
-      const Index rows = mark_words(contexts.subspan(done * width_));
+    const Matrix h = with_spare_rows(encoded_, std::ssize(of_rows), model_.layers.back().outputs());
+    for (Index done = 0; done * width_ < std::ssize(contexts);) {
+      const Index count = mark_words(contexts.subspan(done * width_));
       assign_slots();
       multiply_missing();
-      const Index block = std::clamp<Index>(divide_up(rows, free_threads()), 12, rows_per_block);
-      parallel_for_ranges(rows, block, [&](Index first, Index end, int worker) {
-        encode_block(contexts.subspan((done + first) * width_, (end - first) * width_),
-                     h.rows(done + first, end - first), workers_[worker]);
+      const Index block = std::clamp<Index>(divide_up(count, free_threads()), 12, rows_per_block);
+      parallel_for_ranges(count, block, [&](Index from, Index to, int number) {
+        Worker& worker = workers_[number];
+        const Index first = done + from, end = done + to;
+        const ConstMatrix y = encode_block(contexts.subspan(first * width_, (end - first) * width_), worker);
+        const auto begin = std::ranges::lower_bound(of_rows, first);
+        worker.ids.assign(begin, std::lower_bound(begin, of_rows.end(), end));
+        for (Id& id : worker.ids) id -= static_cast<Id>(first);
+        gather_rows(y, worker.upload_ids(worker.ids),
+                    h.rows(begin - of_rows.begin(), std::ssize(worker.ids)));
       });
-      done += rows;
+      done += count;
     }
     return h;
   }
@@ -98,7 +105,7 @@ class Premultiplied {
 
   // Starts a round with as many contexts as the table can serve at once, and returns their number.
   Index mark_words(std::span<const Id> contexts) {
-    ++round_;
+    round_ += std::ssize(contexts) / width_;
     missing_.clear();
     Index at = 0;
     for (Index marked = 0; at < std::ssize(contexts); ++at) {
@@ -111,9 +118,15 @@ class Premultiplied {
     return at / width_;
   }
 
-  // The missing words take free slots, and then those of the least recently used words.
+  // The missing words take the slots of stale words, then free ones, and then those of the least recently
+  // used words. A free slot costs page faults, and an n-best list uses few words at a time.
   void assign_slots() {
-    const Index evicted = std::max<Index>(std::ssize(cached_) + std::ssize(missing_) - capacity_, 0);
+    constexpr Index contexts_until_stale = 1 << 15;
+    if (missing_.empty()) return;
+    const Index missing = std::ssize(missing_);
+    const Index stale = std::ranges::count_if(
+        cached_, [&](Id word) { return round_ - entry(word).last_round > contexts_until_stale; });
+    const Index evicted = std::max(std::ssize(cached_) + missing - capacity_, std::min(stale, missing));
     if (evicted > 0) {
       std::ranges::nth_element(cached_, cached_.begin() + evicted - 1, {},
                                [&](Id word) { return entry(word).last_round; });
@@ -153,18 +166,20 @@ class Premultiplied {
     return worker.levels[layer](rows, model_.layers[layer].outputs());
   }
 
-  void encode_block(std::span<const Id> contexts, Matrix h, Worker& worker) {
+  ConstMatrix encode_block(std::span<const Id> contexts, Worker& worker) {
+    const Index rows = std::ssize(contexts) / width_;
     const std::vector<Dense>& layers = model_.layers;
     worker.ids.resize(contexts.size());
     for (Index at = 0; at < std::ssize(contexts); at += width_) {
       for (Index j = 0; j < width_; ++j) worker.ids[at + j] = row_of(contexts[at + j], j);
     }
-    Matrix y = layers.size() == 1 ? h : output_of(0, h.rows(), worker);
+    Matrix y = output_of(0, rows, worker);
     layers.front().activate_sums(model_.weights, table(), worker.upload_ids(worker.ids), y);
     for (size_t i = 1; i < layers.size(); ++i) {
-      const Matrix x = std::exchange(y, i + 1 == layers.size() ? h : output_of(i, h.rows(), worker));
+      const Matrix x = std::exchange(y, output_of(i, rows, worker));
       layers[i].forward(model_.weights, x, y, {}, Precision::fp32);
     }
+    return y;
   }
 
   const CslmModel& model_;
@@ -172,8 +187,8 @@ class Premultiplied {
   const Index capacity_;  // words
   std::vector<Entry> entries_;
   std::vector<Id> cached_, missing_;  // the words in the table, and those that this round adds
-  Index round_ = 0;
-  Buffer<Real> table_;  // [slot, position, unit]
+  Index round_ = 0;                   // grows by the contexts that a round is given
+  Buffer<Real> table_;                // [slot, position, unit]
   Scratch encoded_;
   std::vector<Worker> workers_;
 };
@@ -232,13 +247,44 @@ Id DistinctNgrams::find_edge(Id context, Id word) {
   return edge;
 }
 
+Ngrams DistinctNgramsOfRuns::deduplicate(std::span<std::vector<Id>> lines, Id before, Index run_tokens) {
+  Index tokens = 0;
+  for (const std::vector<Id>& line : lines) tokens += std::ssize(line);
+  const Index runs = std::max<Index>((tokens + run_tokens / 2) / run_tokens, 1);
+  const auto lines_of = [&](Index run) {
+    const size_t first = lines.size() * run / runs;
+    return lines.subspan(first, lines.size() * (run + 1) / runs - first);
+  };
+  of_workers_.resize(thread_count(), DistinctNgrams(width_));
+  std::vector<Ngrams> of_runs(runs);
+  parallel_for_affine(runs, [&](Index run, int worker) {
+    of_runs[run] = of_workers_[worker].deduplicate(lines_of(run), before);
+  });
+  if (runs == 1) return std::move(of_runs.front());
+
+  std::vector<Index> starts = {0};
+  for (const Ngrams& each : of_runs) starts.push_back(starts.back() + each.size());
+  Ngrams all{std::vector<Id>(starts.back() * width_), std::vector<Id>(starts.back())};
+  parallel_for_affine(runs, [&](Index run, int) {
+    const Ngrams own = std::move(of_runs[run]);
+    std::ranges::copy(own.contexts, all.contexts.begin() + starts[run] * width_);
+    std::ranges::copy(own.targets, all.targets.begin() + starts[run]);
+    for (std::vector<Id>& line : lines_of(run)) {
+      for (Id& row : line) row += static_cast<Id>(starts[run]);
+    }
+  });
+  return all;
+}
+
 Predictor::Predictor(const CslmModel& model, Use use)
     : model_(model),
       width_(model.architecture.width()),
       batch_(use == Use::scoring ? rows_that_fit(widest_level(model), scoring_batch) : validation_batch),
       network_(model),
       shares_contexts_(use == Use::scoring),
-      premultiplied_(model.of_positions.empty() ? nullptr : std::make_unique<Premultiplied>(model)),
+      premultiplied_(use != Use::scoring || model.of_positions.empty()
+                         ? nullptr
+                         : std::make_unique<Premultiplied>(model)),
       contexts_(batch_ * width_, "a batch"),
       targets_(batch_, "a batch"),
       row_of_ngram_(batch_, "a batch"),
@@ -265,11 +311,14 @@ void Predictor::for_each_batch(const Ngrams& ngrams, Index logits_per_row,
 
 ConstMatrix Predictor::encode_distinct(std::span<const Id> contexts) {
   std::vector<Id> distinct, row_of_ngram;
+  distinct.reserve(contexts.size());
+  row_of_ngram.reserve(contexts.size() / width_);
   for (auto context = contexts.begin(); context != contexts.end(); context += width_) {
     if (distinct.empty() || !std::equal(context, context + width_, distinct.end() - width_))
       distinct.insert(distinct.end(), context, context + width_);
     row_of_ngram.push_back(static_cast<Id>(distinct.size() / width_ - 1));
   }
+  if (premultiplied_) return premultiplied_->encode(distinct, row_of_ngram);
   const ConstMatrix h = encode(distinct);
   if (distinct.size() == contexts.size()) return h;
   const Matrix shared = with_spare_rows(shared_rows_, std::ssize(row_of_ngram), h.columns());
@@ -279,7 +328,6 @@ ConstMatrix Predictor::encode_distinct(std::span<const Id> contexts) {
 }
 
 ConstMatrix Predictor::encode(std::span<const Id> contexts) {
-  if (premultiplied_) return premultiplied_->encode(contexts);
   upload(contexts, contexts_.span());
   return network_.encode(contexts_.span().part(0, std::ssize(contexts)));
 }

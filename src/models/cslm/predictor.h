@@ -17,7 +17,7 @@ struct Ngrams {
 };
 
 // Finds the distinct n-grams of many lines. In a 100-best list they are a ninth of all.
-class DistinctNgrams {
+class alignas(64) DistinctNgrams {
  public:
   explicit DistinctNgrams(int width) : width_(width) {}
 
@@ -38,6 +38,19 @@ class DistinctNgrams {
   std::vector<Edge> edges_;
   std::vector<Id> last_edges_;  // from each context; a list mostly takes it again, which saves the hashing
   std::vector<Id> context_;
+};
+
+// The same on several threads, each for a run of the lines. An n-gram comes once for each run that has it.
+class DistinctNgramsOfRuns {
+ public:
+  explicit DistinctNgramsOfRuns(int width) : width_(width) {}
+
+  // The runs have about `run_tokens`, whatever the number of threads.
+  Ngrams deduplicate(std::span<std::vector<Id>> lines, Id before, Index run_tokens);
+
+ private:
+  int width_;
+  std::vector<DistinctNgrams> of_workers_;
 };
 
 class Premultiplied;
@@ -77,7 +90,7 @@ class Predictor {
   Index width_, batch_;
   Network network_;
   bool shares_contexts_;
-  std::unique_ptr<Premultiplied> premultiplied_;  // null unless the model is packed for it
+  std::unique_ptr<Premultiplied> premultiplied_;  // null unless scoring, with a model that is packed for it
   Scratch shared_rows_;
   Buffer<Id> contexts_, targets_, row_of_ngram_;
   Buffer<TokenLoss> losses_;

@@ -3,14 +3,15 @@
 
 #include <unordered_map>
 
-#include "base/threads.h"
+#include "decode/line_loop.h"
 #include "models/ngram/scorer.h"
 #include "text/corpus.h"
 
 namespace weft {
 namespace {
 
-constexpr Index line_grain = 256;  // beside a GPU, the host's work on each line is most of the time
+// Each cut between runs repeats some n-grams. That costs a GPU little, and it would wait for longer runs.
+Index tokens_per_run() { return device_is_host() ? 1 << 15 : 1 << 12; }
 
 // The last words of each state, as the network's input. `network_id` maps a word of the decoder.
 std::vector<Id> network_contexts(const CslmModel& model, DecoderStates states, const auto& network_id) {
@@ -57,16 +58,18 @@ class CslmScorer final : public FixedContextScorer {
     std::vector<SentenceScore> scores(sentences.size());
     add_next_words(sentences, request, scores);
     std::vector<std::vector<Id>> lines(sentences.size());
-    parallel_for_each(std::ssize(lines), line_grain, [&](Index i) {
+    for_each_line(lines.size(), [&](size_t i) {
       const Tokens& words = sentences[i].tokens;
       lines[i].resize(words.size() + (request.ends ? 1 : 0), vocab.end);
       for (size_t k = 0; k < words.size(); ++k) lines[i][k] = vocab.id_of(words[k]);
     });
+    const Id before = request.starts ? vocab.start : no_word;
     const std::vector<TokenScore> tokens =
-        score_ngrams(distinct_.deduplicate(lines, request.starts ? vocab.start : no_word), request);
-    parallel_for_each(std::ssize(lines), line_grain, [&](Index i) {
-      scores[i].tokens.reserve(lines[i].size());
-      for (const Id row : lines[i]) scores[i].tokens.push_back(tokens[row]);
+        score_ngrams(distinct_.deduplicate(lines, before, tokens_per_run()), request);
+    for_each_line(lines.size(), [&](size_t i) {
+      const std::vector<Id> rows = std::move(lines[i]);  // so that this thread frees it
+      scores[i].tokens.reserve(rows.size());
+      for (const Id row : rows) scores[i].tokens.push_back(tokens[row]);
     });
     return scores;
   }
@@ -109,7 +112,7 @@ class CslmScorer final : public FixedContextScorer {
   const bool is_self_normalized_;
   const Index unknown_types_ = unknown_types_of(model_->vocab);
   Predictor predictor_{*model_};
-  DistinctNgrams distinct_{model_->architecture.width()};
+  DistinctNgramsOfRuns distinct_{model_->architecture.width()};
 };
 
 // M(h), without scoring each word of the list. With X the members that the trie has after the context h, and

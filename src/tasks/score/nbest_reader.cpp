@@ -76,43 +76,57 @@ Tokens words_of_hypothesis(std::string_view text) {
   return words;
 }
 
+Index sentence_number(std::string_view id, const std::string& file, Index line) {
+  constexpr size_t max_digits = 18;
+  if (!is_digits(id) || id.size() > max_digits)
+    throw Error("{}:{}: the id {} is no line number, counted from 0; give {} if ids are words", file, line,
+                quote(id), option_name("keyed"));
+  return parse_number<Index>(id).value_or(0);
+}
+
+std::string_view text_field_of(std::string_view line) {
+  const size_t first = line.find(field_separator);
+  if (first == std::string_view::npos) return {};
+  line.remove_prefix(first + field_separator.size());
+  return line.substr(0, line.find(field_separator));
+}
+
 NbestReader::NbestReader(const std::string& path, const Names& costs) : in_(path) {
   for (const std::string& file : costs) costs_.emplace_back(file);
 }
 
 bool NbestReader::next() {
-  while (next_line()) {
-    if (!entry_.is_blank) return true;
+  for (std::string_view line, end; next_unparsed(line, end);) {
+    parser_.parse(line, end, in_.line_number());
+    if (!entry().is_blank) return true;
   }
   return false;
 }
 
-bool NbestReader::next_line() {
+bool NbestReader::next_unparsed(std::string_view& line, std::string_view& line_end) {
+  bool is_blank = false;
   do {
     if (put_back_) {
-      entry_.line = converted_ = *std::exchange(put_back_, std::nullopt);
-    } else if (!in_.next(entry_.line)) {
-      if (format_ == Format::fairseq && first_line_ == 0)
+      line_ = converted_ = *std::exchange(put_back_, std::nullopt);
+    } else if (!in_.next(line_)) {
+      if (format_ == Format::fairseq && !has_hypotheses_)
         throw in_.error(
             "fairseq's output ends here without a line H-0 or the like; run it without its quiet option");
       return false;
     }
-    entry_.line_end = in_.line_end();
-    entry_.is_blank = trim(entry_.line).empty();
-    if (!entry_.is_blank && format_ == Format::unknown) detect_format();
+    line_end_ = in_.line_end();
+    is_blank = trim(line_).empty();
+    if (!is_blank && format_ == Format::unknown) detect_format();
   } while (format_ == Format::fairseq && !convert_fairseq());
-  if (entry_.is_blank) return true;
-  if (format_ == Format::kaldi) convert_kaldi();
-  const bool is_first = first_line_ == 0;
-  if (is_first) first_line_ = in_.line_number();
-  read_fields();
-  read_features(is_first);
-  check_dense();
+  if (!is_blank && format_ == Format::kaldi) convert_kaldi();
+  has_hypotheses_ |= !is_blank;
+  line = line_;
+  line_end = line_end_;
   return true;
 }
 
 void NbestReader::detect_format() {
-  const std::string_view line = entry_.line;
+  const std::string_view line = line_;
   const bool is_moses = line.find(field_separator) != std::string_view::npos;
   format_ = is_moses                                            ? Format::moses
             : fairseq_tag(line) != 0 || is_fairseq_log(line)    ? Format::fairseq
@@ -124,7 +138,7 @@ void NbestReader::detect_format() {
 }
 
 void NbestReader::convert_kaldi() {
-  const std::string_view line = trim(entry_.line), key = first_token(line);
+  const std::string_view line = trim(line_), key = first_token(line);
   if (kaldi_utterance(key).empty())
     throw in_.error(
         "{} is no key such as utt-1, though the list began as Kaldi's; give what nbest-to-linear wrote",
@@ -146,19 +160,19 @@ void NbestReader::convert_kaldi() {
 // Each H line may be followed by a D line, with the same hypothesis detokenised. Then only those count.
 // Returns false for a line that does not.
 bool NbestReader::convert_fairseq() {
-  const char tag = fairseq_tag(entry_.line);
+  const char tag = fairseq_tag(line_);
   if (fairseq_tag_ == 0 && tag == 'D') fairseq_tag_ = 'D';
   if (fairseq_tag_ == 0 && tag == 'H') {
-    entry_.line = converted_ = std::string(entry_.line);
+    line_ = converted_ = std::string(line_);
     if (std::string_view line; in_.next(line)) put_back_ = line;
     fairseq_tag_ = put_back_ && fairseq_tag(*put_back_) == 'D' ? 'D' : 'H';
   }
   if (tag == 0 || tag != fairseq_tag_) return false;
-  const std::string_view key = first_token(entry_.line), rest = trim(entry_.line.substr(key.size()));
+  const std::string_view key = first_token(line_), rest = trim(line_.substr(key.size()));
   const std::string_view score = first_token(rest);
   if (!parse_number<double>(score))
     throw in_.error("expected a finite score after {}, not {}; mend or delete that line", key, quote(score));
-  entry_.line_end = "\n";
+  line_end_ = "\n";
   set_line(key.substr(2), rest.substr(score.size()), fmt::format("Fairseq0= {0} ||| {0}", score));
   return true;
 }
@@ -166,17 +180,30 @@ bool NbestReader::convert_fairseq() {
 void NbestReader::set_line(std::string_view id, std::string_view text, std::string_view features) {
   if (text.find(field_separator) != std::string_view::npos)
     throw in_.error("the text has |||, which separates the fields of a list; write | as &#124;");
-  entry_.line = converted_ =
+  line_ = converted_ =
       fmt::format("{} ||| {} |||{}{}", id, trim(text), features.empty() ? "" : " ", features);
 }
 
-bool NbestReader::has_feature(std::string_view name) const {
+void NbestParser::parse(std::string_view line, std::string_view line_end, Index number) {
+  entry_.line = line;
+  entry_.line_end = line_end;
+  entry_.is_blank = trim(line).empty();
+  if (entry_.is_blank) return;
+  line_number_ = number;
+  const bool is_first = first_line_ == 0;
+  if (is_first) first_line_ = number;
+  read_fields();
+  read_features(is_first);
+  check_dense();
+}
+
+bool NbestParser::has_feature(std::string_view name) const {
   return label_numbers_.find(name) != no_word ||
          std::any_of(entry_.sparse.begin(), entry_.sparse.end(),
                      [&](const SparseValue& each) { return each.name == name; });
 }
 
-void NbestReader::read_fields() {
+void NbestParser::read_fields() {
   fields_.clear();
   for (size_t start = 0, end = 0; end != std::string_view::npos; start = end + field_separator.size()) {
     end = entry_.line.find(field_separator, start);
@@ -184,63 +211,58 @@ void NbestReader::read_fields() {
     fields_.push_back(trim(field).empty() ? field.substr(0, 0) : trim(field));
   }
   if (fields_.size() < 3) {
-    throw in_.error(
+    throw error(
         "{} has {} of the 3 fields 'id ||| text ||| features'; check that this is an n-best list, and whole",
         quote(entry_.line), fields_.size());
   }
   entry_.id = fields_[0];
   if (entry_.id.empty() || first_token(entry_.id) != entry_.id ||
       entry_.id.find("\u00A0") != std::string_view::npos)
-    throw in_.error("{} is no sentence id; start the line with one word, such as the number of its sentence",
-                    quote(entry_.id));
+    throw error("{} is no sentence id; start the line with one word, such as the number of its sentence",
+                quote(entry_.id));
   entry_.text = fields_[1];
   const size_t features = find_feature_field();
   entry_.features = fields_[features];
   entry_.total = features + 1 < fields_.size() ? fields_[features + 1] : std::string_view();
 }
 
-Index NbestReader::numeric_id() const {
-  constexpr size_t max_digits = 18;
-  if (!is_digits(entry_.id) || entry_.id.size() > max_digits)
-    throw in_.error("the id {} is no line number, counted from 0; give {} if ids are words", quote(entry_.id),
-                    option_name("keyed"));
-  return parse_number<Index>(entry_.id).value_or(0);
-}
-
-size_t NbestReader::find_feature_field() const {
+size_t NbestParser::find_feature_field() const {
   const auto third = fields_.begin() + 2;
   const auto found = std::find_if(third, fields_.end(), [](std::string_view field) {
     return first_token(field).ends_with('=') && first_token(field) != word_scores;
   });
   if (found == fields_.end()) return 2;
   if (const auto stray = std::find_if_not(third, found, is_alignment_or_word_scores); stray != found)
-    throw in_.error("the field {} stands between the text and the features; in a text, write | as &#124;",
-                    quote(*stray));
+    throw error("the field {} stands between the text and the features; in a text, write | as &#124;",
+                quote(*stray));
   return found - fields_.begin();
 }
 
-void NbestReader::read_features(bool is_first) {
+void NbestParser::read_features(bool is_first) {
   entry_.form = form_of(first_token(entry_.features));
   entry_.sparse.clear();
   std::fill(values_seen_.begin(), values_seen_.end(), 0);
   std::string_view label;
+  Id number = no_word;  // of the label, from its first dense value on
   int values = 0;
   for (const std::string_view token : split_tokens(entry_.features)) {
     if (token.ends_with('=') || token.ends_with(':')) {
       label = token.substr(0, token.size() - 1);
+      number = no_word;
       values = 0;
     } else if (const std::optional<double> value = parse_number<double>(token)) {
-      const bool is_sparse = label.find('_') != std::string_view::npos;
+      const bool is_sparse = number == no_word && label.find('_') != std::string_view::npos;
       if (is_sparse && ++values > 1)
-        throw in_.error("the _ makes {} a sparse feature, which takes one value; rename it", quote(label));
+        throw error("the _ makes {} a sparse feature, which takes one value; rename it", quote(label));
       if (is_sparse) entry_.sparse.push_back({label, *value, false});
-      if (!is_sparse) add_dense(label, *value, is_first);
+      if (!is_sparse && number == no_word) number = number_of(label);
+      if (!is_sparse) add_dense(number, *value, is_first);
     } else {
       const size_t cut = token.rfind('=');
       const bool has_name = cut != std::string_view::npos && cut > 0;
       const std::optional<double> paired = parse_number<double>(has_name ? token.substr(cut + 1) : "");
       if (!paired) {
-        throw in_.error(
+        throw error(
             "the feature {} is not a label, a finite number or Name=number; mend the line, and in a text "
             "write | as &#124;",
             quote(token));
@@ -251,25 +273,29 @@ void NbestReader::read_features(bool is_first) {
 }
 
 // A label that the first line lacks is added with no places, for check_dense to report.
-void NbestReader::add_dense(std::string_view label, double value, bool is_first) {
+Id NbestParser::number_of(std::string_view label) {
   const auto [number, is_new] = label_numbers_.insert(label);
   if (is_new) {
     labels_.push_back({std::string(label), {}});
     values_seen_.push_back(0);
   }
-  std::vector<size_t>& places = labels_[number].places;
+  return number;
+}
+
+void NbestParser::add_dense(Id label, double value, bool is_first) {
+  std::vector<size_t>& places = labels_[label].places;
   if (is_first) {
     places.push_back(entry_.dense.size());
     entry_.dense.push_back(0);
   }
-  if (const size_t position = values_seen_[number]++; position < places.size())
+  if (const size_t position = values_seen_[label]++; position < places.size())
     entry_.dense[places[position]] = value;
 }
 
-void NbestReader::check_dense() const {
+void NbestParser::check_dense() const {
   for (size_t i = 0; i < labels_.size(); ++i) {
     if (values_seen_[i] == labels_[i].places.size()) continue;
-    throw in_.error(
+    throw error(
         "the number of values {} is {} here but {} on line {}; every line needs the same dense features",
         labels_[i].name.empty() ? "without a label" : "of " + quote(labels_[i].name), values_seen_[i],
         labels_[i].places.size(), first_line_);

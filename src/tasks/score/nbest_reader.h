@@ -49,25 +49,66 @@ bool looks_like_hypothesis(std::string_view line);
 // The tokens of a text, less those of a phrase trace such as |0-2|.
 Tokens words_of_hypothesis(std::string_view text);
 
+// Parses the lines of one list. The first that is not blank fixes the dense features; after that, a copy can
+// parse any further lines, on another thread.
+class NbestParser {
+ public:
+  explicit NbestParser(std::string file_name) : file_name_(std::move(file_name)) {}
+
+  // The entry then has views of the line.
+  void parse(std::string_view line, std::string_view line_end, Index number);
+
+  const NbestEntry& entry() const { return entry_; }
+  bool has_feature(std::string_view name) const;
+  std::span<const DenseLabel> labels() const { return labels_; }
+
+ private:
+  void read_fields();
+  size_t find_feature_field() const;
+  void read_features(bool is_first);
+  Id number_of(std::string_view label);
+  void add_dense(Id label, double value, bool is_first);
+  void check_dense() const;
+
+  template <class... Args>
+  Error error(fmt::format_string<Args...> message, Args&&... args) const {
+    return Error("{}:{}: {}", file_name_, line_number_, fmt::format(message, std::forward<Args>(args)...));
+  }
+
+  std::string file_name_;
+  NbestEntry entry_;
+  std::vector<std::string_view> fields_;
+  Index line_number_ = 0, first_line_ = 0;  // the second fixed the dense features
+  std::vector<DenseLabel> labels_;
+  WordTable label_numbers_;
+  std::vector<size_t> values_seen_;  // under each label, in this line
+};
+
+// An id from that line of that list as the number of its sentence, from 0. Throws if it is another word.
+Index sentence_number(std::string_view id, const std::string& file, Index line);
+
+// What stands between a line's first two separators.
+std::string_view text_field_of(std::string_view line);
+
 class NbestReader {
  public:
   // `costs` are files of "id-rank cost" for a list of Kaldi's. Negated, they are the features Kaldi0,
   // Kaldi1...
   explicit NbestReader(const std::string& path, const Names& costs = {});
 
-  // Each returns false at the end of the list. Only next_line() stops at blank lines.
+  // Goes to the next line that is not blank. Returns false at the end of the list.
   bool next();
-  bool next_line();
+
+  // For a caller that parses: gives any next line, in the form of Moses. Valid as an entry is.
+  bool next_unparsed(std::string_view& line, std::string_view& line_end);
 
   // Valid until the reader reads or waits again.
-  const NbestEntry& entry() const { return entry_; }
-  bool has_feature(std::string_view name) const;
-
-  // The entry's id as the number of its sentence, from 0. Throws if it is another word.
-  Index numeric_id() const;
+  const NbestEntry& entry() const { return parser_.entry(); }
+  bool has_feature(std::string_view name) const { return parser_.has_feature(name); }
+  Index numeric_id() const { return sentence_number(entry().id, in_.name(), in_.line_number()); }
 
   // Known from the first entry on.
-  std::span<const DenseLabel> labels() const { return labels_; }
+  std::span<const DenseLabel> labels() const { return parser_.labels(); }
 
   LineReader& file() { return in_; }
   const LineReader& file() const { return in_; }
@@ -79,11 +120,6 @@ class NbestReader {
   void convert_kaldi();
   bool convert_fairseq();
   void set_line(std::string_view id, std::string_view text, std::string_view features);
-  void read_fields();
-  size_t find_feature_field() const;
-  void read_features(bool is_first);
-  void add_dense(std::string_view label, double value, bool is_first);
-  void check_dense() const;
 
   LineReader in_;
   Format format_ = Format::unknown;
@@ -91,12 +127,9 @@ class NbestReader {
   char fairseq_tag_ = 0;                 // of the lines that are read: H or D
   std::optional<std::string> put_back_;  // the next line, if it has been read
   std::string converted_;
-  NbestEntry entry_;
-  std::vector<std::string_view> fields_;
-  Index first_line_ = 0;  // the number of the line that fixed the dense features
-  std::vector<DenseLabel> labels_;
-  WordTable label_numbers_;
-  std::vector<size_t> values_seen_;  // under each label, in this line
+  std::string_view line_, line_end_;
+  bool has_hypotheses_ = false;
+  NbestParser parser_{in_.name()};
 };
 
 }  // namespace weft

@@ -1,6 +1,9 @@
 // Scores batches of lines under one model or several.
 #include "tasks/score/score.h"
 
+#include <map>
+
+#include "decode/line_loop.h"
 #include "decode/mixture.h"
 
 namespace weft {
@@ -24,24 +27,50 @@ void ScoreOptions::check(const Scorer& scorer, std::string_view name, size_t mod
   }
 }
 
-void count_unknown_words(const Sentence& sentence, std::span<const SentenceScore> scores, UnknownRate& rate) {
-  for (size_t i = 0; i < sentence.tokens.size(); ++i) {
-    const auto knows = [i](const SentenceScore& score) {
-      return i >= score.tokens.size() || score.tokens[i].is_known || !score.tokens[i].piece.empty();
-    };
-    rate.add(sentence.tokens[i], std::all_of(scores.begin(), scores.end(), knows));
+UnknownWords::UnknownWords(std::span<const InputLine> batch, const BatchScores& scores)
+    : runs_(line_tasks(batch.size())) {
+  for_each_line_task(batch.size(), [&](size_t task, size_t first, size_t end, int) {
+    std::vector<Run> runs;
+    Index known = 0;
+    for (size_t line = first; line < end; ++line) {
+      const Tokens& words = batch[line].sentence.tokens;
+      const std::span<const SentenceScore> of_models = scores.of_line(line);
+      for (size_t i = 0; i < words.size(); ++i) {
+        bool is_known = true;
+        for (const SentenceScore& score : of_models)
+          is_known &= i >= score.tokens.size() || score.tokens[i].is_known || !score.tokens[i].piece.empty();
+        if (is_known) ++known;
+        if (!is_known) runs.push_back({std::exchange(known, 0), words[i]});
+      }
+    }
+    runs.push_back({known, {}});
+    runs_[task] = std::move(runs);
+  });
+}
+
+void UnknownWords::add_to(UnknownRate& rate) const {
+  for (const std::vector<Run>& runs : runs_) {
+    for (const Run& run : runs) {
+      for (Index i = 0; i < run.known; ++i) rate.add({}, /*is_known=*/true);
+      if (!run.unknown.empty()) rate.add(run.unknown, /*is_known=*/false);
+    }
   }
 }
 
 BatchScores::BatchScores(std::span<const std::unique_ptr<Scorer>> scorers, std::span<const InputLine> batch,
                          const ScoreOptions& options)
-    : models_(scorers.size()), table_(batch.size() * models_) {
+    : models_(scorers.size()), table_(batch.size() * models_), sums_(table_.size()) {
   for (size_t model = 0; model < models_; ++model) add(*scorers[model], model, batch, options);
 }
 
 BatchScores::BatchScores(Scorer& scorer, std::span<const InputLine> batch, const ScoreOptions& options)
-    : models_(1), table_(batch.size()) {
+    : models_(1), table_(batch.size()), sums_(table_.size()) {
   add(scorer, 0, batch, options);
+}
+
+void BatchScores::clear() {
+  clear_in_parallel(table_);
+  sums_.clear();
 }
 
 void BatchScores::add(Scorer& scorer, size_t model, std::span<const InputLine> batch,
@@ -49,15 +78,18 @@ void BatchScores::add(Scorer& scorer, size_t model, std::span<const InputLine> b
   // A request is for lines that agree on <s> and </s>. A line's own count even where none are added.
   // A stream adds both, so it is one group and keeps its order.
   std::map<std::pair<bool, bool>, std::vector<size_t>> groups;
+  const bool reads_raw_text = scorer.reads_raw_text();
   for (size_t i = 0; i < batch.size(); ++i) {
-    const bool are_text = scorer.reads_raw_text() && !batch[i].sentence.raw_text.empty();
+    const bool are_text = reads_raw_text && !batch[i].sentence.raw_text.empty();
     const SentenceMarkers own = are_text ? SentenceMarkers() : batch[i].markers;
     groups[{own.start || !options.no_start, options.next_words == 0 && (own.end || !options.no_end)}]
         .push_back(i);
   }
-  for (const auto& [markers, lines] : groups) {
-    std::vector<Sentence> sentences;
-    for (const size_t line : lines) sentences.push_back(batch[line].sentence);
+  for (const auto& group : groups) {
+    const std::pair<bool, bool> markers = group.first;
+    const std::vector<size_t>& lines = group.second;
+    std::vector<Sentence> sentences(lines.size());
+    for_each_line(lines.size(), [&](size_t i) { sentences[i] = batch[lines[i]].sentence; });
     const ScoreRequest request{.starts = markers.first,
                                .ends = markers.second,
                                .unnormalized = options.unnormalized,
@@ -65,8 +97,16 @@ void BatchScores::add(Scorer& scorer, size_t model, std::span<const InputLine> b
                                .next_words = options.next_words,
                                .streams = options.stream && scorer.supports_streaming()};
     std::vector<SentenceScore> scores = scorer.score(sentences, request);
-    if (options.shares_unknown()) share_unknown(scorer.unknown_type_count(), scores);
-    for (size_t i = 0; i < scores.size(); ++i) table_[lines[i] * models_ + model] = std::move(scores[i]);
+    const Index unknown_types = options.shares_unknown() ? scorer.unknown_type_count() : 1;
+    for_each_line_task(lines.size(), [&](size_t, size_t first, size_t end, int) {
+      if (unknown_types > 1) share_unknown(unknown_types, std::span(scores).subspan(first, end - first));
+      for (size_t i = first; i < end; ++i) {
+        const size_t cell = lines[i] * models_ + model;
+        sums_[cell] = ScoreSum().add(scores[i]);
+        table_[cell] = std::move(scores[i]);
+        sentences[i] = {};
+      }
+    });
   }
 }
 

@@ -47,15 +47,36 @@ class BatchScores {
     return std::span(table_).subspan(line * models_, models_);
   }
 
+  // Of all the tokens of one of those.
+  const ScoreSum& sum_of(size_t line, size_t model) const { return sums_[line * models_ + model]; }
+
+  // Frees the scores on all threads.
+  void clear();
+
  private:
   void add(Scorer& scorer, size_t model, std::span<const InputLine> batch, const ScoreOptions& options);
 
   size_t models_;
   std::vector<SentenceScore> table_;
+  std::vector<ScoreSum> sums_;
 };
 
-// Adds the words of a line; one is unknown if any model does not know it. Subword models are ignored.
-void count_unknown_words(const Sentence& sentence, std::span<const SentenceScore> scores, UnknownRate& rate);
+// The words of a batch, of which one is unknown if any model does not know it. Subword models are ignored.
+class UnknownWords {
+ public:
+  // Uses all threads, and keeps views of the text.
+  UnknownWords(std::span<const InputLine> batch, const BatchScores& scores);
+
+  void add_to(UnknownRate& rate) const;
+
+ private:
+  struct Run {
+    Index known;               // words
+    std::string_view unknown;  // the word after them, or empty
+  };
+
+  std::vector<std::vector<Run>> runs_;  // for each task
+};
 
 // The mixture weights that maximise the likelihood of the text, as a list for parse_mix.
 std::string tune_mix(const Scorers& scorers, SentenceReader& text, const ScoreOptions& options);

@@ -1,8 +1,10 @@
 // Adds the scores of models to an n-best list.
 #include "tasks/score/score_nbest.h"
 
+#include <exception>
 #include <numbers>
 
+#include "decode/line_loop.h"
 #include "tasks/score/nbest_reader.h"
 
 namespace weft {
@@ -24,55 +26,178 @@ std::string_view after_name(FeatureForm form) {
   return form == FeatureForm::moses ? "= " : form == FeatureForm::old_moses ? ": " : "=";
 }
 
-std::span<const Tokens> sources_of_entry(const NbestReader& list, SourceReader& sources) {
-  const Index id = sources.has_files() ? list.numeric_id() : 0;
-  if (!sources.read_to(id + 1)) {
-    throw list.file().error(
-        "the id {} needs line {} of the source, but {} ends after line {}; give the text that was translated",
-        id, id + 1, sources.names().front(), sources.lines_read());
-  }
-  return sources.sources_of(id + 1, list.entry().id, list.file().name(), list.file().line_number());
-}
+// Scores a list, a batch at a time. All threads parse and print its lines, and the error is still that of
+// the first wrong one.
+class ListScorer {
+ public:
+  ListScorer(const Scorers& scorers, NbestReader& list, SourceReader& sources, const NewFeatures& features,
+             const ScoreOptions& options)
+      : scorers_(scorers), list_(list), sources_(sources), options_(options), names_(all_names(features)) {}
 
-struct BufferedLine {
-  std::string bytes;  // with its end
-  Index number;
-  size_t cut = 0;                     // where the new features go
-  std::optional<FeatureForm> form{};  // none for a blank line
-};
-
-struct NbestBatch {
-  // Takes the list's current entry. Without a stripper, markers inside a hypothesis get no warning.
-  void add(const NbestReader& list, const Names& new_names, SourceReader& sources, MarkerStripper* stripper) {
-    const NbestEntry& entry = list.entry();
-    lines.push_back({fmt::format("{}{}", entry.line, entry.line_end), list.file().line_number()});
-    BufferedLine& line = lines.back();
-    bytes += std::ssize(line.bytes);
-    ++tokens;
-    if (entry.is_blank) return;
-    for (const std::string& name : new_names) {
-      if (list.has_feature(name))
-        throw list.file().error("the list already has a feature {}; choose another name", quote(name));
+  // Returns false at the end of the list.
+  bool read_batch() {
+    sources_.forget_tokens();
+    clear_in_parallel(hypotheses_);
+    std::exception_ptr failure;
+    try {
+      read_lines();
+    } catch (const Error&) {
+      failure = std::current_exception();
     }
+    parse_lines();
+    for (const Line& line : lines_) complete(line);
+    if (failure) std::rethrow_exception(failure);
+    return !lines_.empty();
+  }
+
+  // Whether the batch ended because no more input came.
+  bool is_paused() const { return is_paused_; }
+
+  void write_batch(UnknownRate& unknown, OutputFile& out) {
+    BatchScores scores(scorers_, hypotheses_, options_);
+    std::vector<std::string> texts(line_tasks(lines_.size()));
+    for (const Line& line : lines_) require_finite(line, scores);
+    for_each_line_task(lines_.size(), [&](size_t task, size_t first, size_t end, int) {
+      std::string text;
+      text.reserve(lines_[end - 1].start + lines_[end - 1].size - lines_[first].start +
+                   (end - first) * names_.size() * usual_feature_bytes);
+      for (size_t i = first; i < end; ++i) print(lines_[i], scores, text);
+      texts[task] = std::move(text);
+    });
+    UnknownWords(hypotheses_, scores).add_to(unknown);
+    for (const std::string& text : texts) out.write(text);
+    out.flush();
+    scores.clear();
+  }
+
+ private:
+  static constexpr size_t max_batch_bytes = size_t{1} << 23;  // features may far outweigh the text
+  static constexpr size_t usual_feature_bytes = 24;
+
+  struct Line {
+    size_t start, size, end_size;  // in bytes_; the size includes that of the line's end
+    Index number;
+    std::optional<size_t> hypothesis{};  // none for a blank line
+
+    size_t cut = 0;  // where the new features go
+    FeatureForm form{};
+    std::exception_ptr failure{};
+  };
+
+  const std::string& file() const { return list_.file().name(); }
+  std::string_view bytes_of(const Line& line) const {
+    return std::string_view(bytes_).substr(line.start, line.size);
+  }
+
+  void read_lines() {
+    lines_.clear();
+    bytes_.clear();
+    is_paused_ = false;
+    Index tokens = 0;
+    for (std::string_view text, end; !is_paused_ && tokens < tokens_per_batch &&
+                                     bytes_.size() < max_batch_bytes && list_.next_unparsed(text, end);) {
+      Line line{bytes_.size(), text.size() + end.size(), end.size(), list_.file().line_number()};
+      if (!trim(text).empty()) {
+        if (!std::exchange(has_hypotheses_, true)) first_parser_.parse(text, end, line.number);
+        require_memory_to_score(text_field_of(text), file(), line.number);
+        line.hypothesis = hypotheses_.size();
+        hypotheses_.emplace_back();
+      }
+      lines_.push_back(line);
+      bytes_.append(text).append(end);
+      tokens += count_tokens(text_field_of(text)) + 1;
+      is_paused_ = !list_.file().wait(input_pause_seconds);
+    }
+  }
+
+  void parse_lines() {
+    for_each_line_task(lines_.size(), [&](size_t, size_t first, size_t end, int) {
+      NbestParser parser = first_parser_;
+      try {
+        for (; first < end; ++first) parse(parser, lines_[first]);
+      } catch (const Error&) {
+        lines_[first].failure = std::current_exception();
+      }
+    });
+  }
+
+  void parse(NbestParser& parser, Line& line) {
+    if (!line.hypothesis) return;
+    const size_t text_size = line.size - line.end_size;
+    parser.parse(bytes_of(line).substr(0, text_size), bytes_of(line).substr(text_size), line.number);
+    for (const std::string& name : names_) {
+      if (parser.has_feature(name))
+        throw Error("{}:{}: the list already has a feature {}; choose another name", file(), line.number,
+                    quote(name));
+    }
+    const NbestEntry& entry = parser.entry();
     line.cut = entry.end_of(entry.features);
     line.form = entry.form;
-
-    InputLine& input = hypotheses.emplace_back();
-    input.text = std::string_view(line.bytes).substr(entry.start_of(entry.text), entry.text.size());
-    require_memory_to_score(input.text, list.file().name(), list.file().line_number());
-    input.sentence = {words_of_hypothesis(input.text), sources_of_entry(list, sources)};
-    input.markers = stripper != nullptr
-                        ? stripper->strip(input.sentence.tokens, list.file().name(), line.number)
-                        : strip_markers(input.sentence.tokens);
-    tokens += std::ssize(input.sentence.tokens);
+    InputLine& input = hypotheses_[*line.hypothesis];
+    input.key = entry.id;
+    input.text = entry.text;
+    input.set_tokens(words_of_hypothesis(entry.text));
   }
 
-  // The bytes count too, since features may far outweigh the text.
-  bool is_full() const { return tokens >= tokens_per_batch || bytes >= Index{1} << 23; }
+  // What must happen in the order of the lines.
+  void complete(const Line& line) {
+    if (line.failure) std::rethrow_exception(line.failure);
+    if (!line.hypothesis) return;
+    InputLine& input = hypotheses_[*line.hypothesis];
+    if (sources_.size() > 0) input.sentence.sources = sources_of(input.key, line.number);
+    if (input.has_marker_inside && !markers_are_text_) {
+      Tokens words = words_of_hypothesis(input.text);
+      stripper_.strip(words, file(), line.number);  // for its warning
+    }
+  }
 
-  std::deque<BufferedLine> lines;
-  std::vector<InputLine> hypotheses;  // of the lines that are not blank
-  Index tokens = 0, bytes = 0;
+  std::span<const Tokens> sources_of(std::string_view key, Index line) {
+    const Index id = sources_.has_files() ? sentence_number(key, file(), line) : 0;
+    if (!sources_.read_to(id + 1)) {
+      throw Error(
+          "{}:{}: the id {} needs line {} of the source, but {} ends after line {}; give the text that was "
+          "translated",
+          file(), line, id, id + 1, sources_.names().front(), sources_.lines_read());
+    }
+    return sources_.sources_of(id + 1, key, file(), line);
+  }
+
+  void require_finite(const Line& line, const BatchScores& scores) const {
+    for (size_t i = 0; line.hypothesis && i < scorers_.size(); ++i) {
+      if (!std::isfinite(scores.sum_of(*line.hypothesis, i).log_probability()))
+        throw Error("{}:{}: the score for {} is not finite, which would spoil tuning; check the model",
+                    file(), line.number, quote(names_[i]));
+    }
+  }
+
+  void print(const Line& line, const BatchScores& scores, std::string& text) const {
+    text += bytes_of(line).substr(0, line.cut);
+    for (size_t i = 0; line.hypothesis && i < names_.size(); ++i) {
+      text += ' ';
+      if (line.form != FeatureForm::unlabelled) text.append(names_[i]).append(after_name(line.form));
+      if (i == scorers_.size()) {
+        text += std::to_string(hypotheses_[*line.hypothesis].sentence.tokens.size());
+      } else {
+        const double score = scores.sum_of(*line.hypothesis, i).log_probability();
+        text += fmt::format("{:.6f}", options_.log10 ? score / std::numbers::ln10 : score);
+      }
+    }
+    text += bytes_of(line).substr(line.cut);
+  }
+
+  const Scorers& scorers_;
+  NbestReader& list_;
+  SourceReader& sources_;
+  const ScoreOptions& options_;
+  const Names names_;
+  const bool markers_are_text_ = std::ranges::all_of(scorers_, &Scorer::reads_raw_text);
+  MarkerStripper stripper_;
+  NbestParser first_parser_{file()};  // has parsed only the first hypothesis
+  bool has_hypotheses_ = false, is_paused_ = false;
+
+  std::string bytes_;
+  std::vector<Line> lines_;
+  std::vector<InputLine> hypotheses_;
 };
 
 }  // namespace
@@ -101,43 +226,10 @@ void score_nbest(const Scorers& scorers, const std::string& path, SourceReader& 
                  const NewFeatures& features, const ScoreOptions& options, OutputFile& out) {
   Progress progress("scoring", check_input(path), "bytes");
   NbestReader list(path, features.costs);
-  const Names names = all_names(features);
-  MarkerStripper stripper;
-  const bool is_raw_text = std::ranges::all_of(scorers, &Scorer::reads_raw_text);
   UnknownRate unknown(list.file().name(), scorers.size() > 1 ? "one of the models" : "the model");
-  const auto write_features = [&](const BufferedLine& line, const Sentence& sentence,
-                                  std::span<const SentenceScore> scores) {
-    for (size_t i = 0; i < names.size(); ++i) {
-      out.write(" ");
-      if (line.form != FeatureForm::unlabelled) out.print("{}{}", names[i], after_name(*line.form));
-      if (i == scores.size()) return out.print("{}", sentence.tokens.size());
-      const double score = ScoreSum().add(scores[i]).log_probability();
-      if (!std::isfinite(score))
-        throw Error("{}:{}: the score for {} is not finite, which would spoil tuning; check the model",
-                    list.file().name(), line.number, quote(names[i]));
-      out.print("{:.6f}", options.log10 ? score / std::numbers::ln10 : score);
-    }
-  };
-  for (;; sources.forget_tokens()) {
-    NbestBatch batch;
-    bool is_paused = false;
-    while (!is_paused && !batch.is_full() && list.next_line()) {
-      batch.add(list, names, sources, is_raw_text ? nullptr : &stripper);
-      is_paused = !list.file().wait(input_pause_seconds);
-    }
-    if (batch.lines.empty()) break;
-    const BatchScores scores(scorers, batch.hypotheses, options);
-    for (size_t i = 0; const BufferedLine& line : batch.lines) {
-      out.write(std::string_view(line.bytes).substr(0, line.cut));
-      if (line.form) {
-        write_features(line, batch.hypotheses[i].sentence, scores.of_line(i));
-        count_unknown_words(batch.hypotheses[i].sentence, scores.of_line(i), unknown);
-        ++i;
-      }
-      out.write(std::string_view(line.bytes).substr(line.cut));
-    }
-    out.flush();
-    if (!is_paused && !goes_to_terminal(out)) progress.update(list.file().file_offset());
+  for (ListScorer scorer(scorers, list, sources, features, options); scorer.read_batch();) {
+    scorer.write_batch(unknown, out);
+    if (!scorer.is_paused() && !goes_to_terminal(out)) progress.update(list.file().file_offset());
   }
   unknown.finish();
   // Only their ends show sources that are out of step, or a damaged gzip file. A lone pipe may never end.

@@ -2,6 +2,7 @@
 #include "tasks/score/sentence_reader.h"
 
 #include "base/machine.h"
+#include "decode/line_loop.h"
 #include "tasks/score/nbest_reader.h"
 
 namespace weft {
@@ -9,14 +10,6 @@ namespace {
 
 constexpr size_t max_batch_bytes = size_t{1} << 22;  // of a batch, for text with few spaces
 constexpr double bytes_per_token = 100;              // about what is held while a token is scored
-
-// Free of branches, so that the compiler counts a vector of bytes at a time.
-Index count_tokens(std::string_view line) {
-  int count = line.empty() || is_space(line.front()) ? 0 : 1;
-  for (size_t i = 1; i < line.size(); ++i)
-    count += static_cast<int>(is_space(line[i - 1])) & static_cast<int>(!is_space(line[i]));
-  return count;
-}
 
 std::string_view key_of(std::string_view line) {
   line = trim(line);
@@ -39,6 +32,20 @@ RecordOptions with_format(RecordOptions options, const TextFormat& format, bool 
 }
 
 }  // namespace
+
+// Free of branches, so that the compiler counts a vector of bytes at a time.
+Index count_tokens(std::string_view line) {
+  int count = line.empty() || is_space(line.front()) ? 0 : 1;
+  for (size_t i = 1; i < line.size(); ++i)
+    count += static_cast<int>(is_space(line[i - 1])) & static_cast<int>(!is_space(line[i]));
+  return count;
+}
+
+void InputLine::set_tokens(Tokens tokens) {
+  markers = strip_markers(tokens);
+  has_marker_inside = std::ranges::any_of(tokens, [](auto token) { return is_sentence_marker(token); });
+  sentence.tokens = std::move(tokens);
+}
 
 void require_memory_to_score(std::string_view text, const std::string& file, Index line) {
   if (text.size() <= max_batch_bytes) return;
@@ -100,6 +107,7 @@ bool SentenceReader::read_batch(Index tokens, Index tokens_per_line) {
     return false;
   }
   if (is_keyed() && batch_.starts_file()) refuse_tables(batch_);
+  clear_in_parallel(lines_);
   lines_ = lines_of(batch_);
   print_warnings(batch_, lines_);
   for (InputLine& line : lines_) {
@@ -130,10 +138,10 @@ std::vector<InputLine> SentenceReader::lines_of(const RecordBatch& batch) const 
         line.key = key_of(line.text);
         line.text = trim(trim(line.text).substr(line.key.size()));
       }
-      line.sentence = {.tokens = split_tokens(line.text), .raw_text = line.text};
-      line.markers = strip_markers(line.sentence.tokens);
+      line.sentence.raw_text = line.text;
     }
   }
+  for_each_line(lines.size(), [&](size_t i) { lines[i].set_tokens(split_tokens(lines[i].text)); });
   return lines;
 }
 
@@ -144,7 +152,7 @@ void SentenceReader::print_warnings(const RecordBatch& batch, std::span<const In
          batch.file_name(), option_name("nbest"));
   if (markers_are_text_) return;
   for (const InputLine& line : lines) {
-    if (std::ranges::none_of(line.sentence.tokens, is_sentence_marker)) continue;
+    if (!line.has_marker_inside) continue;
     Tokens tokens = split_tokens(line.text);
     stripper_.strip(tokens, batch.file_name(), line.record->raw.line);
     break;

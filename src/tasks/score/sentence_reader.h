@@ -11,9 +11,15 @@ namespace weft {
 struct InputLine {
   std::string_view key, text;  // the text is all that follows the key
   Sentence sentence;
-  SentenceMarkers markers;               // the <s> and </s> that were stripped from it
+  SentenceMarkers markers;  // the <s> and </s> that were stripped from it
+  bool has_marker_inside = false;
   const ParsedRecord* record = nullptr;  // that it is a line of
+
+  // Sets the sentence's tokens, and the two members after it.
+  void set_tokens(Tokens tokens);
 };
+
+Index count_tokens(std::string_view line);
 
 // Throws if the text, from that line of that file, is too long to be scored.
 void require_memory_to_score(std::string_view text, const std::string& file, Index line);

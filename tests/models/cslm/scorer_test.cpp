@@ -1,6 +1,8 @@
 // The fast paths of scoring, and the word-by-word decoder, give the scores of a plain forward pass.
 #include "models/cslm/scorer.h"
 #include "backend/random.h"
+#include "base/machine.h"
+#include "base/threads.h"
 #include "support/backend.h"
 #include "support/decoders.h"
 #include "support/small_model.h"
@@ -46,6 +48,43 @@ TEST(Predictor, ScoresTheSameWithDeduplicationAndPremultiplication) {
       worst = std::max<double>(worst, std::abs(plain[i].loss - quick[rows[i]].loss));
     EXPECT_LT(worst, 1e-4) << "order " << shape.order;
   }
+}
+
+TEST(Predictor, DeduplicatesInRunsAlikeOnAnyThreads) {
+  const auto deduplicate = [](int threads) {
+    set_thread_count(threads);
+    std::vector<std::vector<Id>> lines = random_lines(300);
+    Ngrams all, found;
+    for (const std::vector<Id>& line : lines) all.add_line(line, 12, 2);
+    const Ngrams distinct = DistinctNgramsOfRuns(2).deduplicate(lines, 12, 400);
+    set_thread_count(usable_cores());
+    for (const std::vector<Id>& line : lines) {
+      for (const Index row : line) {
+        found.contexts.insert(found.contexts.end(), &distinct.contexts[2 * row],
+                              &distinct.contexts[2 * row] + 2);
+        found.targets.push_back(distinct.targets[row]);
+      }
+    }
+    EXPECT_LT(distinct.size(), all.size());
+    EXPECT_TRUE(found.contexts == all.contexts && found.targets == all.targets);
+    return lines;
+  };
+  EXPECT_TRUE(deduplicate(1) == deduplicate(3));
+}
+
+// The words 0 to 3 go stale during the second text, whose last two words then take slots of theirs.
+TEST(Predictor, MultipliesAStaleWordAgain) {
+  SKIP_WITHOUT_DEVICE();
+  CslmModel model = small_model({.order = 2, .size = 3, .hidden = {4}});
+  model.pack(ComputeType::float32);
+  Predictor predictor(model);
+  const auto scores = [&](const std::vector<Id>& words) { return predictor.log_probabilities(words, words); };
+  const std::vector<double> before = scores({0, 1, 2, 3});
+  std::vector<Id> others(40'000, 4);
+  for (size_t i = 0; i < others.size(); i += 2) others[i] = 5;
+  others.insert(others.end(), {6, 7});
+  scores(others);
+  EXPECT_EQ(scores({0, 1, 2, 3}), before);
 }
 
 // The crossbars are read without noise, so that two passes can be compared.

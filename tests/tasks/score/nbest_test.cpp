@@ -114,5 +114,20 @@ TEST_F(NbestScoring, NamesTheLineAndTheFault) {
   EXPECT_THAT(second("0 ||| unknown ||| x= 1 2"), HasSubstr("list:2: the score for 'N' is not finite"));
 }
 
+// Several threads parse a batch, and some faults are found before that, or after.
+TEST_F(NbestScoring, NamesTheFirstOfSeveralFaults) {
+  const auto lines = [](const std::string& line) {
+    std::string text;
+    for (int i = 0; i < 100; ++i) text += line;
+    return text;
+  };
+  const std::string good = lines("0 ||| a ||| 1\n"), unparsed = "0 ||| a\n", far_id = "9 ||| a ||| 1\n";
+  sources = {write_file("de", "x\n")};
+  EXPECT_THAT(refusal(good + lines(unparsed) + far_id), HasSubstr("list:101: '0 ||| a' has 2"));
+  EXPECT_THAT(refusal(good + far_id + good + unparsed), HasSubstr("list:101: the id 9"));
+  EXPECT_THAT(refusal(lines("0-1 a\n") + "9-1 a\nno key\n"), HasSubstr("list:101: the id 9"));
+  EXPECT_THAT(refusal(lines("0-1 a\n") + "no key\n9-1 a\n"), HasSubstr("list:101: 'no' is no key"));
+}
+
 }  // namespace
 }  // namespace weft
