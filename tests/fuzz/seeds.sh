@@ -105,7 +105,7 @@ cp "$stored"/*.weft "$stored"/*.checkpoint model
 
 { echo phrases && cat "$stored/phrases-1.txt" && echo the cat; } >small-files/phrases
 printf 'dictionary\ncat Katze 0.5\ncat Kater\n' >small-files/dictionary
-printf 'glossary\nred cat\t"rote Katze"\ncat Kater\n猫\tcat\n' >small-files/glossary
+printf 'glossary\nred cat\t"rote Katze"\ncat\tKater\n猫\tcat\n' >small-files/glossary
 printf 'config\n# a\nmin-count = 2 # b\nmemory = 1.5G\nrate=1e-3\nmodel = "a #1"\nquiet = on\n' >small-files/config
 printf 'analog\npreset = ecram\nupdate_rule = tiki-taka\ninp_res = 1/126\ndevice.mult_noise = "True"\n%s\n' \
   'forward.noise_management = NoiseManagementType.NONE # off' >small-files/analog
