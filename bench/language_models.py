@@ -125,7 +125,7 @@ def perplexity(env: Env, layer: str) -> float:
 
 
 @cache
-def speed(env: Env, text: Text, layer: str) -> float:
+def speed(env: Env, text: Text, layer: str, *more: Argument) -> float:
     """Examples/s of training alone. Entries have like numbers of examples, so rates average harmonically."""
     if text == PTB and env.backend == "cuda":
         log = converged(env, layer).model.with_suffix(".log")
@@ -134,7 +134,7 @@ def speed(env: Env, text: Text, layer: str) -> float:
         log = env.scratch / "timing.log"
         batches = math.ceil(tokens_in(text.path(env)) / BATCH)
         checks = max(1, batches // INTERVAL_STEPS[env.backend])
-        options = (*options_for(env, text, layer), "--valid", head(env, text.path(env), 20))
+        options = (*options_for(env, text, layer), "--valid", head(env, text.path(env), 20), *more)
         options += ("--checks", checks, "--max-steps", math.ceil(INTERVALS * batches / checks))
         env.weft("cslm", *options, "--log", log, "-o", "/dev/null")  # so no checkpoint follows each interval
     speeds = logged(log, "per_second")

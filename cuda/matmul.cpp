@@ -3,6 +3,7 @@
 
 #include <cublas_v2.h>
 
+#include "backend/training_precision.h"
 #include "base/error.h"
 #include "runtime.h"
 
@@ -36,7 +37,9 @@ cudaDataType type_of(ConstAnyMatrix x) { return x.is_bf16() ? CUDA_R_16BF : CUDA
 
 cublasComputeType_t compute_type(Operand a, Precision precision) {
   if (a.values.is_bf16()) return CUBLAS_COMPUTE_32F;
-  return precision == Precision::mixed ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F_PEDANTIC;
+  const bool may_round =
+      precision == Precision::mixed && PrecisionScope::current() != TrainingPrecision::float32;
+  return may_round ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F_PEDANTIC;
 }
 
 // Where to split a long dimension so that its first part is a multiple of 16 bytes; 0 if there is no need.

@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "backend/training_precision.h"
 #include "pack.h"
 
 namespace weft {
@@ -59,6 +60,7 @@ void fill_uniform(Matrix values, float range, std::uint64_t key) {
 
 // NVIDIA_TF32_OVERRIDE=0 asks for true fp32, so it turns bf16 off too.
 DType training_dtype() {
+  if (PrecisionScope::current() == TrainingPrecision::float32) return DType::fp32;
   static const char* const tf32 = std::getenv("NVIDIA_TF32_OVERRIDE");
   const bool may_round = tf32 == nullptr || std::string_view(tf32) != "0";
   return kernel_architecture() >= 80 && may_round ? DType::bf16 : DType::fp32;

@@ -1,4 +1,4 @@
-"""How near training on the CPU comes to one large matmul, and what it gains from more threads."""
+"""How near training on the CPU comes to one large matmul, and what it gains from threads and bfloat16."""
 
 import math
 import os
@@ -11,14 +11,20 @@ from functools import cache, partial
 from pathlib import Path
 
 from harness import Argument, Env, UnavailableError, logged, run
-from language_models import INTERVALS, PTB, announce, classes, lines_of, speed
-from parts import Verdict, at_least, checks, markdown, tables
+from language_models import INTERVALS, PTB, announce, classes, lines_of, options_for, ptb, speed
+from parts import Verdict, at_least, at_most, checks, markdown, tables
 from translators import BATCHES, BOTH, multi30k, sources_of, texts_for
 
 # A multiplication and an addition, in the forward matmul and in each of the two backward ones.
 FLOPS_PER_WEIGHT = 6
 TRANSLATION_STEPS = 4  # in an interval
 KERNELS = {"avx2": "Haswell", "avx512": "SkylakeX"}
+BFLOAT16 = ("--precision", "bfloat16")
+BFLOAT16_GAINS = {"avx512-bf16": 1.5}
+
+
+def instruction_set(env: Env) -> str:
+    return dict(line.split(": ", 1) for line in env.weft("info").output.splitlines())["instruction set"]
 
 
 @cache
@@ -30,8 +36,7 @@ def large_matmul(env: Env) -> float:
     )
     script = Path(__file__).parent.parent / "peers" / "openblas_matmul.py"
     # On a CPU that it does not know, OpenBLAS would choose narrower vectors than weft has.
-    facts = dict(line.split(": ", 1) for line in env.weft("info").output.splitlines())
-    kernel = KERNELS.get(facts["instruction set"].split("-")[0])
+    kernel = KERNELS.get(instruction_set(env).split("-")[0])
     environments = [dict(os.environ), *([{**os.environ, "OPENBLAS_CORETYPE": kernel}] if kernel else [])]
     command: list[Argument] = [sys.executable, script, library, env.threads]
     return max(float(run(command, each).output) for each in environments)
@@ -72,10 +77,10 @@ def translation_weights(env: Env, size: int = 512) -> float:
 
 
 @cache
-def translation_speed(env: Env) -> float:
+def translation_speed(env: Env, *more: Argument) -> float:
     announce(f"weft-nmt: timing, --threads {env.threads}")
     log, intervals = env.scratch / "timing.log", BATCHES // TRANSLATION_STEPS
-    options = ("--checks", intervals, "--max-steps", math.ceil(INTERVALS * BATCHES / intervals))
+    options = ("--checks", intervals, "--max-steps", math.ceil(INTERVALS * BATCHES / intervals), *more)
     env.weft("nmt", *texts_for(env, BOTH, valid_lines=10), *options, "--log", log, "-o", "/dev/null")
     return statistics.harmonic_mean(logged(log, "per_second")[1:])
 
@@ -84,7 +89,7 @@ def translation_speed(env: Env) -> float:
 class Trainer:
     name: str
     weights: Callable[[Env], float]
-    speed: Callable[[Env], float]  # tokens/s
+    speed: Callable[..., float]  # tokens/s, from an Env and further options
 
     def megaflops(self, env: Env) -> float:
         return FLOPS_PER_WEIGHT * self.weights(env) / 1e6
@@ -98,7 +103,8 @@ class Trainer:
 
 def language_model(layer: str) -> Trainer:
     name = f"`weft-cslm`, {layer} softmax"
-    return Trainer(name, partial(language_model_weights, layer), lambda env: speed(env, PTB, layer))
+    weights = partial(language_model_weights, layer)
+    return Trainer(name, weights, lambda env, *more: speed(env, PTB, layer, *more))
 
 
 TRAINERS = (
@@ -147,7 +153,26 @@ def threads(env: Env) -> Iterator[Verdict]:
         yield at_least(f"{each.name}: {env.threads} threads against one", 10, each.gain(env))
 
 
+def small_perplexity(env: Env, *more: Argument) -> float:
+    log, shape = env.scratch / "small.log", ("--order", 5, "--size", 64, "--hidden", 256, "--dropout", "0.1")
+    options = (*options_for(env, PTB, "class"), *shape, "--epochs", 2, "--valid", ptb(env, "valid"), *more)
+    env.weft("cslm", *options, "--log", log, "-o", "/dev/null")
+    return min(logged(log, "valid_perplexity"))
+
+
+def bfloat16(env: Env) -> Iterator[Verdict]:
+    wanted = BFLOAT16_GAINS.get(instruction_set(env))
+    if wanted is None:
+        raise UnavailableError(f"it needs the kernels {' or '.join(BFLOAT16_GAINS)}")
+    for each in TRAINERS:
+        gain = each.speed(env, *BFLOAT16) / each.speed(env)
+        yield at_least(f"{each.name}: bfloat16 against float32", wanted, gain)
+    rounded, exact = small_perplexity(env, *BFLOAT16), small_perplexity(env)
+    yield at_most(f"a small model's perplexity ({rounded:.2f} and {exact:.2f})", 1.005, rounded / exact)
+
+
 tables.add("cpu-share", share_table, ["cpu"])
 tables.add("cpu-threads", threads_table, ["cpu"])
 checks.add("cpu-share", share, ["cpu"])
+checks.add("cpu-bfloat16", bfloat16, ["cpu"])
 checks.add("cpu-threads", threads, ["cpu"])

@@ -37,7 +37,7 @@ inline Operand transposed(Operand operand) {
   return operand;
 }
 
-// Whether fp32 operands may be rounded to TF32, as in training. Scoring must not. Sums are always fp32.
+// Whether fp32 operands may be rounded, to TF32 or bf16, as in training. Scoring must not. Sums are fp32.
 enum class Precision { fp32, mixed };
 
 enum class Write { overwrite, accumulate };

@@ -78,7 +78,7 @@ void Checkpoint::require_options(const Metadata& options) const {
   if (!saved_) return;
   // These are recorded only by a run that uses them.
   for (const char* name :
-       {"analog", "architecture", "backoff", "warmup", "accumulate", "average", "valid-metric",
+       {"analog", "architecture", "backoff", "precision", "warmup", "accumulate", "average", "valid-metric",
         "shared-pieces", "variational-dropout", "embedding-dropout", "weight-dropout", "class-inputs"}) {
     if (options.contains(name) != saved_->options.contains(name))
       throw Error("{}: it is from a run with another {}; {}", path_, option_name(name), mismatch_hint());

@@ -393,6 +393,7 @@ bool try_within_memory(bool may_fail, const std::function<void()>& work) {
 }
 
 double train_network(TrainingTask& task, const TrainingSettings& settings, TrainingFiles& files) {
+  const PrecisionScope precision(settings.precision);
   return Trainer(task, settings, files).run();
 }
 

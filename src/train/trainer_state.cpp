@@ -63,6 +63,7 @@ void describe(const TrainingSettings& settings, Metadata& options) {
   put("init-range", settings.init_range);
   put("seed", settings.seed);
   if (settings.warmup != 0) put("warmup", settings.warmup ? std::to_string(*settings.warmup) : "auto");
+  if (settings.precision) put("precision", name_of(*settings.precision));
   if (settings.accumulate > 1) put("accumulate", settings.accumulate);
   if (settings.average > 0) put("average", settings.average);
 }

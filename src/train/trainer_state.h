@@ -6,6 +6,7 @@
 #include <set>
 
 #include "backend/step.h"
+#include "backend/training_precision.h"
 #include "io/model_file.h"
 #include "nn/optimizer.h"
 
@@ -15,6 +16,8 @@ enum class Schedule { linear, step, plateau, recover, inverse, trapezoid, invers
 inline Names names_of(Schedule) {
   return {"linear", "step", "plateau", "recover", "inverse", "trapezoid", "inverse-sqrt"};
 }
+
+inline Names names_of(TrainingPrecision) { return {"float32", "bfloat16"}; }
 
 struct TrainingSettings {
   Index batch = 1;
@@ -36,6 +39,7 @@ struct TrainingSettings {
   double dropout = 0;
   double init_range = 0;  // 0 for each matrix's usual range
   std::uint64_t seed = 1;
+  std::optional<TrainingPrecision> precision{};  // if not given, the backend's default
 
   // The final weights do not depend on these.
   double checkpoint_minutes = 30;

@@ -227,6 +227,20 @@ def test_another_thread_runs_meanwhile_and_can_interrupt() -> None:
         weft.train_cslm(LINES, epochs=10**6, patience=0, quiet=True)
 
 
+@pytest.mark.skipif(weft.backend != "cpu", reason="only the CPU repeats its bits")
+def test_runs_in_different_precisions_go_side_by_side() -> None:
+    def scores(precision: str) -> list[float]:
+        model = weft.train_cslm(
+            LINES, size=32, hidden=32, epochs=2, threads=1, precision=precision, quiet=True
+        )
+        return list(model.score(LINES))
+
+    precisions = ["bfloat16", "float32"]
+    alone = [scores(each) for each in precisions]
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(scores, precisions)) == alone
+
+
 def test_runs_with_different_thread_counts_go_side_by_side() -> None:
     def scores(threads: int) -> list[float]:
         return list(weft.train_ngram(LINES * 20, order=3, threads=threads, quiet=True).score(LINES))

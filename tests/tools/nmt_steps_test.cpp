@@ -57,6 +57,18 @@ TEST_F(NmtSteps, HaveOtherLossesUnderEachKindOfDropoutWhichOnlyAnLstmHas) {
   EXPECT_TRUE(fails_with(transformer + both + " --weight-dropout 0.3", 2, "--architecture lstm"));
 }
 
+TEST_F(NmtSteps, HaveNearlyTheSameLossesInEitherPrecision) {
+  const std::string wide_lstm = "weft-nmt --config common --size 32 --batch 16";
+  for (const std::string& command : {wide_lstm + both, transformer + both + " --batch-tokens 150"}) {
+    const auto losses_in = [&](const std::string& precision) {
+      output_of(fmt::format("{} --max-steps 4 --checks 1000 --precision {}", command, precision));
+      EXPECT_EQ(ModelFile::read("m").options.at("precision"), precision);
+      return logged("loss");
+    };
+    EXPECT_THAT(losses_in("bfloat16"), testing::Pointwise(testing::DoubleNear(0.05), losses_in("float32")));
+  }
+}
+
 // The logits of a batch take 290 MB.
 TEST_F(NmtSteps, ThatDoNotFitInMemoryAreSplitWithTheSameLosses) {
   if (!can_cap_memory()) GTEST_SKIP() << "sanitizers and GPUs need far more address space";

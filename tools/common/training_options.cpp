@@ -60,6 +60,12 @@ void add_training_options(Command& command, TrainingSettings& settings, const Na
   };
   command.custom_option("--freeze", set_frozen, "Leave these parts as they start: " + join_list(parts, ", "))
       .value_name("LIST");
+  const auto set_precision = [&settings](const std::string& text) {
+    settings.precision = choice_named<TrainingPrecision>(text);
+  };
+  command.custom_option("--precision", set_precision, "The type in which training multiplies")
+      .one_of(names_of(TrainingPrecision()))
+      .default_text("float32 on a CPU, bfloat16 on a GPU");
   add_seed_option(command, settings.seed);
   add_checkpoint_options(command, settings.checkpoint_minutes, settings.restart);
 }
@@ -131,6 +137,8 @@ void settle_analog_training(const Command& command, AnalogRequest& request, Trai
   if (!command.given("--analog")) return;
   command.refuse_both("--analog", "--average");
   training.average = 0;
+  if (training.precision == TrainingPrecision::bfloat16)
+    throw UsageError("--precision bfloat16 would add its rounding to the devices of --analog; leave it out");
   if (command.given("--optimizer") && training.optimizer.kind != OptimizerKind::sgd)
     throw UsageError("--analog trains by SGD, not by --optimizer adam; leave that out");
   training.optimizer.kind = OptimizerKind::sgd;

@@ -98,6 +98,20 @@ void use_instruction_set(const InstructionSet& set) { chosen_set() = &set; }
 
 const InstructionSet& instruction_set() { return *chosen_set(); }
 
+const PackedKernels& low_precision_kernels() {
+  const PackedKernels* set = instruction_set().packed;
+#ifdef __x86_64__
+  // AMX enlarges the signal frames of the whole process, which may be another program's, so only its first
+  // use asks for it. Linux refuses if some thread's signal stack is too small.
+  if (set == &packed_avx512_kernels.amx) {
+    constexpr long request_permission = 0x1023, tile_data = 18;
+    static const bool is_granted = syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+    if (!is_granted) set = &packed_avx512_kernels.vnni;
+  }
+#endif
+  return *set;
+}
+
 std::string open_device(DeviceChoice choice) {
   refuse_gpu(choice);
   return fmt::format("{} CPU thread{} with {} kernels", thread_count(), thread_count() == 1 ? "" : "s",

@@ -1,7 +1,9 @@
 // Matmuls on the CPU. No value depends on how c is split into blocks, and so none on the number of threads.
 #include "backend/matmul.h"
 
+#include "backend/cpu/packed_kernels.h"
 #include "backend/cpu/work.h"
+#include "backend/training_precision.h"
 
 namespace weft {
 namespace {
@@ -27,9 +29,18 @@ BlockSize choose_block_size(const MatmulKernel& kernel, Index rows, Index column
   return best;
 }
 
+// bf16 pads the depth to a multiple of 32, so it would slow a shallow matmul down.
+const MatmulKernel& choose_kernel(Precision precision, Index depth) {
+  constexpr Index least_depth = 24;
+  const bool rounds = precision == Precision::mixed &&
+                      PrecisionScope::current() == TrainingPrecision::bfloat16 && depth >= least_depth;
+  const MatmulKernel* const in_bf16 = rounds ? low_precision_kernels().bf16_matmul : nullptr;
+  return in_bf16 != nullptr ? *in_bf16 : kernels().matmul;
+}
+
 }  // namespace
 
-void matmul(Operand a, Operand b, AnyMatrix c, Precision, Write write) {
+void matmul(Operand a, Operand b, AnyMatrix c, Precision precision, Write write) {
   if (c.rows() == 0 || c.columns() == 0) return;
   check_dtypes(a, b, c);
   const AsFp32 x(a.values), y(b.values);
@@ -39,7 +50,7 @@ void matmul(Operand a, Operand b, AnyMatrix c, Precision, Write write) {
   if (a.columns() == 0 && write == Write::overwrite) {
     for (Index row = 0; row < out.rows(); ++row) std::fill_n(out.raw(row), out.columns(), 0);
   }
-  const MatmulKernel& kernel = kernels().matmul;
+  const MatmulKernel& kernel = choose_kernel(precision, a.columns());
   const BlockSize size = choose_block_size(kernel, out.rows(), out.columns(), a.columns());
   // Blocks are numbered down the columns, so that a thread's blocks share their part of b.
   const Index down = divide_up(out.rows(), size.rows);
@@ -55,7 +66,9 @@ void matmul(Operand a, Operand b, AnyMatrix c, Precision, Write write) {
 
 void batched_matmul(Index groups, Operand a, Operand b, Matrix c, Precision precision, Write write) {
   const Index rows = c.rows() / groups;
+  const std::optional<TrainingPrecision> chosen = PrecisionScope::current();
   for_each_row(groups, rows * c.columns(), [&](Index i) {
+    const PrecisionScope scope(chosen);
     matmul(a.group(i, groups), b.group(i, groups), c.rows(i * rows, rows), precision, write);
   });
 }

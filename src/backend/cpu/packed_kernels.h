@@ -68,8 +68,11 @@ struct PackedKernel {
 // its output i in the lower half, and i + 16 in the upper half.
 constexpr Index sparse_panel_words = 4 * line_words, sparse_panel_outputs = 2 * sparse_panel_words;
 
+struct MatmulKernel;
+
 struct PackedKernels {
-  PackedKernel of_type[3];  // for each ComputeType
+  PackedKernel of_type[3];          // for each ComputeType
+  const MatmulKernel* bf16_matmul;  // for training; null unless it is faster than fp32
 
   // Null if the dot products of narrow types are about as fast. The workspace has one more int than x has
   // columns for each row, and 8 further ones.
@@ -82,5 +85,8 @@ struct PackedVariants {
 };
 
 extern const PackedVariants packed_portable_kernels, packed_avx2_kernels, packed_avx512_kernels;
+
+// Those of the instruction set, once the system has allowed this process to use their bf16 and int8.
+const PackedKernels& low_precision_kernels();
 
 }  // namespace weft

@@ -2,9 +2,6 @@
 // how y is split into blocks.
 #include "backend/packed_weight.h"
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <bit>
 #include <limits>
 #include <vector>
@@ -46,17 +43,9 @@ std::unique_ptr<SparseInputWeight> pack_for_sparse_inputs(ConstMatrix, ComputeTy
 namespace {
 
 const PackedKernel& packed_kernel_for(ComputeType type) {
-  const PackedKernels* set = instruction_set().packed;
-#ifdef __x86_64__
-  // AMX enlarges the signal frames of the whole process, which may be another program's, so only its first
-  // use asks for it. Linux refuses if some thread's signal stack is too small.
-  if (set == &packed_avx512_kernels.amx && type != ComputeType::float32) {
-    constexpr long request_permission = 0x1023, tile_data = 18;
-    static const bool is_granted = syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
-    if (!is_granted) set = &packed_avx512_kernels.vnni;
-  }
-#endif
-  return set->of_type[static_cast<size_t>(type)];
+  const PackedKernels& set =
+      type == ComputeType::float32 ? *instruction_set().packed : low_precision_kernels();
+  return set.of_type[static_cast<size_t>(type)];
 }
 
 // Rows and columns of y. A block converts its rows of x and reads its rows of W, and the cheapest grid has

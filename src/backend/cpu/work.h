@@ -79,7 +79,7 @@ void for_each_row(Index rows, Index columns, const Body& body) {
 }
 
 // Lets an fp32 kernel take any matrix. One in bf16 is copied, and if it is an output, rounded back at the end
-// of the scope. That is slow, but the CPU trains in bf16 only in tests.
+// of the scope. That is slow, but only tests give the CPU a bf16 matrix.
 template <class Byte>
 class AsFp32 : public decltype(MatrixView<Byte>().fp32()) {
   using View = decltype(MatrixView<Byte>().fp32());

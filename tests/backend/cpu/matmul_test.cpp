@@ -5,6 +5,8 @@
 #include <thread>
 
 #include "backend/cpu/kernels.h"
+#include "backend/cpu/packed_kernels.h"
+#include "backend/training_precision.h"
 #include "base/machine.h"
 #include "base/threads.h"
 #include "support/matrices.h"
@@ -27,15 +29,18 @@ struct Factor {
   bool is_flipped;
 };
 
-void check_against_sums(Index m, Index n, Index depth, int arrangement) {
+void check_against_sums(Index m, Index n, Index depth, int arrangement,
+                        Precision precision = Precision::fp32) {
+  const bool rounds = precision == Precision::mixed && low_precision_kernels().bf16_matmul != nullptr;
+  const auto used = [&](double x) -> double { return rounds ? Real{Bf16(static_cast<Real>(x))} : x; };
   Factor a(m, depth, (arrangement & 1) != 0), b(depth, n, (arrangement & 2) != 0);
   const Write write = (arrangement & 4) != 0 ? Write::accumulate : Write::overwrite;
   TestMatrix c(m, n);
-  matmul(a.operand(), b.operand(), c.matrix(), Precision::fp32, write);
+  matmul(a.operand(), b.operand(), c.matrix(), precision, write);
   for (Index i = 0; i < m; ++i) {
     for (Index j = 0; j < n; ++j) {
       if (write == Write::overwrite) c(i, j) = 0;
-      for (Index k = 0; k < depth; ++k) c(i, j) += a.at(i, k) * b.at(k, j);
+      for (Index k = 0; k < depth; ++k) c(i, j) += used(a.at(i, k)) * used(b.at(k, j));
     }
   }
   EXPECT_TRUE(c.agrees(4e-5)) << "depth " << depth << ", arrangement " << arrangement;
@@ -52,9 +57,46 @@ TEST_F(CpuWork, MultipliesAtTheEdgesOfTilesAndBlocks) {
   });
 }
 
+// Rounding the operands changes a sum by far more than the tolerance.
+TEST_F(CpuWork, RoundsOperandsToBfloat16AtTheEdgesOfTilesAndBlocks) {
+  const PrecisionScope scope(TrainingPrecision::bfloat16);
+  for_each_packed_kernel_set([] {
+    const MatmulKernel* const kernel = low_precision_kernels().bf16_matmul;
+    check_against_sums(3, 5, 40, 0, Precision::fp32);
+    check_against_sums(3, 5, 40, 0, Precision::mixed);
+    for (int arrangement = 0; kernel != nullptr && arrangement < 8; ++arrangement) {
+      for (const Index rows : {1, 12, 13, 16, 17, 32, 33, 49})
+        check_against_sums(rows, 50 - rows, 31 + rows, arrangement, Precision::mixed);
+      check_against_sums(2 * kernel->block_rows - 1, 2, 33, arrangement, Precision::mixed);
+      check_against_sums(17, 33, 530, arrangement, Precision::mixed);  // more than a block's depth
+    }
+  });
+}
+
+TEST_F(CpuWork, HasThePrecisionOfTheCallingThreadAlone) {
+  constexpr Index groups = 4, rows = 256;  // enough for the pool to share the groups
+  set_thread_count(3);
+  TestMatrix a(groups * rows, 40), b(groups * 40, 32), c(groups * rows, 32);
+  const auto product = [&] {
+    batched_matmul(groups, a.matrix(), b.matrix(), c.matrix(), Precision::mixed);
+    return download(c.matrix());
+  };
+  const std::vector<Real> exact = product();
+  {
+    const PrecisionScope scope(TrainingPrecision::bfloat16);
+    const std::vector<Real> rounded = product();
+    EXPECT_EQ(rounded != exact, low_precision_kernels().bf16_matmul != nullptr);
+    std::thread([&] { EXPECT_TRUE(product() == exact); }).join();
+    set_thread_count(1);
+    EXPECT_TRUE(product() == rounded);
+  }
+  EXPECT_TRUE(product() == exact);
+}
+
 TEST_F(CpuWork, MultipliesToTheSameBitsWithAnyThreads) {
   TestMatrix a(131, 300), b(150, 300), c(131, 150);
-  for_each_kernel_set([&] {
+  const PrecisionScope scope(TrainingPrecision::bfloat16);  // which leaves most sets in fp32
+  for_each_packed_kernel_set([&] {
     const auto matmul_with = [&](int threads) {
       set_thread_count(threads);
       matmul(a.matrix(), transposed(b.matrix()), c.matrix(), Precision::mixed);

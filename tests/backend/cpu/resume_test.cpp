@@ -53,6 +53,13 @@ TEST_F(Resuming, AfterSigtermGivesTheSameBytes) {
   }
 }
 
+TEST_F(Resuming, InBfloat16NeedsThatPrecisionAndGivesTheSameBytes) {
+  EXPECT_EQ(stop("--precision bfloat16 -o m", 500, "[ -e m.checkpoint ]", "TERM"), 128 + 15);
+  for (const std::string other : {"", "--precision float32"})
+    EXPECT_THAT(output_of("! " + command(other + " -o m 2>&1")), HasSubstr("--precision"));
+  expect_same_end("--precision bfloat16");
+}
+
 // The ids take 1.2 MB. The stop comes in the second window or later, and the run goes on into another epoch.
 TEST_F(Resuming, OfATextOnTheDiskGivesTheSameBytesWhateverTheMemoryIsNow) {
   write_file("text", chains(50'000, 1));
