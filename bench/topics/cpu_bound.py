@@ -20,7 +20,7 @@ FLOPS_PER_WEIGHT = 6
 TRANSLATION_STEPS = 4  # in an interval
 KERNELS = {"avx2": "Haswell", "avx512": "SkylakeX"}
 BFLOAT16 = ("--precision", "bfloat16")
-BFLOAT16_GAINS = {"avx512-bf16": 1.5}
+BFLOAT16_GAINS = {"avx512-bf16": 1.5, "avx512-amx": 2.5}
 
 
 def instruction_set(env: Env) -> str:

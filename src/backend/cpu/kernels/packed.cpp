@@ -341,10 +341,10 @@ constexpr PackedKernels kernels_with = {
 }  // namespace
 
 #if defined(__AVX512F__)
-const PackedVariants packed_avx512_kernels = {
-    with_sparse(kernels_with<MultiplyPairs>), kernels_with<Vnni>,
-    kernels_with<Vnni, DotBf16, &bf16_matmul_kernel<DotBf16>>,
-    kernels_with<Amx<ComputeType::int8>, Amx<ComputeType::bfloat16>>};
+const PackedVariants packed_avx512_kernels = {with_sparse(kernels_with<MultiplyPairs>), kernels_with<Vnni>,
+                                              kernels_with<Vnni, DotBf16, &bf16_matmul_kernel<DotBf16>>,
+                                              kernels_with<Amx<ComputeType::int8>, Amx<ComputeType::bfloat16>,
+                                                           &bf16_matmul_kernel<Amx<ComputeType::bfloat16>>>};
 #elif defined(__AVX2__)
 const PackedVariants packed_avx2_kernels = {with_sparse(kernels_with<MultiplyPairs>), kernels_with<Vnni>};
 #else
