@@ -60,9 +60,7 @@ void IdStore::rewrite(const std::function<void(Index block, std::vector<Id>& ids
 void IdStore::spill() {
   if (is_spilled()) return;
   file_ = std::make_unique<TempFile>(temp_dir_);
-  static std::atomic<bool> is_noted = false;  // a parallel text has several stores
-  if (!is_noted.exchange(true))
-    note("the text does not fit in memory, so it goes to a temporary file in {}", file_->folder());
+  note("the text does not fit in memory, so it goes to a temporary file in {}", file_->folder());
   for (Block& block : blocks_) move_to_file(block);
   malloc_trim(0);  // or the system would go on counting the blocks
 }
