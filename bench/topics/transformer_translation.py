@@ -1,6 +1,7 @@
 """The speed of translation with a Transformer, beside CTranslate2, and what int8 costs in BLEU."""
 
 import json
+import statistics
 import subprocess
 from collections.abc import Iterator
 from functools import cache
@@ -14,6 +15,7 @@ from translators import GERMAN, multi30k, texts_for
 SHAPE = ("--architecture", "transformer", "--size", 256, "--hidden", 768, "--layers", 4)
 # Ten words and then EOS, whatever the model would rather do.
 FORCED_LENGTH, STEPS = ("--min-ratio", 10, "--max-ratio", 0), 11
+RUNS = 5
 PRECISIONS = ("float32", "int8")
 
 
@@ -43,13 +45,16 @@ def seconds_of_weft(env: Env, *options: Argument) -> float:
 
 @cache
 def speeds(env: Env, precision: str) -> tuple[float, float]:
-    """Lines/s of weft and of CTranslate2, with the same weights."""
+    """Lines/s of weft and of CTranslate2, with the same weights: the medians of alternating runs."""
     path, text, option = model(env, False), german_lines(env, 1), ("--precision", precision)
-    ours = seconds_of_weft(env, "-m", path, text, *option, *FORCED_LENGTH)
     arguments = (path, text, *option, "--steps", STEPS, "--threads", env.threads)
-    peer = json.loads(env.peer("ctranslate2_translate.py", *arguments, needs="ctranslate2").output)
-    lines = len(peer["translations"])
-    return lines / ours, lines / peer["seconds"]
+    ours, theirs = [], []
+    for _ in range(RUNS):
+        peer = json.loads(env.peer("ctranslate2_translate.py", *arguments, needs="ctranslate2").output)
+        lines = len(peer["translations"])
+        theirs.append(lines / peer["seconds"])
+        ours.append(lines / seconds_of_weft(env, "-m", path, text, *option, *FORCED_LENGTH))
+    return statistics.median(ours), statistics.median(theirs)
 
 
 @cache
