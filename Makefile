@@ -85,6 +85,8 @@ sanitizers := $(if $(SANITIZE),-O1 -g1 -fsanitize=address -fsanitize=undefined -
 ifeq ($(SANITIZE),fuzz)
   # The assertions of libstdc++ guard the arrays of a mapped file, of which ASan knows nothing.
   sanitizers += -fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS
+  # clang mangles one name of fmt 9 differently from the g++ that built the library.
+  sanitizers += -DFMT_HEADER_ONLY
 endif
 # The same objects make the tools and the shared library, which exports only what its header marks.
 shareable := -fPIC -fvisibility=hidden
