@@ -86,9 +86,9 @@ size_t find_invalid_utf8(std::string_view text) {
 
 size_t unfinished_character(std::string_view text) {
   const auto* const bytes = reinterpret_cast<const std::uint8_t*>(text.data());
-  size_t whole = text.size();
-  U8_TRUNCATE_IF_INCOMPLETE(bytes, size_t{0}, whole);
-  return text.size() - whole;
+  auto whole = std::ssize(text);  // signed, or the macro would look before the start
+  U8_TRUNCATE_IF_INCOMPLETE(bytes, 0, whole);
+  return text.size() - static_cast<size_t>(whole);
 }
 
 char32_t to_lower(char32_t code) { return u_tolower(static_cast<UChar32>(code)); }
