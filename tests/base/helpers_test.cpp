@@ -5,6 +5,7 @@
 #include "base/machine.h"
 #include "base/strings.h"
 #include "base/threads.h"
+#include "base/unicode.h"
 #include "support/files.h"
 
 namespace weft {
@@ -67,6 +68,14 @@ TEST(Threads, PassOnAnErrorAndStayUsable) {
   };
   EXPECT_EQ(error_of([&] { parallel_for(100, fail_at_50); }), "item 50");
   EXPECT_EQ(error_of([&] { parallel_for(50, fail_at_50); }), "no error");
+}
+
+// The bytes before the text would make its continuation bytes part of an unfinished character.
+TEST(UnfinishedCharacter, LooksAtNothingBeforeTheText) {
+  const std::string_view bytes = "\xF1\xBF\x99";
+  EXPECT_EQ(unfinished_character(bytes), 3);
+  EXPECT_EQ(unfinished_character(bytes.substr(1)), 0);
+  EXPECT_EQ(unfinished_character(bytes.substr(1, 1)), 0);
 }
 
 }  // namespace
