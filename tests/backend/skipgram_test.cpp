@@ -352,6 +352,17 @@ TEST_P(SkipgramKernel, MatchesTheReferenceWhereChunksShareNegatives) {
   }
 }
 
+// One chunk, so that no other thread races with the one that trains it. At the first spacing all rows have
+// copies that last; at the others the output rows, and then the input rows too, are too rare for that.
+TEST_P(SkipgramKernel, MatchesTheReferenceOnAThreadsCopiesOfRows) {
+  if (!device_is_host()) GTEST_SKIP() << "only CPU threads copy rows";
+  set_thread_count(2);
+  for (const float spacing : {50.0F, 100.0F, 200.0F})
+    expect_agreement(
+        with_random_data({.cbow = cbow, .tree = true, .spacing = spacing, .epoch_size = 1 << 20}));
+  set_thread_count(usable_cores());
+}
+
 // The CPU scales only the merges of several threads, and a text this short gets one.
 TEST_P(SkipgramKernel, CapsTheRateOfFrequentRowsOnlyOnAGpu) {
   for (const int ngram_rows : {0, 300}) {

@@ -86,7 +86,7 @@ struct Kernels {
 
   // Sets `direction` to the unit vector along the mean of two or more rows, and returns an upper bound on
   // their variance along any direction orthogonal to it.
-  float (*measure_inputs)(RowList rows, Index stride, float* direction);
+  float (*measure_rows)(RowList rows, Index stride, float* direction);
 
   // Adds the scaled update `own - before` to the shared row, and makes the other two equal to the result.
   void (*merge_row)(UpdateScale scale, float* before, float* own, float* shared, Index stride);

@@ -97,24 +97,43 @@ class SubwordMeanRows {
   int centres_since_move_ = 0;
 };
 
+// Threads whose windows hold the same word take its row from each other at every step, so the commonest words
+// get copies. Those learn more slowly, which costs nothing only while they are few and a small share of the
+// text.
+HotRows::Limits hot_input_limits(const SkipgramTask& task) {
+  constexpr Index most_rows = 64;
+  constexpr float most_share = 0.2F;
+  const Index candidates = task.parts.size() > 0 ? 0 : std::min(most_rows, task.input.rows());
+  Index rows = 0;
+  for (float share = 0; rows < candidates; ++rows) {
+    share += 1 / task.input_spacing.raw()[rows];
+    if (share > most_share) break;
+  }
+  return {.spacing_per_thread = 128, .floats = rows * task.input.stride()};
+}
+
 class Worker {
  public:
   Worker(const SkipgramTask& task, std::uint64_t key, int threads)
       : task_(task),
         key_(key),
+        threads_(threads),
         kernel_(kernels().skipgram),
         scratch_(task.cbow ? 2 * task.input.stride() : 0, "a thread's sums"),
-        output_(task.output, task.output_spacing, output_curvature(task), threads),
+        output_(task.output, task.output_spacing, output_curvature(task), threads,
+                {.spacing_per_thread = 64, .floats = 1 << 17}),
+        input_(task.input, task.input_spacing, input_curvature(task), threads, hot_input_limits(task)),
+        negative_rows_(Index{negative_reuse_period} * task.negative, task.output.stride()),
         inputs_(list_length + max_sentence_length),
         weights_(inputs_.size()) {
     if (task.parts.size() > 0) subword_means_.emplace(task_);
-    if (!output_.empty())
-      sample_ = Buffer<float>((subword_means_ ? 1 + sample_size : 1) * task.input.stride(),
-                              "a thread's sample of inputs");
+    sample_ = Buffer<float>((subword_means_ ? 1 + sample_size : 1) * task.input.stride(),
+                            "a thread's sample of rows");
   }
 
   void train(Chunk chunk) {
     const FlushDenormals flush;
+    const Index earlier_decisions = stats_.decisions;
     chunk_ = chunk;
     subsample();
     draw_negatives();
@@ -125,11 +144,14 @@ class Worker {
       begin = kept_[end].word == 0 ? end + 1 : end;
     }
     run_steps();
-    unmerged_centres_ += kept_count_ / chunk.shard_count;
+    negative_rows_.write_back();
+    const Index centres = divide_up(kept_count_, chunk.shard_count);
+    merge_hot_inputs(centres, stats_.decisions - earlier_decisions);
+    unmerged_centres_ += centres;
   }
 
-  // Merges the hot rows. A sample of the last chunk's inputs tells how far to scale their updates down.
-  void merge_hot_rows() {
+  // A sample of the last chunk's inputs tells how far to scale the updates of the hot output rows down.
+  void merge_hot_outputs() {
     const Index centres = std::exchange(unmerged_centres_, 0);
     const Index predictions = stats_.predictions - std::exchange(merged_predictions_, stats_.predictions);
     if (output_.empty() || centres == 0) return;
@@ -140,11 +162,11 @@ class Worker {
     const int count = std::clamp(kept_count_, 2, sample_size);
     for (int i = 0; i < count; ++i) {
       const Id word = kept_[i * kept_count_ / count].word;
-      inputs_[i] = subword_means_ ? direction + (1 + i) * stride : task_.input.raw(word);
+      inputs_[i] = subword_means_ ? direction + (1 + i) * stride : input_[word];
       if (subword_means_) subword_means_->compose(word, inputs_[i]);
     }
-    const float variance = kernels().measure_inputs({inputs_.data(), count}, stride, direction) *
-                           (task_.cbow ? cbow_variance : 1);
+    const float variance =
+        kernels().measure_rows({inputs_.data(), count}, stride, direction) * (task_.cbow ? cbow_variance : 1);
     output_.merge(centres, chunk_.rate, direction,
                   curvature * variance * static_cast<float>(predictions) / static_cast<float>(centres));
   }
@@ -159,6 +181,17 @@ class Worker {
     Id word;
     float* row;
   };
+
+  // As merge_hot_outputs, but after every chunk, since scaling these updates down costs more quality.
+  void merge_hot_inputs(Index centres, Index decisions) {
+    if (input_.empty() || decisions == 0) return;
+    const float curvature = task_.cbow ? 0.25F : 0.1F;  // with less, words that occur together overshoot
+    float* const direction = sample_.span().raw();
+    const RowList sample{targets_.data(), std::min<Index>(std::ssize(targets_), sample_size)};
+    const float variance = kernels().measure_rows(sample, task_.output.stride(), direction);
+    input_.merge(centres, chunk_.rate, direction,
+                 curvature * variance * static_cast<float>(decisions) / static_cast<float>(centres));
+  }
 
   // Leaves the kept words and EOS tokens in `kept_`, and a context group's worth of EOS after them.
   void subsample() {
@@ -176,6 +209,8 @@ class Worker {
     }
     std::fill_n(&kept_[count], max_context_group, Centre{});
     kept_count_ = count;
+    kept_rows_.resize(kept_.size());
+    for (int i = 0; i < count; ++i) kept_rows_[i] = input_[kept_[i].word];
   }
 
   // For the first group of each centre, which is mostly its only one. Finding the rows in a second loop
@@ -188,6 +223,21 @@ class Worker {
       for (int i = 0; i < count; ++i) negatives_[Index{at} * count + i].word = targets.draw_negative(i);
     }
     for (Negative& negative : negatives_) negative.row = output_[negative.word];
+    if (threads_ > 1) copy_negatives();
+  }
+
+  // Those that are frequent enough for other threads to draw too, but too rare for the sum of all their
+  // updates to overshoot.
+  void copy_negatives() {
+    constexpr float spacing_per_thread = 256;
+    const float most = spacing_per_thread * other_threads(threads_);
+    const float least =
+        2 * static_cast<float>(threads_ * kept_count_) * chunk_.rate * output_curvature(task_);
+    for (auto& [word, row] : negatives_) {
+      const float spacing = task_.output_spacing.raw()[word];
+      if (spacing > least && spacing < most && !output_.has(word)) row = negative_rows_.add(row);
+    }
+    negative_rows_.copy_in();
   }
 
   void list_sentence(int begin, int length) {
@@ -201,7 +251,7 @@ class Worker {
       if (task_.paths.size() > 0) prefetch_paths(begin + position);
       const Context context = context_of(task_, sentence[position], position, length);
       const float* const centre =
-          subword_means_ ? subword_means_->row_of(position) : task_.input.raw(sentence[position].word);
+          subword_means_ ? subword_means_->row_of(position) : kept_rows_[begin + position];
       for (int group = 0; group < context.groups(task_.cbow); ++group) {
         const int inputs = list_inputs(sentence, context.group(task_.cbow, group));
         const int targets = list_targets(sentence[position], group);
@@ -240,7 +290,7 @@ class Worker {
     } else {
       // Listing too many costs less than mispredicting the end of the loop.
       for (int i = 0; i < std::max(context.count, max_context_group); ++i)
-        rows[i] = task_.input.raw(sentence[context[i]].word);
+        rows[i] = kept_rows_[sentence - kept_.data() + context[i]];
     }
     input_count_ += context.count;
     return context.count;
@@ -282,16 +332,18 @@ class Worker {
 
   const SkipgramTask task_;
   const std::uint64_t key_;
+  const int threads_;
   decltype(Kernels::skipgram) kernel_;
   Buffer<float> scratch_;
-  Buffer<float> sample_;  // the direction of the mean input, then any composed inputs
-  HotRows output_;
+  Buffer<float> sample_;  // the direction of its mean, then any composed inputs
+  HotRows output_, input_;
+  ChunkRows negative_rows_;
 
   std::optional<SubwordMeanRows> subword_means_;
   std::vector<Centre> kept_;
   std::vector<Negative> negatives_;
   std::vector<SkipgramSteps::Step> steps_;
-  std::vector<float*> inputs_, targets_;
+  std::vector<float*> inputs_, targets_, kept_rows_;
   std::vector<float> weights_, signs_;
   int kept_count_ = 0, input_count_ = 0, target_count_ = 0;
   Index unmerged_centres_ = 0, merged_predictions_ = 0;
@@ -333,9 +385,9 @@ SkipgramStats train_skipgram(const SkipgramTask& task, DeviceSpan<const Chunk> c
     Worker worker(task, key, threads);
     for (Index done = 1, chunk = next_chunk++; chunk < chunks.size(); ++done, chunk = next_chunk++) {
       worker.train(chunks.raw()[chunk]);
-      if (done % chunks_per_merge == 0) worker.merge_hot_rows();
+      if (done % chunks_per_merge == 0) worker.merge_hot_outputs();
     }
-    worker.merge_hot_rows();
+    worker.merge_hot_outputs();
     thread_stats[thread] = worker.stats();
   });
   SkipgramStats stats;

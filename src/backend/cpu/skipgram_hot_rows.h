@@ -1,4 +1,4 @@
-// A thread's private copies of the most frequent output rows, whose cache lines would bounce between cores.
+// A thread's private copies of frequent rows, whose cache lines would bounce between cores.
 #pragma once
 
 #include <algorithm>
@@ -8,22 +8,30 @@
 
 namespace weft {
 
+// More than 16 threads count as 16, since their chunks are shorter in proportion.
+inline float other_threads(int threads) { return static_cast<float>(std::min(threads, 16) - 1); }
+
+// The most frequent rows of a table.
 class HotRows {
  public:
+  // More copies would cost more in merging than they save, or not fit in L2.
+  struct Limits {
+    float spacing_per_thread;
+    Index floats;
+  };
+
   // The hot rows are the first of a table, which are the most frequent words, and the last, which are the top
   // of the Huffman tree. backend/skipgram.h explains the curvature.
-  HotRows(Matrix table, DeviceSpan<const float> spacing, float curvature, int threads)
+  HotRows(Matrix table, DeviceSpan<const float> spacing, float curvature, int threads, Limits limits)
       : table_(table),
         spacing_(spacing.raw()),
         curvature_(curvature),
         threads_(threads),
         back_(static_cast<Id>(table.rows())) {
-    constexpr Index most_floats = 1 << 17;    // a part of L2
-    constexpr float spacing_per_thread = 64;  // more copies would cost more in merging than they save
     const auto count = [&] { return front_ + table.rows() - back_; };
     const auto is_hot = [&](Id row) {
-      return front_ < back_ && (count() + 1) * table.stride() <= most_floats &&
-             spacing_[row] < spacing_per_thread * static_cast<float>(std::min(threads, 16) - 1);
+      return front_ < back_ && (count() + 1) * table.stride() <= limits.floats &&
+             spacing_[row] < limits.spacing_per_thread * other_threads(threads);
     };
     for (Index before = -1; before < count();) {
       before = count();
@@ -44,13 +52,14 @@ class HotRows {
     return part.values + (row - part.skipped_rows) * table_.stride();
   }
 
+  bool has(Id row) const { return row < front_ || row >= back_; }
   bool empty() const { return copies_.size() == 0; }
 
   // Adds this thread's updates from so many centre words to the shared table, and refreshes its copies.
   //
   // Concurrent updates of a row read the same old value, so their sum overshoots unless it is scaled down.
-  // The loss curves most along the mean of the input vectors, `direction`, so only that component needs the
-  // full scaling; the rest, which holds what tells words apart, needs that of `curvature_across`.
+  // The loss curves most along the mean of the other table's vectors, `direction`, so only that component
+  // needs the full scaling; the rest, which holds what tells words apart, needs that of `curvature_across`.
   void merge(Index centres, float rate, const float* direction, float curvature_across) {
     // The threads merge at different times, so an update is stale for twice as long as it took to make.
     const float stale_rate = 2 * static_cast<float>(threads_ * centres) * rate;
@@ -84,6 +93,51 @@ class HotRows {
   Id front_ = 0, back_;
   Buffer<float> copies_;         // of all hot rows as they are, and again as they were when last merged
   std::array<Part, 3> parts_{};  // the hot front, the shared middle and the hot back
+};
+
+// Rows that one chunk uses several times, and that other threads would take away in between.
+class ChunkRows {
+ public:
+  ChunkRows(Index capacity, Index stride)
+      : stride_(stride), copies_(2 * capacity * stride, "a thread's negative samples") {}
+
+  // Where the row will be after `copy_in`.
+  float* add(float* shared) {
+    shared_.push_back(shared);
+    return copy_of(shared_.size() - 1);
+  }
+
+  void copy_in() {
+    for_each_row([&](float* shared, float* own) {
+      std::copy_n(shared, stride_, own);
+      std::copy_n(own, stride_, own + stride_);
+    });
+  }
+
+  // Adds the updates to the shared rows, and forgets them.
+  void write_back() {
+    const auto spread_delta = kernels().spread_delta;
+    for_each_row([&](float* shared, float* own) { spread_delta(own + stride_, own, stride_, {&shared, 1}); });
+    shared_.clear();
+  }
+
+ private:
+  float* copy_of(size_t i) { return copies_.span().raw() + 2 * i * stride_; }
+
+  template <class Body>
+  void for_each_row(const Body& body) {
+    constexpr size_t look_ahead = 3;
+    for (size_t i = 0; i < shared_.size(); ++i) {
+      const float* const later = shared_[std::min(i + look_ahead, shared_.size() - 1)];
+      for (Index column = 0; column < stride_; column += skipgram_row_multiple)
+        __builtin_prefetch(later + column);
+      body(shared_[i], copy_of(i));
+    }
+  }
+
+  Index stride_;
+  Buffer<float> copies_;  // each row as it is, and then as it was
+  std::vector<float*> shared_;
 };
 
 }  // namespace weft

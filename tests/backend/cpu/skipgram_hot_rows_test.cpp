@@ -1,4 +1,4 @@
-// A thread's private copies of the most frequent rows.
+// A thread's private copies of frequent rows.
 #include "backend/cpu/skipgram_hot_rows.h"
 #include "support/files.h"
 
@@ -13,7 +13,9 @@ class PrivateRows : public testing::Test {
   std::vector<float> values = std::vector<float>(6 * skipgram_row_multiple, 1);
   const std::vector<float> spacing = {1e30F, 2, 20, 1e6, 1e6, 1};
   const Matrix table{{values.data(), 0}, 6, 3, skipgram_row_multiple};
-  HotRows first{table, {spacing.data(), 6}, 1, /*threads=*/4}, second{table, {spacing.data(), 6}, 1, 4};
+  const HotRows::Limits limits{.spacing_per_thread = 64, .floats = 1 << 17};
+  HotRows first{table, {spacing.data(), 6}, 1, /*threads=*/4, limits},
+      second{table, {spacing.data(), 6}, 1, 4, limits};
   const std::array<float, skipgram_row_multiple> first_column = {1};
 };
 
@@ -42,6 +44,20 @@ TEST_F(PrivateRows, ScaleDownOnlyTheComponentAlongTheMeanInput) {
   }
   EXPECT_EQ(shared(1, 0), 1.5);
   EXPECT_EQ(shared(1, 1), 3);
+}
+
+TEST_F(PrivateRows, OfAChunkKeepTheUpdatesOfEachCopyAndOfOtherThreads) {
+  ChunkRows rows(/*capacity=*/2, table.stride());
+  float *const one = rows.add(table.raw(3)), *const other = rows.add(table.raw(3));
+  rows.copy_in();
+  *one += 2;
+  *other += 4;
+  *table.raw(3) += 8;
+  EXPECT_EQ(*one, 3);
+  for (int time = 0; time < 2; ++time) {
+    rows.write_back();
+    EXPECT_EQ(shared(3), 15);
+  }
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ inline void spread_delta(const float* before, const float* after, Index stride, 
 
 // Returns a bound on the variance orthogonal to the mean, the Frobenius norm of the covariance: the root mean
 // square of the dot products of independent rows, once their components along the mean are taken out.
-inline float measure_inputs(RowList rows, Index stride, float* direction) {
+inline float measure_rows(RowList rows, Index stride, float* direction) {
   average_rows(rows, {}, stride, direction);
   const float scale = 1 / __builtin_sqrtf(dot_rows(direction, direction, stride) + 1e-30F);
   for (Index column = 0; column < stride; ++column) direction[column] *= scale;

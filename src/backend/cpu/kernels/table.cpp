@@ -8,7 +8,7 @@
 // Word vectors have no double build.
 #ifdef WEFT_DOUBLE
 constexpr auto run_skipgram_steps = nullptr, average_rows = nullptr, spread_delta = nullptr,
-               measure_inputs = nullptr, merge_row = nullptr;
+               measure_rows = nullptr, merge_row = nullptr;
 #else
 #include "backend/cpu/kernels/skipgram.h"
 #endif
@@ -19,7 +19,7 @@ const Kernels WEFT_KERNELS = {
     .skipgram = run_skipgram_steps,
     .average_rows = average_rows,
     .spread_delta = spread_delta,
-    .measure_inputs = measure_inputs,
+    .measure_rows = measure_rows,
     .merge_row = merge_row,
     .matmul = matmul_kernel,
     .activate = activate_block,
