@@ -215,8 +215,7 @@ constexpr int joining_threads = 128;
 // Sets the losses and dH. A warp owns a token; lane i has the normaliser of part i, and pack i of each sum.
 __global__ __launch_bounds__(joining_threads, 2) void join_parts(FusedSoftmax op, Parts parts,
                                                                  DeviceSpan<TokenLoss> losses) {
-  await_earlier_kernels(
-      /*starts_next=*/false);  // or the next would take the memory that weight_gradients needs
+  await_earlier_kernels();
   const Index row = warp_index(), first = row * parts.count;
   if (row >= op.targets.size()) return;
   constexpr int together = 16;  // parts whose loads are issued together

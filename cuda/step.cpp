@@ -16,18 +16,21 @@ struct Stream {
   cudaEvent_t event = nullptr;
   std::vector<int> children;
   bool is_in_use = false;
+  bool is_background = false;  // whether its blocks start only when no others wait
 };
 
 std::deque<Stream> streams;
 int current = 0;
 std::vector<int> unjoined;  // of fork_stream
 
-Stream& stream_at(int number) {
+Stream& stream_at(int number, bool is_background = false) {
   while (std::ssize(streams) <= number) {
     Stream made;
-    check(
-        cudaStreamCreateWithFlags(&made.stream, streams.empty() ? cudaStreamDefault : cudaStreamNonBlocking),
-        "creating a stream");
+    made.is_background = is_background;
+    const int priority = is_background ? 0 : -1;  // the lower goes first
+    check(cudaStreamCreateWithPriority(&made.stream,
+                                       streams.empty() ? cudaStreamDefault : cudaStreamNonBlocking, priority),
+          "creating a stream");
     check(cudaEventCreateWithFlags(&made.event, cudaEventDisableTiming), "creating a stream");
     streams.push_back(made);
   }
@@ -41,12 +44,13 @@ void make_wait(int waiter, int awaited) {
 
 // Returns a side stream that waits for all work on the current one. A step takes the same streams each time,
 // so their cuBLAS handles exist before it is captured.
-int fork_child() {
+int fork_child(bool is_background) {
   std::vector<int>& children = stream_at(current).children;
-  auto free =
-      std::find_if(children.begin(), children.end(), [](int each) { return !stream_at(each).is_in_use; });
+  auto free = std::ranges::find_if(children, [&](int each) {
+    return !stream_at(each).is_in_use && stream_at(each).is_background == is_background;
+  });
   if (free == children.end()) free = children.insert(free, static_cast<int>(streams.size()));
-  stream_at(*free).is_in_use = true;
+  stream_at(*free, is_background).is_in_use = true;
   make_wait(*free, current);
   return *free;
 }
@@ -79,7 +83,7 @@ Graph capture(const std::function<void()>& body) {
   device_zero(unused, unused_bytes);  // a graph starts sooner from one root than from several
   body();
   check(cudaStreamEndCapture(stream(), &graph), action);
-  check(cudaGraphInstantiate(&runnable, graph), action);
+  check(cudaGraphInstantiate(&runnable, graph, cudaGraphInstantiateFlagUseNodePriority), action);
   cudaGraphDestroy(graph);
   return Graph(runnable);
 }
@@ -90,13 +94,15 @@ cudaStream_t stream() { return stream_at(current).stream; }
 int stream_number() { return current; }
 
 void fork_join(const std::function<void()>& first, const std::function<void()>& second) {
-  const int child = fork_child();
+  const int child = fork_child(stream_at(current).is_background);
   first();
   run_on(child, second);
   join_child(child);
 }
 
-void fork_stream(const std::function<void()>& body) { run_on(unjoined.emplace_back(fork_child()), body); }
+void fork_stream(const std::function<void()>& body) {
+  run_on(unjoined.emplace_back(fork_child(/*is_background=*/true)), body);
+}
 
 void join_streams() {
   for (const int child : std::exchange(unjoined, {})) join_child(child);

@@ -99,7 +99,8 @@ inline void fork_join(size_t count, const std::function<void(size_t)>& body) {
 }
 
 // Runs the body on a side stream, after all operations so far and concurrently with all that follow, until
-// join_streams. Until then nothing else may write what the body reads, or touch what it writes.
+// join_streams. Until then nothing else may write what the body reads, or touch what it writes. Its kernels
+// have a lower priority.
 void fork_stream(const std::function<void()>& body);
 
 // Makes later operations wait for every fork_stream. A body of GraphCache must not end without it.

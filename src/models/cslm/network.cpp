@@ -63,7 +63,6 @@ void Network::train(Ids contexts, Ids targets, double dropout, StepView state, D
     for (size_t i = 0; i < top; ++i) layers[i].cast_weight(w, dtype_of(i));
   };
   const auto forward = [&] {
-    fork_join(embed, cast_layers);
     for (size_t i = 0; i < top; ++i)
       layers[i].forward(w, x(i), x(i + 1), dropout_of(i + 1), Precision::mixed, state);
   };
@@ -73,6 +72,7 @@ void Network::train(Ids contexts, Ids targets, double dropout, StepView state, D
     const Index first_unset = model_.architecture.tie ? model_.output.words() : 0;
     fill_zero(d[model_.embedding].rows(first_unset, model_.embedding.rows - first_unset).span());
   };
+  fork_join(embed, cast_layers);
   fork_join(forward, prepare_output);
 
   output_->train(w, x(top), targets, state, losses, dx(top), d);

@@ -43,16 +43,23 @@ DeviceSpan<const TokenLoss> RecurrentNetwork::train(const SourceBatch& sources, 
   const DeviceSpan<const TokenLoss> losses =
       train_output(decoder_.forward(), targets.targets, state, dout, d);
   decoder_.backward(d);
-  if (shape.sources > 0) {
+  const auto encoder_backward = [&] {
+    if (shape.sources == 0) return;
     fork_join([&] { encoder_.combiners_backward(dstart, d); },
               [&] {
                 if (shape.attends()) decoder_.attention().memory_backward(targets.rows_of_lines, dmemory);
                 encoder_.keys_backward(d);
               });
     encoder_.stacks_backward(d);
-  }
+  };
+  // The gradient of the target embedding adds to the output layer's.
+  fork_join(
+      [&] {
+        join_streams();
+        decoder_.embedding_backward(d);
+      },
+      encoder_backward);
   join_streams();
-  decoder_.embedding_backward(d);
   return losses;
 }
 
