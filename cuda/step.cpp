@@ -23,11 +23,12 @@ std::deque<Stream> streams;
 int current = 0;
 std::vector<int> unjoined;  // of fork_stream
 
+// Makes the stream on first use. Later calls ignore `is_background`.
 Stream& stream_at(int number, bool is_background = false) {
   while (std::ssize(streams) <= number) {
     Stream made;
     made.is_background = is_background;
-    const int priority = is_background ? 0 : -1;  // the lower goes first
+    const int priority = is_background ? 0 : -1;  // CUDA runs lower numbers first
     check(cudaStreamCreateWithPriority(&made.stream,
                                        streams.empty() ? cudaStreamDefault : cudaStreamNonBlocking, priority),
           "creating a stream");

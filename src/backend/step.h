@@ -89,7 +89,8 @@ class GraphCache {
 };
 
 // Runs the second on a side stream, concurrently with the first, and joins it. Neither may write what the
-// other touches. The CPU has no streams, and just calls.
+// other touches. The first is called first, so a join_streams in it leaves out what the second forks. The CPU
+// has no streams, and just calls.
 void fork_join(const std::function<void()>& first, const std::function<void()>& second);
 
 // The same for body(0) .. body(count - 1).

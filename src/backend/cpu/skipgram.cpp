@@ -97,21 +97,6 @@ class SubwordMeanRows {
   int centres_since_move_ = 0;
 };
 
-// Threads whose windows hold the same word take its row from each other at every step, so the commonest words
-// get copies. Those learn more slowly, which costs nothing only while they are few and a small share of the
-// text.
-HotRows::Limits hot_input_limits(const SkipgramTask& task) {
-  constexpr Index most_rows = 64;
-  constexpr float most_share = 0.2F;
-  const Index candidates = task.parts.size() > 0 ? 0 : std::min(most_rows, task.input.rows());
-  Index rows = 0;
-  for (float share = 0; rows < candidates; ++rows) {
-    share += 1 / task.input_spacing.raw()[rows];
-    if (share > most_share) break;
-  }
-  return {.spacing_per_thread = 128, .floats = rows * task.input.stride()};
-}
-
 class Worker {
  public:
   Worker(const SkipgramTask& task, std::uint64_t key, int threads)
@@ -120,10 +105,10 @@ class Worker {
         threads_(threads),
         kernel_(kernels().skipgram),
         scratch_(task.cbow ? 2 * task.input.stride() : 0, "a thread's sums"),
-        output_(task.output, task.output_spacing, output_curvature(task), threads,
-                {.spacing_per_thread = 64, .floats = 1 << 17}),
+        output_(task.output, task.output_spacing, output_curvature(task), threads, hot_output_limits(task)),
         input_(task.input, task.input_spacing, input_curvature(task), threads, hot_input_limits(task)),
-        negative_rows_(Index{negative_reuse_period} * task.negative, task.output.stride()),
+        negative_rows_(threads > 1 && task.negative > 0 ? copied_negative_floats / task.output.stride() : 0,
+                       task.output.stride()),
         inputs_(list_length + max_sentence_length),
         weights_(inputs_.size()) {
     if (task.parts.size() > 0) subword_means_.emplace(task_);
@@ -176,13 +161,15 @@ class Worker {
  private:
   static constexpr int list_length = 8192;  // the rows of a list's first steps are not prefetched
   static constexpr int sample_size = 48;
+  static constexpr Index copied_negative_floats = 1 << 16;
 
   struct Negative {
     Id word;
     float* row;
   };
 
-  // As merge_hot_outputs, but after every chunk, since scaling these updates down costs more quality.
+  // Scaling down the updates of input rows costs analogy accuracy. Merging after every chunk needs less of
+  // it.
   void merge_hot_inputs(Index centres, Index decisions) {
     if (input_.empty() || decisions == 0) return;
     const float curvature = task_.cbow ? 0.25F : 0.1F;  // with less, words that occur together overshoot
@@ -223,19 +210,19 @@ class Worker {
       for (int i = 0; i < count; ++i) negatives_[Index{at} * count + i].word = targets.draw_negative(i);
     }
     for (Negative& negative : negatives_) negative.row = output_[negative.word];
-    if (threads_ > 1) copy_negatives();
+    if (threads_ > 1 && chunk_.size >= 4 * negative_reuse_period) copy_negatives();
   }
 
-  // Those that are frequent enough for other threads to draw too, but too rare for the sum of all their
-  // updates to overshoot.
+  // Copies a negative sample if other threads are likely to draw it too, unless the sum of all their updates
+  // would overshoot.
   void copy_negatives() {
     constexpr float spacing_per_thread = 256;
-    const float most = spacing_per_thread * other_threads(threads_);
-    const float least =
+    const float max_spacing = spacing_per_thread * competing_threads(threads_);
+    const float min_spacing =
         2 * static_cast<float>(threads_ * kept_count_) * chunk_.rate * output_curvature(task_);
     for (auto& [word, row] : negatives_) {
       const float spacing = task_.output_spacing.raw()[word];
-      if (spacing > least && spacing < most && !output_.has(word)) row = negative_rows_.add(row);
+      if (spacing > min_spacing && spacing < max_spacing && !output_.has(word)) row = negative_rows_.add(row);
     }
     negative_rows_.copy_in();
   }
@@ -335,7 +322,7 @@ class Worker {
   const int threads_;
   decltype(Kernels::skipgram) kernel_;
   Buffer<float> scratch_;
-  Buffer<float> sample_;  // the direction of its mean, then any composed inputs
+  Buffer<float> sample_;  // the direction of a sample's mean, then any composed inputs
   HotRows output_, input_;
   ChunkRows negative_rows_;
 

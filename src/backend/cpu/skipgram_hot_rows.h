@@ -8,16 +8,16 @@
 
 namespace weft {
 
-// More than 16 threads count as 16, since their chunks are shorter in proportion.
-inline float other_threads(int threads) { return static_cast<float>(std::min(threads, 16) - 1); }
+// The other threads, but at most 15: more threads have shorter chunks.
+inline float competing_threads(int threads) { return static_cast<float>(std::min(threads, 16) - 1); }
 
 // The most frequent rows of a table.
 class HotRows {
  public:
-  // More copies would cost more in merging than they save, or not fit in L2.
   struct Limits {
-    float spacing_per_thread;
-    Index floats;
+    float spacing_per_thread;  // rarer rows would cost more in merging than they save
+    Index rows;
+    bool has_tree;
   };
 
   // The hot rows are the first of a table, which are the most frequent words, and the last, which are the top
@@ -30,12 +30,12 @@ class HotRows {
         back_(static_cast<Id>(table.rows())) {
     const auto count = [&] { return front_ + table.rows() - back_; };
     const auto is_hot = [&](Id row) {
-      return front_ < back_ && (count() + 1) * table.stride() <= limits.floats &&
-             spacing_[row] < limits.spacing_per_thread * other_threads(threads);
+      return front_ < back_ && count() < limits.rows &&
+             spacing_[row] < limits.spacing_per_thread * competing_threads(threads);
     };
     for (Index before = -1; before < count();) {
       before = count();
-      if (is_hot(back_ - 1)) --back_;
+      if (limits.has_tree && is_hot(back_ - 1)) --back_;
       if (back_ > 1 && is_hot(std::max(front_, 1))) ++front_;  // row 0, which is </s>, goes with row 1
     }
     copies_ = Buffer<float>(2 * count() * table.stride(), "a thread's commonest rows");
@@ -95,14 +95,36 @@ class HotRows {
   std::array<Part, 3> parts_{};  // the hot front, the shared middle and the hot back
 };
 
+inline HotRows::Limits hot_output_limits(const SkipgramTask& task) {
+  constexpr Index most_floats = 1 << 17;  // a part of L2
+  return {.spacing_per_thread = 64,
+          .rows = most_floats / task.output.stride(),
+          .has_tree = task.paths.size() > 0};
+}
+
+// Threads whose windows hold the same word take its input row from each other at every step. A word that has
+// copies learns more slowly, which is harmless only while such words are few and a small share of the text.
+inline HotRows::Limits hot_input_limits(const SkipgramTask& task) {
+  constexpr Index most_rows = 64;
+  constexpr float most_share = 0.2F;
+  const Index candidates = task.parts.size() > 0 ? 0 : std::min(most_rows, task.input.rows());
+  Index rows = 0;
+  for (float share = 0; rows < candidates; ++rows) {
+    share += 1 / task.input_spacing.raw()[rows];
+    if (share > most_share) break;
+  }
+  return {.spacing_per_thread = 128, .rows = rows > 1 ? rows : 0, .has_tree = false};  // row 0 is </s>
+}
+
 // Rows that one chunk uses several times, and that other threads would take away in between.
 class ChunkRows {
  public:
   ChunkRows(Index capacity, Index stride)
       : stride_(stride), copies_(2 * capacity * stride, "a thread's negative samples") {}
 
-  // Where the row will be after `copy_in`.
+  // Where the row will be after `copy_in`. Once the capacity is used up, rows stay where they are.
   float* add(float* shared) {
+    if (2 * std::ssize(shared_) * stride_ == copies_.size()) return shared;
     shared_.push_back(shared);
     return copy_of(shared_.size() - 1);
   }

@@ -13,7 +13,7 @@ class PrivateRows : public testing::Test {
   std::vector<float> values = std::vector<float>(6 * skipgram_row_multiple, 1);
   const std::vector<float> spacing = {1e30F, 2, 20, 1e6, 1e6, 1};
   const Matrix table{{values.data(), 0}, 6, 3, skipgram_row_multiple};
-  const HotRows::Limits limits{.spacing_per_thread = 64, .floats = 1 << 17};
+  const HotRows::Limits limits{.spacing_per_thread = 64, .rows = 6, .has_tree = true};
   HotRows first{table, {spacing.data(), 6}, 1, /*threads=*/4, limits},
       second{table, {spacing.data(), 6}, 1, 4, limits};
   const std::array<float, skipgram_row_multiple> first_column = {1};
@@ -46,9 +46,27 @@ TEST_F(PrivateRows, ScaleDownOnlyTheComponentAlongTheMeanInput) {
   EXPECT_EQ(shared(1, 1), 3);
 }
 
+TEST_F(PrivateRows, OfTheInputAreTheFirstUpToAFifthOfTheText) {
+  const auto hot_rows = [&](const std::vector<float>& of_inputs) {
+    SkipgramTask task;
+    task.input = table;
+    task.input_spacing = {of_inputs.data(), 6};
+    const HotRows hot(table, task.input_spacing, 1, /*threads=*/16, hot_input_limits(task));
+    std::vector<Id> found;
+    for (Id row = 1; row < 6; ++row) {
+      if (hot.has(row)) found.push_back(row);
+    }
+    return found;
+  };
+  EXPECT_THAT(hot_rows({1e30F, 12, 12, 12, 12, 12}), ElementsAre(1, 2));
+  EXPECT_THAT(hot_rows({1e30F, 100, 100, 100, 1e4, 1e4}), ElementsAre(1, 2, 3));
+  EXPECT_THAT(hot_rows({1e30F, 2, 12, 12, 12, 12}), ElementsAre());
+}
+
 TEST_F(PrivateRows, OfAChunkKeepTheUpdatesOfEachCopyAndOfOtherThreads) {
   ChunkRows rows(/*capacity=*/2, table.stride());
   float *const one = rows.add(table.raw(3)), *const other = rows.add(table.raw(3));
+  EXPECT_EQ(rows.add(table.raw(4)), table.raw(4)) << "there is no room for a third";
   rows.copy_in();
   *one += 2;
   *other += 4;

@@ -52,7 +52,7 @@ DeviceSpan<const TokenLoss> RecurrentNetwork::train(const SourceBatch& sources, 
               });
     encoder_.stacks_backward(d);
   };
-  // The gradient of the target embedding adds to the output layer's.
+  // The target embedding's gradient adds to the output layer's, and need not wait for the encoder's.
   fork_join(
       [&] {
         join_streams();
