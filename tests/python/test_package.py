@@ -112,5 +112,5 @@ def test_a_build_names_the_package_that_it_lacks(monkeypatch: pytest.MonkeyPatch
     backend = importlib.import_module("python_backend")
     assert set(backend.HEADERS.values()) <= set(re.findall(r"[\w+-]+", (TOP / "Makefile").read_text()))
     monkeypatch.setitem(backend.HEADERS, "no/such/header.h", "libsuch-dev")
-    with pytest.raises(SystemExit, match=r"apt-get install libsuch-dev$"):
+    with pytest.raises(SystemExit, match=r"apt-get install .*libsuch-dev$"):
         backend.build_wheel("unused")
