@@ -92,11 +92,6 @@ struct AnalogSettings {
   }
 };
 
-Names preset_names();
-
-// Case, dashes and underscores do not count, so aihwkit's "EcRamMO" is "ecram-mo".
-std::optional<AnalogSettings> preset_named(std::string_view name);
-
 // What the user asked for.
 struct AnalogRequest {
   std::string source;  // a preset's name or a file's; empty for none

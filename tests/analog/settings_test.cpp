@@ -1,5 +1,6 @@
 // Presets, files of settings, and what is said about wrong ones.
 #include "analog/settings.h"
+#include "analog/presets.h"
 #include "test_layer.h"
 
 namespace weft {

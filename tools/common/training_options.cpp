@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analog/presets.h"
 #include "common/options.h"
 
 namespace weft {
