@@ -168,8 +168,7 @@ class Worker {
     float* row;
   };
 
-  // Scaling down the updates of input rows costs analogy accuracy. Merging after every chunk needs less of
-  // it.
+  // After every chunk, since staler updates need more scaling down, which costs analogy accuracy.
   void merge_hot_inputs(Index centres, Index decisions) {
     if (input_.empty() || decisions == 0) return;
     const float curvature = task_.cbow ? 0.25F : 0.1F;  // with less, words that occur together overshoot
