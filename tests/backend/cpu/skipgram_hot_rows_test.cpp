@@ -64,13 +64,14 @@ TEST_F(PrivateRows, OfTheInputAreTheFirstUpToAFifthOfTheText) {
 }
 
 TEST_F(PrivateRows, OfAChunkKeepTheUpdatesOfEachCopyAndOfOtherThreads) {
+  float *const third = &values[3 * skipgram_row_multiple], *const fourth = third + skipgram_row_multiple;
   ChunkRows rows(/*capacity=*/2, table.stride());
-  float *const one = rows.add(table.raw(3)), *const other = rows.add(table.raw(3));
-  EXPECT_EQ(rows.add(table.raw(4)), table.raw(4)) << "there is no room for a third";
+  float *const one = rows.add(third), *const other = rows.add(third);
+  EXPECT_EQ(rows.add(fourth), fourth) << "there is no room for it";
   rows.copy_in();
   *one += 2;
   *other += 4;
-  *table.raw(3) += 8;
+  *third += 8;
   EXPECT_EQ(*one, 3);
   for (int time = 0; time < 2; ++time) {
     rows.write_back();
