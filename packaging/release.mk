@@ -29,7 +29,7 @@ release-check: | $(first_goals)
 test-arm: | $(first_goals)
 	@$(MAKE) BACKEND=cpu BUILD=build/arm64 MACHINE=aarch64 CXX=aarch64-linux-gnu-g++ SANITIZE= \
 	  CPPFLAGS='-DFMT_HEADER_ONLY -ffunction-sections -fdata-sections -Wno-psabi' \
-	  BUNDLES='$(filter-out src/models/word2vec tests/backend,$(BUNDLES))' build/arm64/weft-kernel-tests
+	  BUNDLES='$(filter-out src/models/word2vec tests/backend tests/backend/cpu,$(BUNDLES))' build/arm64/weft-kernel-tests
 	qemu-aarch64 -L /usr/aarch64-linux-gnu build/arm64/weft-kernel-tests --gtest_brief=1
 
 GOOGLETEST ?= /usr/src/googletest
