@@ -107,8 +107,8 @@ class Worker {
         scratch_(task.cbow ? 2 * task.input.stride() : 0, "a thread's sums"),
         output_(task.output, task.output_spacing, output_curvature(task), threads, hot_output_limits(task)),
         input_(task.input, task.input_spacing, input_curvature(task), threads, hot_input_limits(task)),
-        negative_rows_(threads > 1 && task.negative > 0 ? copied_negative_floats / task.output.stride() : 0,
-                       task.output.stride()),
+        negative_copies_(threads > 1 && task.negative > 0 ? copied_negative_floats / task.output.stride() : 0,
+                         task.output.stride()),
         inputs_(list_length + max_sentence_length),
         weights_(inputs_.size()) {
     if (task.parts.size() > 0) subword_means_.emplace(task_);
@@ -129,7 +129,7 @@ class Worker {
       begin = kept_[end].word == 0 ? end + 1 : end;
     }
     run_steps();
-    negative_rows_.write_back();
+    negative_copies_.write_back();
     const Index centres = divide_up(kept_count_, chunk.shard_count);
     merge_hot_inputs(centres, stats_.decisions - earlier_decisions);
     unmerged_centres_ += centres;
@@ -221,9 +221,10 @@ class Worker {
         2 * static_cast<float>(threads_ * kept_count_) * chunk_.rate * output_curvature(task_);
     for (auto& [word, row] : negatives_) {
       const float spacing = task_.output_spacing.raw()[word];
-      if (spacing > min_spacing && spacing < max_spacing && !output_.has(word)) row = negative_rows_.add(row);
+      if (spacing > min_spacing && spacing < max_spacing && !output_.has(word))
+        row = negative_copies_.add(row);
     }
-    negative_rows_.copy_in();
+    negative_copies_.copy_in();
   }
 
   void list_sentence(int begin, int length) {
@@ -323,7 +324,7 @@ class Worker {
   Buffer<float> scratch_;
   Buffer<float> sample_;  // the direction of a sample's mean, then any composed inputs
   HotRows output_, input_;
-  ChunkRows negative_rows_;
+  NegativeSampleCopies negative_copies_;
 
   std::optional<SubwordMeanRows> subword_means_;
   std::vector<Centre> kept_;

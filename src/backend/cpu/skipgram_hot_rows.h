@@ -116,10 +116,10 @@ inline HotRows::Limits hot_input_limits(const SkipgramTask& task) {
   return {.spacing_per_thread = 128, .rows = rows > 1 ? rows : 0, .has_tree = false};  // row 0 is </s>
 }
 
-// Rows that one chunk uses several times, and that other threads would take away in between.
-class ChunkRows {
+// A chunk uses each of its negative samples several times, and other threads would take the row in between.
+class NegativeSampleCopies {
  public:
-  ChunkRows(Index capacity, Index stride)
+  NegativeSampleCopies(Index capacity, Index stride)
       : stride_(stride), copies_(2 * capacity * stride, "a thread's negative samples") {}
 
   // Where the row will be after `copy_in`. Once the capacity is used up, rows stay where they are.

@@ -65,7 +65,7 @@ TEST_F(PrivateRows, OfTheInputAreTheFirstUpToAFifthOfTheText) {
 
 TEST_F(PrivateRows, OfAChunkKeepTheUpdatesOfEachCopyAndOfOtherThreads) {
   float *const third = &values[3 * skipgram_row_multiple], *const fourth = third + skipgram_row_multiple;
-  ChunkRows rows(/*capacity=*/2, table.stride());
+  NegativeSampleCopies rows(/*capacity=*/2, table.stride());
   float *const one = rows.add(third), *const other = rows.add(third);
   EXPECT_EQ(rows.add(fourth), fourth) << "there is no room for it";
   rows.copy_in();
