@@ -23,18 +23,21 @@ std::deque<Stream> streams;
 int current = 0;
 std::vector<int> unjoined;  // of fork_stream
 
-// Makes the stream on first use. Later calls ignore `is_background`.
-Stream& stream_at(int number, bool is_background = false) {
-  while (std::ssize(streams) <= number) {
-    Stream made;
-    made.is_background = is_background;
-    const int priority = is_background ? 0 : -1;  // CUDA runs lower numbers first
-    check(cudaStreamCreateWithPriority(&made.stream,
-                                       streams.empty() ? cudaStreamDefault : cudaStreamNonBlocking, priority),
-          "creating a stream");
-    check(cudaEventCreateWithFlags(&made.event, cudaEventDisableTiming), "creating a stream");
-    streams.push_back(made);
-  }
+// Returns the new stream's number.
+int make_stream(bool is_background) {
+  Stream made;
+  made.is_background = is_background;
+  const unsigned flags = streams.empty() ? cudaStreamDefault : cudaStreamNonBlocking;
+  const int priority = is_background ? 0 : -1;  // CUDA runs lower numbers first
+  check(cudaStreamCreateWithPriority(&made.stream, flags, priority), "creating a stream");
+  check(cudaEventCreateWithFlags(&made.event, cudaEventDisableTiming), "creating a stream");
+  streams.push_back(made);
+  return static_cast<int>(streams.size()) - 1;
+}
+
+// The root, number 0, is made on first use.
+Stream& stream_at(int number) {
+  if (streams.empty()) make_stream(/*is_background=*/false);
   return streams[number];
 }
 
@@ -50,8 +53,8 @@ int fork_child(bool is_background) {
   auto free = std::ranges::find_if(children, [&](int each) {
     return !stream_at(each).is_in_use && stream_at(each).is_background == is_background;
   });
-  if (free == children.end()) free = children.insert(free, static_cast<int>(streams.size()));
-  stream_at(*free, is_background).is_in_use = true;
+  if (free == children.end()) free = children.insert(free, make_stream(is_background));
+  stream_at(*free).is_in_use = true;
   make_wait(*free, current);
   return *free;
 }
