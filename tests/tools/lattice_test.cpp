@@ -51,6 +51,13 @@ class Lattices : public InFolder {
   }
 };
 
+// A path under /dev, as those in /dev/shm are, may be that of an ordinary file.
+TEST_F(Lattices, TakeTheirIdsFromTheNamesOfFilesButNotOfStreams) {
+  EXPECT_EQ(output_of(R"(weft-lattice best "/dev/..$PWD/u.1.slf")"), "u.1 a c\n");
+  for (const std::string stream : {"/dev/stdin < u.1.slf", "<(cat u.1.slf)", "/proc/self/fd/7 7< u.1.slf"})
+    EXPECT_EQ(output_of("weft-lattice best " + stream), "other_name a c\n") << stream;
+}
+
 TEST_F(Lattices, AreReadAlikeInEveryFormat) {
   for (const std::string file : {"u.1.slf", "compact --words words.txt", "arcs --words words.txt", "plf"}) {
     EXPECT_EQ(output_of("weft-lattice best " + file), file == "plf" ? "0 a c\n" : "u.1 a c\n");

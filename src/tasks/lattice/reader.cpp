@@ -31,6 +31,12 @@ std::string_view without_variant(std::string_view word) {
                                                                                       : word;
 }
 
+// Whether the path stands for an open stream, as those of a shell's <(...) do.
+bool is_nameless(const std::filesystem::path& path) {
+  return path == "-" || path == "/dev/stdin" || path.parent_path() == "/dev/fd" ||
+         path.parent_path() == "/proc/self/fd";
+}
+
 std::string id_of_file(const std::string& path) {
   std::string name(without_compression(std::filesystem::path(path).filename().native()));
   constexpr std::array endings = {".slf", ".lat", ".htk", ".lattice", ".txt"};
@@ -95,7 +101,7 @@ Lattice LatticeFile::read() {
   if (format_ == LatticeFormat::slf) {
     read_slf(lattice);
     const bool is_alone = lattices_ == 1 && !has_more();
-    const bool is_pipe = path_ == "-" || path_.starts_with("/dev/");
+    const bool is_pipe = is_nameless(path_);
     if (is_alone && !is_pipe) lattice.id = id_of_file(path_);
     if (lattice.id.empty())
       lattice.id = fmt::format("{}.{}", is_pipe ? "stdin" : id_of_file(path_), lattices_);
