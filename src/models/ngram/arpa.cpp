@@ -1,7 +1,6 @@
 // Reads ARPA files on all threads, with the quirks of each toolkit that writes them.
 #include "models/ngram/arpa.h"
 
-#include <array>
 #include <deque>
 #include <mutex>
 
