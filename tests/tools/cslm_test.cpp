@@ -136,6 +136,22 @@ TEST_F(Cslm, HasDefaultsThatSuitTheRun) {
       AllOf(Contains(testing::Pair("rate", "0.003")), Not(Contains(Key("class-inputs")))));
 }
 
+// The text has 256 tokens, and each hidden unit 16 weights.
+TEST_F(Cslm, DropsMoreUnitsOfANetworkThatIsLargeForItsText) {
+  std::string text;
+  for (int line = 0; line < 64; ++line) text += "a b c\n";
+  write_file("small", text);
+  for (const auto& [options, dropout] : Metadata{{"--hidden 16", "0.22"},
+                                                 {"--hidden 128", "0.38"},
+                                                 {"--hidden 128 --epochs 5", "0.26"},
+                                                 {"--hidden 128 --max-steps 10", "0.3"},
+                                                 {"--hidden 128 --dropout 0.1", "0.1"},
+                                                 {"--hidden 1024 --epochs 40", "0.5"}}) {
+    output_of("weft-cslm small --valid small --order 2 --size 8 --batch 256 -o m " + options);
+    EXPECT_EQ(ModelFile::read("m").options.at("dropout"), dropout) << options;
+  }
+}
+
 TEST_F(Cslm, LearnsWithAnyStackAndWithSgd) {
   for (const char* options :
        {"--hidden 40,33,21 --activation tanh,hardtanh,identity --no-tie --rate 0.01",

@@ -186,6 +186,7 @@ class CslmTrainer {
         training.optimizer.frozen.empty() && training.schedule != Schedule::recover);
     if (settings_.has_plain_defaults) return;
     if (command_.given("--vectors")) spare_rare_words();
+    settings_.raises_dropout_on_small_text = !command_.given("--dropout") && !command_.given("--vectors");
     if (training.schedule == Schedule::trapezoid) {
       settings_.lowers_rate_of_long_run = !command_.given("--rate");
     } else {

@@ -26,6 +26,7 @@ CslmSetup::CslmSetup(CslmSettings given, Checkpoint& checkpoint)
   if (settings.analog) analog_weights(settings.architecture, *settings.analog);  // throws if they do not suit
   Metadata known = options();
   if (settings.lowers_rate_of_long_run) known.erase("rate");
+  if (settings.raises_dropout_on_small_text) known.erase("dropout");
   checkpoint.require_options(known);
   if (model) {
     read_texts_for_parent();
@@ -33,6 +34,8 @@ CslmSetup::CslmSetup(CslmSettings given, Checkpoint& checkpoint)
     read_texts_and_make_model();
   }
   if (settings.lowers_rate_of_long_run) lower_rate();
+  if (settings.raises_dropout_on_small_text) raise_dropout();
+  checkpoint.require_options(options());
   if (vectors_)
     init_from_vectors(*std::exchange(vectors_, std::nullopt), settings.vectors_path, model->vocab,
                       model->weights[model->embedding]);
@@ -99,16 +102,34 @@ void CslmSetup::read_backoff() {
                 input_name(settings.backoff_path));
 }
 
+double CslmSetup::steps() const {
+  Index examples = 0;
+  for (const CorpusShare share : training->shares) examples += share.taken;
+  return static_cast<double>(settings.training.steps(divide_up(examples, settings.training.batch)));
+}
+
 // By the square root of the number of steps, and rounded to four decimals.
 void CslmSetup::lower_rate() {
   constexpr double most_steps_at_full_rate = 20'000, unit = 1e4;
   TrainingSettings& chosen = settings.training;
-  Index examples = 0;
-  for (const CorpusShare share : training->shares) examples += share.taken;
-  const auto steps = static_cast<double>(chosen.steps(divide_up(examples, chosen.batch)));
-  const double rate = chosen.learning_rate * std::sqrt(std::min(1.0, most_steps_at_full_rate / steps));
+  const double rate = chosen.learning_rate * std::sqrt(std::min(1.0, most_steps_at_full_rate / steps()));
   chosen.learning_rate = std::max(std::round(rate * unit) / unit, CslmSettings::plain_rate);
-  checkpoint_.require_options(options());
+}
+
+// By the logarithm of the dense layers' weights per token, and rounded to two decimals. A short run has less
+// time to overfit, and gets its share of the rise.
+void CslmSetup::raise_dropout() {
+  constexpr double weights_per_token = 2, rise_per_doubling = 0.08, most_rise = 0.28, long_run = 20,
+                   unit = 100;
+  TrainingSettings& chosen = settings.training;
+  double weights = 0, tokens = 0;
+  for (size_t i = 0; i < model->layers.size(); ++i)
+    weights += static_cast<double>(model->columns(i) * model->columns(i + 1));
+  for (const CorpusShare share : training->shares) tokens += static_cast<double>(share.size);
+  const double doublings = std::log2(std::max(1.0, weights / (weights_per_token * tokens)));
+  const double passes = steps() * static_cast<double>(chosen.batch) / tokens;
+  const double rise = std::min(rise_per_doubling * doublings, most_rise) * std::min(1.0, passes / long_run);
+  chosen.dropout = std::round((chosen.dropout + rise) * unit) / unit;
 }
 
 void CslmSetup::report_coverage() const {

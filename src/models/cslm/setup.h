@@ -27,7 +27,9 @@ class CslmSetup {
   std::uint64_t key(StepState::Purpose purpose) const;
   void read_parent();
   void read_backoff();
+  double steps() const;
   void lower_rate();
+  void raise_dropout();
   void report_coverage() const;
   void read_pretrained_vectors();
   void split_off_validation(StoredText text, const WordTable& words, Id end);

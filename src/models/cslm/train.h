@@ -31,6 +31,9 @@ struct CslmSettings {
   // A high learning rate becomes unstable if it is held for long. With this, it falls towards plain_rate.
   bool lowers_rate_of_long_run = false;
 
+  // A network overfits a text that is small for it. With this, the dropout rises.
+  bool raises_dropout_on_small_text = false;
+
   std::optional<AnalogSettings> analog;
 };
 
