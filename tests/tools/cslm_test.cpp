@@ -143,8 +143,8 @@ TEST_F(Cslm, DropsMoreUnitsOfANetworkThatIsLargeForItsText) {
   write_file("small", text);
   for (const auto& [options, dropout] : Metadata{{"--hidden 16", "0.22"},
                                                  {"--hidden 128", "0.38"},
-                                                 {"--hidden 128 --epochs 5", "0.26"},
-                                                 {"--hidden 128 --max-steps 10", "0.3"},
+                                                 {"--hidden 128 --epochs 5", "0.22"},
+                                                 {"--hidden 128 --max-steps 10", "0.27"},
                                                  {"--hidden 128 --dropout 0.1", "0.1"},
                                                  {"--hidden 1024 --epochs 40", "0.5"}}) {
     output_of("weft-cslm small --valid small --order 2 --size 8 --batch 256 -o m " + options);

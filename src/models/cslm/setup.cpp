@@ -1,6 +1,7 @@
 // Reads the texts, vectors, parent and back-off model of a run, and initialises its network.
 #include "models/cslm/setup.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "io/read_vectors.h"
@@ -16,6 +17,16 @@ void require_nonempty(Index words, const std::vector<std::string>& paths) {
 }
 
 }  // namespace
+
+double extra_dropout(double weights, double tokens, double passes) {
+  // Counting more than the default network's weights made larger networks worse on the Penn Treebank.
+  constexpr double most_weights = 7 * 256 * 1024, weights_per_token = 2;
+  constexpr double per_doubling = 0.08, most = 0.28, short_run = 5, long_run = 20;
+  const double doublings =
+      std::log2(std::max(1.0, std::min(weights, most_weights) / (weights_per_token * tokens)));
+  return std::min(per_doubling * doublings, most) *
+         std::clamp((passes - short_run) / (long_run - short_run), 0.0, 1.0);
+}
 
 CslmSetup::CslmSetup(CslmSettings given, Checkpoint& checkpoint)
     : settings(std::move(given)), checkpoint_(checkpoint) {
@@ -116,20 +127,16 @@ void CslmSetup::lower_rate() {
   chosen.learning_rate = std::max(std::round(rate * unit) / unit, CslmSettings::plain_rate);
 }
 
-// By the logarithm of the dense layers' weights per token, and rounded to two decimals. A short run has less
-// time to overfit, and gets its share of the rise.
+// Rounded to two decimals.
 void CslmSetup::raise_dropout() {
-  constexpr double weights_per_token = 2, rise_per_doubling = 0.08, most_rise = 0.28, long_run = 20,
-                   unit = 100;
+  constexpr double unit = 100;
   TrainingSettings& chosen = settings.training;
   double weights = 0, tokens = 0;
   for (size_t i = 0; i < model->layers.size(); ++i)
     weights += static_cast<double>(model->columns(i) * model->columns(i + 1));
   for (const CorpusShare share : training->shares) tokens += static_cast<double>(share.size);
-  const double doublings = std::log2(std::max(1.0, weights / (weights_per_token * tokens)));
   const double passes = steps() * static_cast<double>(chosen.batch) / tokens;
-  const double rise = std::min(rise_per_doubling * doublings, most_rise) * std::min(1.0, passes / long_run);
-  chosen.dropout = std::round((chosen.dropout + rise) * unit) / unit;
+  chosen.dropout = std::round((chosen.dropout + extra_dropout(weights, tokens, passes)) * unit) / unit;
 }
 
 void CslmSetup::report_coverage() const {

@@ -8,6 +8,9 @@
 
 namespace weft {
 
+// What the default dropout gains when dense layers of so many weights pass so often over so many tokens.
+double extra_dropout(double weights, double tokens, double passes);
+
 // Reads the inputs and initialises the model. The slow steps come last, so that mistakes are reported early.
 class CslmSetup {
  public:
