@@ -136,18 +136,20 @@ TEST_F(Cslm, HasDefaultsThatSuitTheRun) {
       AllOf(Contains(testing::Pair("rate", "0.003")), Not(Contains(Key("class-inputs")))));
 }
 
-// The text has 256 tokens, and each hidden unit 16 weights.
+// The small text has 256 tokens, and each hidden unit 16 weights.
 TEST_F(Cslm, DropsMoreUnitsOfANetworkThatIsLargeForItsText) {
-  std::string text;
-  for (int line = 0; line < 64; ++line) text += "a b c\n";
-  write_file("small", text);
-  for (const auto& [options, dropout] : Metadata{{"--hidden 16", "0.22"},
-                                                 {"--hidden 128", "0.38"},
-                                                 {"--hidden 128 --epochs 5", "0.22"},
-                                                 {"--hidden 128 --max-steps 10", "0.27"},
-                                                 {"--hidden 128 --dropout 0.1", "0.1"},
-                                                 {"--hidden 1024 --epochs 40", "0.5"}}) {
-    output_of("weft-cslm small --valid small --order 2 --size 8 --batch 256 -o m " + options);
+  output_of("printf 'a b c\\n%.0s' {1..1000} > large; head -n 64 large > small");
+  for (const auto& [options, dropout] :
+       Metadata{{"--hidden 16", "0.22"},
+                {"--hidden 128", "0.38"},
+                {"--hidden 128 --epochs 5 --batch 1024", "0.22"},
+                {"large --hidden 128 --corpus-weights 1,0.001 --epochs 64", "0.3"},
+                {"--hidden 128 --max-steps 10", "0.27"},
+                {"--hidden 128 --dropout 0.1", "0.1"},
+                {"--hidden 128 --no-tie", "0.22"},
+                {"--hidden 128,128", "0.22"},
+                {"--hidden 1024 --epochs 40", "0.5"}}) {
+    output_of("weft-cslm --valid small --order 2 --size 8 --batch 256 -o m small " + options);
     EXPECT_EQ(ModelFile::read("m").options.at("dropout"), dropout) << options;
   }
 }

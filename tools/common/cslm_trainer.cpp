@@ -186,7 +186,9 @@ class CslmTrainer {
         training.optimizer.frozen.empty() && training.schedule != Schedule::recover);
     if (settings_.has_plain_defaults) return;
     if (command_.given("--vectors")) spare_rare_words();
-    settings_.raises_dropout_on_small_text = !command_.given("--dropout") && !command_.given("--vectors");
+    // Untied and deeper networks got worse with the higher dropout.
+    settings_.raises_dropout_on_small_text =
+        !command_.given("--dropout") && !command_.given("--vectors") && shape.tie && shape.hidden.size() == 1;
     if (training.schedule == Schedule::trapezoid) {
       settings_.lowers_rate_of_long_run = !command_.given("--rate");
     } else {

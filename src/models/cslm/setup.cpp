@@ -113,30 +113,37 @@ void CslmSetup::read_backoff() {
                 input_name(settings.backoff_path));
 }
 
-double CslmSetup::steps() const {
+Index CslmSetup::batches_per_epoch() const {
   Index examples = 0;
   for (const CorpusShare share : training->shares) examples += share.taken;
-  return static_cast<double>(settings.training.steps(divide_up(examples, settings.training.batch)));
+  return divide_up(examples, settings.training.batch);
 }
 
 // By the square root of the number of steps, and rounded to four decimals.
 void CslmSetup::lower_rate() {
   constexpr double most_steps_at_full_rate = 20'000, unit = 1e4;
   TrainingSettings& chosen = settings.training;
-  const double rate = chosen.learning_rate * std::sqrt(std::min(1.0, most_steps_at_full_rate / steps()));
+  const auto steps = static_cast<double>(chosen.steps(batches_per_epoch()));
+  const double rate = chosen.learning_rate * std::sqrt(std::min(1.0, most_steps_at_full_rate / steps));
   chosen.learning_rate = std::max(std::round(rate * unit) / unit, CslmSettings::plain_rate);
 }
 
-// Rounded to two decimals.
+// Rounded to two decimals. Of a corpus, no more tokens count than the run takes.
 void CslmSetup::raise_dropout() {
   constexpr double unit = 100;
   TrainingSettings& chosen = settings.training;
-  double weights = 0, tokens = 0;
+  const Index batches = batches_per_epoch();
+  const double epochs = static_cast<double>(chosen.steps(batches)) / static_cast<double>(batches);
+  double weights = 0, examples = 0, tokens = 0;
   for (size_t i = 0; i < model->layers.size(); ++i)
     weights += static_cast<double>(model->columns(i) * model->columns(i + 1));
-  for (const CorpusShare share : training->shares) tokens += static_cast<double>(share.size);
-  const double passes = steps() * static_cast<double>(chosen.batch) / tokens;
-  chosen.dropout = std::round((chosen.dropout + extra_dropout(weights, tokens, passes)) * unit) / unit;
+  for (const CorpusShare share : training->shares) {
+    const double taken = epochs * static_cast<double>(share.taken);
+    examples += taken;
+    tokens += std::min(taken, static_cast<double>(share.size));
+  }
+  const double dropout = chosen.dropout + extra_dropout(weights, tokens, examples / tokens);
+  chosen.dropout = std::round(dropout * unit) / unit;
 }
 
 void CslmSetup::report_coverage() const {
