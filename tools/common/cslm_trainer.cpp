@@ -186,7 +186,7 @@ class CslmTrainer {
         training.optimizer.frozen.empty() && training.schedule != Schedule::recover);
     if (settings_.has_plain_defaults) return;
     if (command_.given("--vectors")) spare_rare_words();
-    // Untied and deeper networks got worse with the higher dropout.
+    // Untied and deeper networks do worse with the higher dropout.
     settings_.raises_dropout_on_small_text =
         !command_.given("--dropout") && !command_.given("--vectors") && shape.tie && shape.hidden.size() == 1;
     if (training.schedule == Schedule::trapezoid) {

@@ -19,7 +19,7 @@ void require_nonempty(Index words, const std::vector<std::string>& paths) {
 }  // namespace
 
 double extra_dropout(double weights, double tokens, double passes) {
-  // Counting more than the default network's weights made larger networks worse on the Penn Treebank.
+  // Counting more than the default network's weights makes larger networks worse on the Penn Treebank.
   constexpr double most_weights = 7 * 256 * 1024, weights_per_token = 2;
   constexpr double per_doubling = 0.08, most = 0.28, short_run = 5, long_run = 20;
   const double doublings =
