@@ -31,6 +31,12 @@ Index examples_of_window(Index memory, Index epoch, Index batch) {
 
 }  // namespace
 
+Index TrainingText::examples() const {
+  Index sum = 0;
+  for (const CorpusShare share : shares) sum += share.taken;
+  return sum;
+}
+
 std::vector<Id> hold_out(StoredText& text, Id end, std::uint64_t key) {
   const HoldOut choice(text.lines(), key, option_name("valid"));
   std::vector<Id> held;
@@ -159,17 +165,14 @@ TextWindow EpochWindows::make(Index epoch, Index number) {
 
 NgramLoader::NgramLoader(const CslmModel& model, TrainingText text, const TrainingSettings& settings,
                          Index first_row)
-    : model_(model),
-      shares_(text.shares, "the text"),
-      source_{{},
-              shares_.span(),
-              /*examples=*/0,
-              model.vocab.start,
-              model.vocab.end,
-              model.architecture.width(),
-              first_row,
-              settings.batch} {
-  for (const CorpusShare share : text.shares) source_.examples += share.taken;
+    : model_(model), shares_(text.shares, "the text"), source_{{},
+                                                               shares_.span(),
+                                                               text.examples(),
+                                                               model.vocab.start,
+                                                               model.vocab.end,
+                                                               model.architecture.width(),
+                                                               first_row,
+                                                               settings.batch} {
   if (text.window_memory == 0) {
     allocate_text(text.ids.size());
     Index at = 0;

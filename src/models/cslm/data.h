@@ -14,6 +14,8 @@
 namespace weft {
 
 struct TrainingText {
+  Index examples() const;  // in an epoch
+
   StoredText ids;
   std::vector<CorpusShare> shares;
   // 0 if the text is held whole. The order of the examples and the classes depend on it.

@@ -113,17 +113,11 @@ void CslmSetup::read_backoff() {
                 input_name(settings.backoff_path));
 }
 
-Index CslmSetup::batches_per_epoch() const {
-  Index examples = 0;
-  for (const CorpusShare share : training->shares) examples += share.taken;
-  return divide_up(examples, settings.training.batch);
-}
-
 // By the square root of the number of steps, and rounded to four decimals.
 void CslmSetup::lower_rate() {
   constexpr double most_steps_at_full_rate = 20'000, unit = 1e4;
   TrainingSettings& chosen = settings.training;
-  const auto steps = static_cast<double>(chosen.steps(batches_per_epoch()));
+  const auto steps = static_cast<double>(chosen.steps(divide_up(training->examples(), chosen.batch)));
   const double rate = chosen.learning_rate * std::sqrt(std::min(1.0, most_steps_at_full_rate / steps));
   chosen.learning_rate = std::max(std::round(rate * unit) / unit, CslmSettings::plain_rate);
 }
@@ -132,7 +126,7 @@ void CslmSetup::lower_rate() {
 void CslmSetup::raise_dropout() {
   constexpr double unit = 100;
   TrainingSettings& chosen = settings.training;
-  const Index batches = batches_per_epoch();
+  const Index batches = divide_up(training->examples(), chosen.batch);
   const double epochs = static_cast<double>(chosen.steps(batches)) / static_cast<double>(batches);
   double weights = 0, examples = 0, tokens = 0;
   for (size_t i = 0; i < model->layers.size(); ++i)

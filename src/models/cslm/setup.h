@@ -30,7 +30,6 @@ class CslmSetup {
   std::uint64_t key(StepState::Purpose purpose) const;
   void read_parent();
   void read_backoff();
-  Index batches_per_epoch() const;
   void lower_rate();
   void raise_dropout();
   void report_coverage() const;
