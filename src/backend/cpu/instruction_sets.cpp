@@ -77,6 +77,14 @@ const InstructionSet*& chosen_set() {
 
 }  // namespace
 
+#ifdef __x86_64__
+const bool has_prefetchw = [] {
+  std::array<unsigned, 4> registers{};
+  __get_cpuid(0x80000001, &registers[0], &registers[1], &registers[2], &registers[3]);
+  return (registers[2] & bit_PRFCHW) != 0;
+}();
+#endif
+
 std::span<const InstructionSet> instruction_sets() {
   static const auto* const sets = new std::vector(supported_sets());  // outlasts static destructors
   return *sets;

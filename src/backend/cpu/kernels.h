@@ -130,6 +130,9 @@ struct Kernels {
 
 extern const Kernels portable_kernels, avx2_kernels, avx512_kernels;
 
+// On x86-64. Every CPU with AVX2 has it but Haswell, so the compiler cannot be told to use it.
+extern const bool has_prefetchw;
+
 struct PackedKernels;
 
 // Sets of one vector width differ only in the kernels of packed weights.

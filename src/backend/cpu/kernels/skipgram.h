@@ -11,12 +11,24 @@ namespace {
 
 constexpr int floats_per_line = skipgram_row_multiple;
 
+// A plain prefetch leaves a line shared with the core that last wrote it, and the store must ask for it
+// again.
+WEFT_FORMULA void prefetch_for_write(const float* at) {
+#if defined(__x86_64__) && !defined(__PRFCHW__)
+  if (has_prefetchw) [[likely]] {
+    asm volatile("prefetchw %a0" : : "p"(at));
+    return;
+  }
+#endif
+  __builtin_prefetch(at, 1);
+}
+
 template <class Weight>
 WEFT_FORMULA void average(RowList rows, RowList next, Index stride, float* mean, const Weight& weight_of) {
   for_each_band(stride, [&](Index column, auto vectors) {
     const auto prefetch = [&](Index i) __attribute__((always_inline)) {
       for (int at = 0; at < vectors * lane_count; at += floats_per_line)
-        __builtin_prefetch(next.raw()[i] + column + at, 1);
+        prefetch_for_write(next.raw()[i] + column + at);
     };
     Lanes total[vectors] = {};
     float total_weight = 0;
@@ -70,7 +82,7 @@ inline void merge_row(UpdateScale scale, float* before, float* own, float* share
     component += (load(own + column) - load(before + column)) * load(scale.direction + column);
   const float correction = (scale.along - scale.across) * sum(component);
   for (Index column = 0; column < stride; column += lane_count) {
-    if (column % floats_per_line == 0) __builtin_prefetch(shared + rows_ahead * stride + column, 1);
+    if (column % floats_per_line == 0) prefetch_for_write(shared + rows_ahead * stride + column);
     const Lanes merged = load(shared + column) + scale.across * (load(own + column) - load(before + column)) +
                          correction * load(scale.direction + column);
     store(merged, shared + column);
@@ -187,8 +199,8 @@ class Tile {
   // One vector's width of X and T. Prefetching a little each time, and not all at once, never stalls.
   WEFT_FORMULA void update(Index column) {
     if (column % floats_per_line == 0) {
-      for (int j = 0; j < targets; ++j) __builtin_prefetch(t_[j + SkipgramSteps::look_ahead] + column, 1);
-      __builtin_prefetch(upcoming_ + column, 1);
+      for (int j = 0; j < targets; ++j) prefetch_for_write(t_[j + SkipgramSteps::look_ahead] + column);
+      prefetch_for_write(upcoming_ + column);
     }
     Lanes t[targets], t_delta[targets] = {};
     for (int j = 0; j < targets; ++j) t[j] = load(t_[j] + column);
