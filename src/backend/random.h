@@ -105,8 +105,13 @@ struct alignas(8) AliasSlot {
 // The weights need not sum to 1, but one must be positive.
 std::vector<AliasSlot> make_alias_table(std::span<const double> weights);
 
+// The slot that `draw` reads.
+WEFT_FORMULA std::int32_t pick_slot(DeviceSpan<const AliasSlot> table, std::uint64_t bits) {
+  return static_cast<std::int32_t>(pick(high_half(bits), static_cast<std::uint32_t>(table.size())));
+}
+
 WEFT_FORMULA std::int32_t draw(DeviceSpan<const AliasSlot> table, std::uint64_t bits) {
-  const auto own = static_cast<std::int32_t>(pick(high_half(bits), static_cast<std::uint32_t>(table.size())));
+  const std::int32_t own = pick_slot(table, bits);
   const AliasSlot slot = table.raw()[own];
   // Arithmetic, because a branch here could not be predicted.
   return slot.other + (own - slot.other) * static_cast<std::int32_t>(low_half(bits) < slot.threshold);

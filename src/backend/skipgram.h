@@ -193,8 +193,10 @@ class Targets {
     return noise == word_ ? Target() : Target(noise, false);
   }
 
-  WEFT_FORMULA Id draw_negative(int number) const {
-    return draw(task_.noise, random_bits(key_, first_draw_ + 1 + number));
+  WEFT_FORMULA Id draw_negative(int number) const { return draw(task_.noise, negative_bits(number)); }
+
+  WEFT_FORMULA std::uint64_t negative_bits(int number) const {
+    return random_bits(key_, first_draw_ + 1 + number);
   }
 
  private:

@@ -199,16 +199,25 @@ class Worker {
     for (int i = 0; i < count; ++i) kept_rows_[i] = input_[kept_[i].word];
   }
 
-  // For the first group of each centre, which is mostly its only one. Finding the rows in a second loop
-  // leaves more of the first one's cache misses in flight.
+  // For the first group of each centre, which is mostly its only one. The embeddings have pushed the alias
+  // table and the spacings out of the cache, so each loop prefetches what the next one reads.
   void draw_negatives() {
     const int positions = std::min(chunk_.size, negative_reuse_period), count = task_.negative;
-    negatives_.resize(Index{positions} * count);
+    negative_bits_.resize(Index{positions} * count);
     for (int at = 0; at < positions; ++at) {
       const Targets targets(task_, key_, {0, random_of(key_, chunk_.begin, at)}, 0);
-      for (int i = 0; i < count; ++i) negatives_[Index{at} * count + i].word = targets.draw_negative(i);
+      for (int i = 0; i < count; ++i) {
+        const std::uint64_t bits = targets.negative_bits(i);
+        __builtin_prefetch(task_.noise.raw() + pick_slot(task_.noise, bits));
+        negative_bits_[Index{at} * count + i] = bits;
+      }
     }
-    for (Negative& negative : negatives_) negative.row = output_[negative.word];
+    negatives_.resize(negative_bits_.size());
+    std::ranges::transform(negative_bits_, negatives_.begin(), [&](std::uint64_t bits) {
+      const Id word = draw(task_.noise, bits);
+      __builtin_prefetch(task_.output_spacing.raw() + word);
+      return Negative{word, output_[word]};
+    });
     if (threads_ > 1 && chunk_.size >= 4 * negative_reuse_period) copy_negatives();
   }
 
@@ -328,6 +337,7 @@ class Worker {
 
   std::optional<SubwordMeanRows> subword_means_;
   std::vector<Centre> kept_;
+  std::vector<std::uint64_t> negative_bits_;
   std::vector<Negative> negatives_;
   std::vector<SkipgramSteps::Step> steps_;
   std::vector<float*> inputs_, targets_, kept_rows_;
