@@ -15,7 +15,7 @@ inline float competing_threads(int threads) { return static_cast<float>(std::min
 class HotRows {
  public:
   struct Limits {
-    float spacing_per_thread;  // rarer rows would cost more in merging than they save
+    float spacing;  // rarer rows would cost more in merging than they save
     Index rows;
     bool has_tree;
   };
@@ -30,8 +30,7 @@ class HotRows {
         back_(static_cast<Id>(table.rows())) {
     const auto count = [&] { return front_ + table.rows() - back_; };
     const auto is_hot = [&](Id row) {
-      return front_ < back_ && count() < limits.rows &&
-             spacing_[row] < limits.spacing_per_thread * competing_threads(threads);
+      return front_ < back_ && count() < limits.rows && spacing_[row] < limits.spacing;
     };
     for (Index before = -1; before < count();) {
       before = count();
@@ -95,16 +94,18 @@ class HotRows {
   std::array<Part, 3> parts_{};  // the hot front, the shared middle and the hot back
 };
 
-inline HotRows::Limits hot_output_limits(const SkipgramTask& task) {
+// A step writes a dozen nodes of the tree, so there even two threads gain from copies of many.
+inline HotRows::Limits hot_output_limits(const SkipgramTask& task, int threads) {
   constexpr Index most_floats = 1 << 17;  // a part of L2
-  return {.spacing_per_thread = 64,
+  const bool has_tree = task.paths.size() > 0;
+  return {.spacing = std::max(64 * competing_threads(threads), has_tree && threads > 1 ? 512.0F : 0),
           .rows = most_floats / task.output.stride(),
-          .has_tree = task.paths.size() > 0};
+          .has_tree = has_tree};
 }
 
 // Threads whose windows hold the same word take its input row from each other at every step. A word that has
 // copies learns more slowly, which is harmless only while such words are few and a small share of the text.
-inline HotRows::Limits hot_input_limits(const SkipgramTask& task) {
+inline HotRows::Limits hot_input_limits(const SkipgramTask& task, int threads) {
   constexpr Index most_rows = 64;
   constexpr float most_share = 0.2F;
   const Index candidates = task.parts.size() > 0 ? 0 : std::min(most_rows, task.input.rows());
@@ -113,7 +114,8 @@ inline HotRows::Limits hot_input_limits(const SkipgramTask& task) {
     share += 1 / task.input_spacing.raw()[rows];
     if (share > most_share) break;
   }
-  return {.spacing_per_thread = 128, .rows = rows > 1 ? rows : 0, .has_tree = false};  // row 0 is </s>
+  if (rows == 1) rows = 0;  // row 0 is </s>
+  return {.spacing = 128 * competing_threads(threads), .rows = rows, .has_tree = false};
 }
 
 // A chunk uses each of its negative samples several times, and other threads would take the row in between.

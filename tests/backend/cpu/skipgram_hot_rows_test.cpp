@@ -13,7 +13,7 @@ class PrivateRows : public testing::Test {
   std::vector<float> values = std::vector<float>(6 * skipgram_row_multiple, 1);
   const std::vector<float> spacing = {1e30F, 2, 20, 1e6, 1e6, 1};
   const Matrix table{{values.data(), 0}, 6, 3, skipgram_row_multiple};
-  const HotRows::Limits limits{.spacing_per_thread = 64, .rows = 6, .has_tree = true};
+  const HotRows::Limits limits{.spacing = 200, .rows = 6, .has_tree = true};
   HotRows first{table, {spacing.data(), 6}, 1, /*threads=*/4, limits},
       second{table, {spacing.data(), 6}, 1, 4, limits};
   const std::array<float, skipgram_row_multiple> first_column = {1};
@@ -51,7 +51,7 @@ TEST_F(PrivateRows, OfTheInputAreTheFirstUpToAFifthOfTheText) {
     SkipgramTask task;
     task.input = table;
     task.input_spacing = {of_inputs.data(), 6};
-    const HotRows hot(table, task.input_spacing, 1, /*threads=*/16, hot_input_limits(task));
+    const HotRows hot(table, task.input_spacing, 1, /*threads=*/16, hot_input_limits(task, 16));
     std::vector<Id> found;
     for (Id row = 1; row < 6; ++row) {
       if (hot.has(row)) found.push_back(row);
@@ -61,6 +61,21 @@ TEST_F(PrivateRows, OfTheInputAreTheFirstUpToAFifthOfTheText) {
   EXPECT_THAT(hot_rows({1e30F, 12, 12, 12, 12, 12}), ElementsAre(1, 2));
   EXPECT_THAT(hot_rows({1e30F, 100, 100, 100, 1e4, 1e4}), ElementsAre(1, 2, 3));
   EXPECT_THAT(hot_rows({1e30F, 2, 12, 12, 12, 12}), ElementsAre());
+}
+
+TEST_F(PrivateRows, OfATreeIncludeRarerOnesUnlessAThreadIsAlone) {
+  const std::vector<float> of_outputs = {1e30F, 300, 1e6, 1e6, 300, 1};
+  const Target step(5, true);
+  const auto is_hot = [&](Id row, int threads, Index steps) {
+    SkipgramTask task;
+    task.output = table;
+    task.paths = {&step, steps};
+    return HotRows(table, {of_outputs.data(), 6}, 1, threads, hot_output_limits(task, threads)).has(row);
+  };
+  EXPECT_TRUE(is_hot(4, /*threads=*/2, /*steps=*/1));
+  EXPECT_FALSE(is_hot(3, /*threads=*/2, /*steps=*/1));
+  EXPECT_FALSE(is_hot(5, /*threads=*/1, /*steps=*/1));
+  EXPECT_FALSE(is_hot(1, /*threads=*/2, /*steps=*/0));
 }
 
 TEST_F(PrivateRows, OfAChunkKeepTheUpdatesOfEachCopyAndOfOtherThreads) {
