@@ -99,7 +99,7 @@ libraries := -lopenblas -lsentencepiece_train -lsentencepiece -lsimdjson -larchi
   -lfmt -lzstd -ldeflate -lz $(LDLIBS)
 
 flags_avx2 := -mavx2 -mfma
-# Prefetching for a write saves threads a second trip for shared rows. Not every CPU with AVX2 can do it.
+# Every CPU with AVX-512 has PREFETCHW. On the others, skip-gram's prefetch_for_write asks at run time.
 flags_avx512 := -mavx512f -mavx512vl -mavx512dq -mavx512bw -mfma -mprfchw
 
 # Tests and command lines need no speed, and compile far sooner without it.

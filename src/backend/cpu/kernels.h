@@ -130,7 +130,7 @@ struct Kernels {
 
 extern const Kernels portable_kernels, avx2_kernels, avx512_kernels;
 
-// On x86-64. Every CPU with AVX2 has it but Haswell, so the compiler cannot be told to use it.
+// Whether an x86-64 CPU has PREFETCHW. Haswell lacks it, so only the AVX-512 kernels can take it for granted.
 extern const bool has_prefetchw;
 
 struct PackedKernels;

@@ -16,7 +16,7 @@ constexpr int floats_per_line = skipgram_row_multiple;
 WEFT_FORMULA void prefetch_for_write(const float* at) {
 #if defined(__x86_64__) && !defined(__PRFCHW__)
   if (has_prefetchw) [[likely]] {
-    asm volatile("prefetchw %a0" : : "p"(at));
+    asm volatile("prefetchw (%0)" : : "r"(at));
     return;
   }
 #endif
