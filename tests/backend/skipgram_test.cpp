@@ -354,12 +354,12 @@ TEST_P(SkipgramKernel, MatchesTheReferenceWhereChunksShareNegatives) {
 
 // One chunk, so that no other thread races with the one that trains it. At the first spacing the output rows
 // and some input rows are hot; at the second only the latter, and at the third neither. In these two the
-// negative samples have copies for the chunk.
+// negative samples have copies for the chunk. A tree would make the output rows hot in them too.
 TEST_P(SkipgramKernel, MatchesTheReferenceOnAThreadsCopiesOfRows) {
   if (!device_is_host()) GTEST_SKIP() << "only CPU threads copy rows";
   set_thread_count(2);
   for (const float spacing : {50.0F, 100.0F, 200.0F}) {
-    const Problem kind{.cbow = cbow, .tree = true, .spacing = spacing, .epoch_size = 1 << 20};
+    const Problem kind{.cbow = cbow, .tree = spacing == 50, .spacing = spacing, .epoch_size = 1 << 20};
     expect_agreement(with_lower_rate(with_random_data(kind, /*tokens=*/600)));
   }
   set_thread_count(usable_cores());

@@ -94,7 +94,7 @@ class HotRows {
   std::array<Part, 3> parts_{};  // the hot front, the shared middle and the hot back
 };
 
-// A step writes a dozen nodes of the tree, so there even two threads gain from copies of many.
+// With a tree, a step writes a dozen frequent rows, so even two threads gain from copies of many.
 inline HotRows::Limits hot_output_limits(const SkipgramTask& task, int threads) {
   constexpr Index most_floats = 1 << 17;  // a part of L2
   const bool has_tree = task.paths.size() > 0;
