@@ -19,7 +19,7 @@ Matmul linear_backward(ConstAnyMatrix x, ConstAnyMatrix weight, ConstAnyMatrix d
 void Dense::forward(const ParameterValues& w, ConstAnyMatrix x, AnyMatrix y, Dropout dropout,
                     Precision precision, StepView state) const {
   const Matrix z = z_buffer_.in_place_of(y, DType::fp32).fp32();
-  if (projection_->is_exact() && w.packed(weight_) == nullptr) {
+  if (projection_->is_plain_matmul(w)) {
     matmul_and_activate({x, transposed(projection_->weight(w, x)), z, precision}, w.vector(bias_),
                         activation_, dropout, y);
   } else {

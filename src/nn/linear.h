@@ -56,6 +56,11 @@ class Projection {
   // Whether z is exactly x W', so that a caller may split or precompute it.
   virtual bool is_exact() const { return true; }
 
+  // Whether forward is only a matmul by weight(w, x), so that a caller may fuse it with the next step.
+  virtual bool is_plain_matmul(const ParameterValues& w) const {
+    return is_exact() && w.packed(weight_) == nullptr;
+  }
+
   // The type that x and dz should have in a training pass that prefers this one.
   DType input_dtype(DType wanted) const {
     return is_exact() ? dtype_for_width(wanted, weight_.columns) : DType::fp32;

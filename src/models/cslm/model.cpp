@@ -14,6 +14,8 @@ class SparseInputProjection final : public Projection {
   SparseInputProjection(Parameter weight, std::unique_ptr<SparseInputWeight> packed)
       : Projection(weight), packed_(std::move(packed)) {}
 
+  bool is_plain_matmul(const ParameterValues&) const override { return false; }
+
   void forward(const ParameterValues&, ConstAnyMatrix x, AnyMatrix z, Precision, StepView) override {
     packed_->multiply(x.fp32(), z.fp32());
   }

@@ -50,6 +50,21 @@ TEST(Predictor, ScoresTheSameWithDeduplicationAndPremultiplication) {
   }
 }
 
+// Whether a layer's packed weight is dense or skips the zeros after a ReLU depends on the instruction set.
+TEST(Predictor, ReadsOnlyThePackedWeightsOfItsLayers) {
+  if (!device_is_host()) GTEST_SKIP() << "a GPU packs no float32 weights";
+  for_each_packed_kernel_set([] {
+    for (const ComputeType type : {ComputeType::float32, ComputeType::bfloat16, ComputeType::int8}) {
+      CslmModel model = small_model({.order = 2, .size = 3, .hidden = {19, 17}});
+      model.pack(type);
+      const std::vector<Id> words = {0, 1, 2, 3};
+      const std::vector<double> before = Predictor(model).log_probabilities(words, words);
+      for (const Dense& layer : model.layers) fill_zero(model.weights[layer.weight()].span());
+      EXPECT_EQ(Predictor(model).log_probabilities(words, words), before) << name_of(type);
+    }
+  });
+}
+
 TEST(Predictor, DeduplicatesInRunsAlikeOnAnyThreads) {
   const auto deduplicate = [](int threads) {
     set_thread_count(threads);
