@@ -29,10 +29,10 @@ def trained(env: Env, *options: Argument) -> Path:
 
 
 def model(env: Env, converged: bool) -> Path:
-    """The time of scoring does not depend on how long the model was trained."""
+    """One epoch is enough for timing: scoring may skip inactive ReLUs, and a new model has few."""
     if "SWAHILI_MODEL" in os.environ:
         return Path(os.environ["SWAHILI_MODEL"])
-    return trained(env) if converged or env.backend == "cuda" else trained(env, "--max-steps", 10)
+    return trained(env) if converged or env.backend == "cuda" else trained(env, "--epochs", 1)
 
 
 def entries(path: Path) -> Iterator[tuple[int, bytes, bytes]]:
