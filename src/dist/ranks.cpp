@@ -141,7 +141,8 @@ void init_process_group(std::unique_ptr<ProcessGroup> (*init)()) {
   if (!group) refuse_launch(launch, "this build has no MPI", "build it with 'make MPI=1'");
   if (group->size() != launch.world_size) {
     refuse_launch(launch, fmt::format("MPI sees {}", group->size()),
-                  "use the mpirun of the MPI that weft was built with, or srun with SLURM_MPI_TYPE=pmix");
+                  "use the mpirun of the MPI that weft was built with, or srun with --mpi=pmix for Open MPI "
+                  "and --mpi=pmi2 for MPICH");
   }
   world = group.release();
   rank_context.is_silent = !is_first_rank();
@@ -191,6 +192,13 @@ bool agree_on_signal() {
   if (!any_rank(Interruption::is_pending())) return false;
   if (!Interruption::is_pending()) std::raise(SIGTERM);
   return true;
+}
+
+void abort_after_signal(std::string_view message) {
+  if (world == nullptr) return;
+  barrier();
+  if (is_first_rank()) world->abort(message, Interruption::exit_status());
+  sleep(2);  // and no longer, since an abort ends no other rank of a job that Slurm is cancelling
 }
 
 }  // namespace weft

@@ -102,7 +102,11 @@ bool any_rank(bool is_true);
 void require_same_in_all_ranks(std::string_view text, std::string_view what);
 
 // While an Interruption lives: whether a signal is pending in any rank. If so, it now is in all. Let rank 0
-// save its work, and call barrier() before any rank exits.
+// save its work before any rank exits.
 bool agree_on_signal();
+
+// Ends a job of several ranks with rank 0's message and the pending signal's status, or else returns, and the
+// caller ends its own process. After forwarding a signal, MPICH's mpirun may return 0 unless a rank aborts.
+void abort_after_signal(std::string_view message);
 
 }  // namespace weft

@@ -54,12 +54,14 @@ bool Interruption::is_pending() {
   return call_context() != nullptr ? call_context()->must_stop.load() : pending != 0;
 }
 
+int Interruption::exit_status() { return 128 + pending; }
+
 void Interruption::reraise() {
   if (call_context() != nullptr) throw Stopped();
   restore();
   remove_unfinished_files();
   std::raise(pending);
-  std::_Exit(128 + pending);
+  std::_Exit(exit_status());
 }
 
 void Interruption::restore() {

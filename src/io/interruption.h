@@ -15,6 +15,7 @@ class Interruption {
   ~Interruption();
 
   static bool is_pending();
+  static int exit_status();  // 128 + the pending signal
 
   // Ends the process as the pending signal would have.
   [[noreturn]] void reraise();

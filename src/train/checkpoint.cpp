@@ -140,9 +140,11 @@ void Checkpoint::stop(std::string_view place) {
   wait();
   const std::string condition = restart_ ? fmt::format("without {} ", option_name("restart")) : "";
   const std::string next_run = exists_ ? fmt::format("{}resumes from {}", condition, path_) : "starts afresh";
-  say(fmt::format("stopped {}{}; the same command {}", place,
-                  has_failed_ ? ", but could not save the latest work" : "", next_run));
-  barrier();
+  const std::string message =
+      fmt::format("stopped {}{}; the same command {}", place,
+                  has_failed_ ? ", but could not save the latest work" : "", next_run);
+  abort_after_signal(message);
+  say(message);
   interruption_->reraise();
 }
 

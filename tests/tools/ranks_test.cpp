@@ -139,10 +139,10 @@ TEST_F(RanksTraining, StopsOnASignalToOneRankAndResumesWithAnyWorldSize) {
   const std::string command =
       lstm + std::string("--batch 7 --stream --bptt 3 --rate 0.01 --max-steps 20 --checks 1000 --quiet");
   const Curve alone = curve_of(command);
-  expect_one_message(
-      interrupt_ranks(command, "m", "vader",
-                      "kill -USR1 $(< pid1); dd if=pipe of=/dev/null bs=64K count=1 status=none"),
-      128 + 15, "stopped at step");
+  const RunOutcome stopped = interrupt_ranks(
+      command, "m", "vader", "kill -USR1 $(< pid1); dd if=pipe of=/dev/null bs=64K count=1 status=none");
+  expect_one_message(stopped, 128 + 15, "stopped at step");
+  EXPECT_THAT(stopped.err, testing::Not(HasSubstr("exited on signal"))) << "MPICH's mpirun may then return 0";
   output_of("cp m.checkpoint kept");
   for (const std::string& launcher : {std::string(), on_ranks(2)}) {
     const Curve rest = curve_of("rm log; cp kept m.checkpoint; " + launcher + command);
