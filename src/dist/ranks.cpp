@@ -5,10 +5,12 @@
 #include <unistd.h>
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <fstream>
 #include <functional>
+#include <thread>
 
 #include "base/error.h"
 #include "base/machine.h"
@@ -198,7 +200,8 @@ void abort_after_signal(std::string_view message) {
   if (world == nullptr) return;
   barrier();
   if (is_first_rank()) world->abort(message, Interruption::exit_status());
-  sleep(2);  // and no longer, since an abort ends no other rank of a job that Slurm is cancelling
+  // No longer, since an abort ends no other rank of a job that Slurm is cancelling.
+  std::this_thread::sleep_for(std::chrono::seconds(2));
 }
 
 }  // namespace weft

@@ -60,7 +60,8 @@ class Checkpoint {
   // Whether a checkpoint of this run is on the disk, as far as wait() has seen.
   bool exists() const { return exists_; }
 
-  // Collective, after agree_on_signal() and save(): exits by that signal. `place` is as "at step 5".
+  // Collective, after agree_on_signal() and save(): exits by that signal, or aborts a job of several ranks.
+  // `place` is as "at step 5".
   [[noreturn]] void stop(std::string_view place);
 
   // Collective, once the model is written: removes the file, unless a signal is pending.
