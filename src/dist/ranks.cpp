@@ -142,9 +142,10 @@ void init_process_group(std::unique_ptr<ProcessGroup> (*init)()) {
   std::unique_ptr<ProcessGroup> group = init();
   if (!group) refuse_launch(launch, "this build has no MPI", "build it with 'make MPI=1'");
   if (group->size() != launch.world_size) {
-    refuse_launch(launch, fmt::format("MPI sees {}", group->size()),
-                  "use the mpirun of the MPI that weft was built with, or srun with --mpi=pmix for Open MPI "
-                  "and --mpi=pmi2 for MPICH");
+    refuse_launch(
+        launch, fmt::format("MPI sees {}", group->size()),
+        "use the mpirun of the MPI that weft was built with, or srun with SLURM_MPI_TYPE=pmix for Open MPI "
+        "and pmi2 for MPICH");
   }
   world = group.release();
   rank_context.is_silent = !is_first_rank();
