@@ -201,7 +201,7 @@ void abort_after_signal(std::string_view message) {
   if (world == nullptr) return;
   barrier();
   if (is_first_rank()) world->abort(message, Interruption::exit_status());
-  // No longer, since an abort ends no other rank of a job that Slurm is cancelling.
+  // The others give that abort time, but not for ever: it does not end them once Slurm is cancelling the job.
   std::this_thread::sleep_for(std::chrono::seconds(2));
 }
 
