@@ -270,18 +270,21 @@ Index most_warps(const SkipgramTask& task) {
   return std::max<Index>(1, std::min({for_window, ids / ids_per_warp, task.keep.size() / words_per_warp}));
 }
 
-// Warps share negative samples only where many run. Rows too long for shared memory get their tiles in
-// global.
+// Warps share negative samples only where many run. Where shared memory holds the tiles of only two or three
+// warps, each runs alone: on an H100 that is faster than sharing, with tiles in global memory. Still longer
+// rows do go there, as do those with character n-grams, which need more warps to hide their latency.
 struct Plan {
   Plan(const SkipgramTask& task, int width) {
     constexpr Index fewest_sharing_blocks = 8, most_global_values = 1 << 27;
     const Index values = tiles_per_warp * RowTile::values_in(width);
     const Index most = std::min(most_warps(task), divide_up(most_global_values, values));
-    warps_per_block = task.negative > 0 && most >= fewest_sharing_blocks * sharing_warps ? sharing_warps : 1;
-
     const Index with_tiles = sizeof(WarpMemory) + values * sizeof(__half);
-    const bool tiles_fit =
-        sharing_warps * with_tiles <= gpu_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+    const Index warps_that_fit = gpu_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin) / with_tiles;
+    const bool tiles_fit = warps_that_fit >= (task.parts.size() > 0 ? sharing_warps : 2);
+    const bool can_share = !tiles_fit || warps_that_fit >= sharing_warps;
+    warps_per_block =
+        can_share && task.negative > 0 && most >= fewest_sharing_blocks * sharing_warps ? sharing_warps : 1;
+
     kernel = tiles_fit ? train_chunks<true> : train_chunks<false>;
     shared_bytes = static_cast<int>(warps_per_block * (tiles_fit ? with_tiles : sizeof(WarpMemory)));
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),

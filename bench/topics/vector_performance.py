@@ -66,7 +66,8 @@ def size_table(env: Env) -> Iterator[str]:
         "ns a word and dimension",
         "Against 128",
     ]
-    yield from markdown("Word vectors: sizes", header, (size_row(env, size) for size in (100, 128, 300)))
+    timed = [100, 128, 300, *([512, 600, 1000] if env.backend == "cuda" else [])]
+    yield from markdown("Word vectors: sizes", header, (size_row(env, size) for size in timed))
 
 
 def against_gensim(mode: str, required: float, env: Env) -> Iterator[Verdict]:

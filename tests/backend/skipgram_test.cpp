@@ -229,7 +229,7 @@ void expect_same_changes(const Table& start, const Table& found, const Table& ex
 
 // For problems in which many pairs share rows, which makes the second order larger.
 Problem with_lower_rate(Problem p) {
-  p.rate /= p.size < 100 ? 8 : 4;  // a long row's updates are close to its rounding
+  p.rate /= p.size < 100 ? 8 : p.size < 1000 ? 4 : 2;  // a long row's updates are close to its rounding
   return p;
 }
 
@@ -285,7 +285,7 @@ INSTANTIATE_TEST_SUITE_P(Model, SkipgramKernel, testing::Bool(),
 
 TEST_P(SkipgramKernel, MatchesTheReferenceAtAnySize) {
   // Either side of each vector width, of a warp's 128 columns, and of what fits in a GPU's shared memory.
-  for (const int size : {1, 3, 8, 17, 100, 128, 129, 300, 1540})
+  for (const int size : {1, 3, 8, 17, 100, 128, 129, 300, 1000, 1540})
     expect_agreement(with_random_data({.cbow = cbow, .size = size}, 100));
 }
 
@@ -333,12 +333,15 @@ TEST_P(SkipgramKernel, SharesTheChunksAmongBlocksAndSumsTheirLosses) {
 }
 
 // In a large corpus the warps of a GPU's block share one warp's negative samples. Those are the reference's
-// too if all have the same chunk, or if there is only one word to draw.
+// too if all have the same chunk, or if there is only one word to draw. On an H100, size 1000 is too long to
+// share them, and size 1200 has its tiles in global memory.
 TEST_P(SkipgramKernel, MatchesTheReferenceWhereChunksShareNegatives) {
   if (device_is_host()) GTEST_SKIP() << "only a GPU shares them";
   for (const Problem& kind :
        {Problem{}, Problem{.tree = true, .window = 12, .negative = 3, .ngram_rows = 300},
-        Problem{.window = whole_sentence, .negative = 2, .size = 600}}) {
+        Problem{.window = whole_sentence, .negative = 2, .size = 128},
+        Problem{.window = 1, .negative = 2, .size = 1000},
+        Problem{.window = 1, .negative = 4, .size = 1200}}) {
     Problem p = kind;
     p.cbow = cbow;
     p.epoch_size = 1 << 20;
